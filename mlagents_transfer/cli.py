@@ -1,0 +1,36 @@
+"""The `mlagents-transfer` command. Each subcommand is imported only when it is asked for."""
+
+import argparse
+import importlib
+import sys
+
+from mlagents_transfer.errors import UserError
+
+# Each name is a module of `commands` with `add_arguments(parser)` and `run(args) -> int`.
+COMMANDS = {
+    "demo": "train on 3DBall and transfer to 3DBallHard, with no Unity needed",
+    "compare": "find out whether transfer helps, over several arms and seeds",
+    "report": "write the comparison report for runs that already exist",
+    "inspect": "print a run's sensors, actions, parts and final reward",
+    "evaluate": "play an exported model in a scene",
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="mlagents-transfer", description="Change the scene, keep the skill.")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if argv[:1] == [name]:
+            command = importlib.import_module(f"mlagents_transfer.commands.{name}")
+            command.add_arguments(subparser)
+    args = parser.parse_args(argv)
+    try:
+        return command.run(args)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
