@@ -11,15 +11,26 @@ from mlagents_transfer.sim.scene import Context, Scene
 SCENES = {
     "3DBall": "ball",
     "3DBallHard": "ball",
+    "Visual3DBall": "ball",
+    "Goal2D": "goal2d",
+    "Goal2DDiscrete": "goal2d",
+    "CartPole": "cartpole",
+    "CartPolePixels": "cartpole",
+    "Hopper": "locomotion",
+    "HopperSensors": "locomotion",
+    "Walker2d": "locomotion",
+    "Walker2dSensors": "locomotion",
+    "CrawlerStatic": "locomotion",
+    "CrawlerStaticTarget": "locomotion",
 }
 
 
 def build_scene(context: Context) -> Scene:
     name = context.scene or "3DBall"
-    module = SCENES.get(name)
+    module = "gym" if name.startswith("gym:") else SCENES.get(name)
     if module is None:
-        raise UnknownSceneError(f"There is no scene {name!r}. The scenes are {', '.join(SCENES)}.")
-    if context.observation is not None:
+        raise UnknownSceneError(f"There is no scene {name!r}. The scenes are {', '.join(SCENES)} and gym:ID.")
+    if context.observation is not None and module != "goal2d":
         raise UserError(f"{name} has no --observation variants. Leave the flag out.")
     return importlib.import_module(f"mlagents_transfer.sim.scenes.{module}").build(name, context)
 

@@ -106,4 +106,9 @@ class BallScene:
 
 
 def build(name: str, context: Context) -> Scene:
+    if name == "Visual3DBall":
+        # Imported here so that the other two scenes start without numpy and Pillow.
+        from mlagents_transfer.sim.scenes.ball_camera import CameraView
+
+        return BallScene(name, CameraView, context.agents or 8, context)
     return BallScene(name, HistoryView if name == "3DBallHard" else StateView, context.agents or 12, context)

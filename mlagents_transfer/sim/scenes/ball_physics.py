@@ -69,7 +69,7 @@ class Ball:
             kept = _SPIN_KEPT if spin * _SPIN_KEPT <= _MAX_SPIN else _MAX_SPIN / spin
             wx, wy, wz = wx * kept, wy * kept, wz * kept
 
-            gap, nx, ny, nz = _nearest(qw, qx, qy, qz, px, py, pz)
+            gap, nx, ny, nz = nearest(qw, qx, qy, qz, px, py, pz)
             gap -= radius
             # The cube jumps from pose to pose, so its surface has no velocity of its own.
             approach = -(vx * nx + vy * ny + vz * nz)
@@ -125,7 +125,7 @@ def cube_axes(w: float, x: float, y: float, z: float) -> tuple[Vector, Vector, V
     )
 
 
-def _nearest(
+def nearest(
     qw: float, qx: float, qy: float, qz: float, px: float, py: float, pz: float
 ) -> tuple[float, float, float, float]:
     """The point's distance from the cube (negative inside it), then the three parts of the normal."""
