@@ -1,0 +1,196 @@
+"""`mlagents-transfer evaluate`: play an exported model in a scene."""
+
+import argparse
+import contextlib
+import logging
+import math
+import os
+import statistics
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from mlagents_envs import env_utils
+from mlagents_envs.base_env import BaseEnv
+from mlagents_envs.environment import UnityEnvironment
+from mlagents_envs.exception import UnityException
+from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
+from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
+from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
+
+from mlagents_transfer import launch
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.unity_model import UnityModel
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", type=Path, metavar="MODEL.onnx")
+    add("--env", metavar="PATH", help=f"a Unity build, or {launch.PLAYER}; without it, the Editor")
+    add("--episodes", type=int, default=100, metavar="N", help="default 100")
+    add("--deterministic", action="store_true", help="take the most likely action instead of sampling")
+    add("--seed", type=int, default=0, help="of the scene and of the sampled actions; default 0")
+    add("--behavior", metavar="NAME", help="the behaviour to play, in a scene that has several")
+    add("--parameter", action="append", default=[], metavar="KEY=VALUE", help="an environment parameter")
+    add("--no-graphics", action="store_true", help="do not render; for scenes without cameras")
+    add("--env-args", nargs=argparse.REMAINDER, default=[], help="passed to the player; must come last")
+
+
+def run(args: argparse.Namespace) -> int:
+    returns = episode_returns(
+        args.model,
+        args.env,
+        args.env_args,
+        episodes=args.episodes,
+        deterministic=args.deterministic,
+        seed=args.seed,
+        behavior=args.behavior,
+        parameters=dict(map(_parameter, args.parameter)),
+        no_graphics=args.no_graphics,
+    )
+    if len(returns) == 1:
+        print(f"Return of 1 episode: {returns[0]:.2f}")
+        return 0
+    spread = statistics.stdev(returns)
+    print(
+        f"Mean return over {len(returns)} episodes: {statistics.fmean(returns):.2f} "
+        f"(standard error {spread / math.sqrt(len(returns)):.2f})\n"
+        f"Standard deviation {spread:.2f}, lowest {min(returns):.2f}, "
+        f"median {statistics.median(returns):.2f}, highest {max(returns):.2f}"
+    )
+    return 0
+
+
+def episode_returns(
+    model_path: str | os.PathLike[str],
+    env: str | None,
+    env_args: Sequence[str] = (),
+    *,
+    episodes: int = 100,
+    deterministic: bool = False,
+    seed: int = 0,
+    behavior: str | None = None,
+    parameters: Mapping[str, float] | None = None,
+    no_graphics: bool = False,
+) -> list[float]:
+    """Start the scene (the Editor if `env` is None), check that the model fits it, and play."""
+    if episodes < 1:
+        raise UserError(f"--episodes must be at least 1, not {episodes}.")
+    if not 0 <= seed < 2**31:
+        raise UserError(f"--seed must be from 0 to {2**31 - 1}, not {seed}.")
+    model = UnityModel(model_path, seed)
+    with _scene(launch.resolve_env(env), env_args, seed, parameters or {}, no_graphics) as scene:
+        teams = _teams(scene, behavior, Path(model_path).stem)
+        for team in teams:
+            if problems := model.mismatches(scene.behavior_specs[team]):
+                raise UserError(
+                    f"{model_path} does not fit the behaviour {team}:\n"
+                    + "".join(f"  - {problem}\n" for problem in problems)
+                    + "Use the scene that the model was trained in, or train a model for this one."
+                )
+        return _play(scene, teams, model, episodes, deterministic)
+
+
+@dataclass
+class _Episode:
+    counted: bool
+    memory: np.ndarray
+    total: float = 0.0
+
+
+def _play(
+    scene: BaseEnv, teams: list[str], model: UnityModel, count: int, deterministic: bool
+) -> list[float]:
+    """Score the first `count` episodes to start. The first to finish would be the short ones."""
+    running: dict[int, _Episode] = {}
+    returns: list[float] = []
+    started = 0
+    while True:
+        for team in teams:
+            decisions, finished = scene.get_steps(team)
+            for agent, reward in zip(finished.agent_id.tolist(), finished.reward.tolist(), strict=True):
+                episode = running.pop(agent, None)
+                if episode is not None and episode.counted:
+                    returns.append(episode.total + reward)
+            if len(returns) == count:
+                return returns
+            if not len(decisions):
+                continue
+            agents = decisions.agent_id.tolist()
+            for agent, reward in zip(agents, decisions.reward.tolist(), strict=True):
+                if agent in running:
+                    running[agent].total += reward
+                else:
+                    # As in training, a reward that comes before the episode's first action does not count.
+                    running[agent] = _Episode(started < count, np.zeros(model.memory_size, np.float32))
+                    started += 1
+            memories = np.array([running[agent].memory for agent in agents])
+            spec = scene.behavior_specs[team]
+            actions, memories = model.act(spec, decisions.obs, decisions.action_mask, memories, deterministic)
+            for agent, memory in zip(agents, memories, strict=True):
+                running[agent].memory = memory
+            scene.set_actions(team, actions)
+        scene.step()
+
+
+def _teams(scene: BaseEnv, behavior: str | None, file_stem: str) -> list[str]:
+    """The full names of every team of the behaviour to play. Other behaviours get actions of 0."""
+    teams: dict[str, list[str]] = {}
+    for full_name in scene.behavior_specs:
+        teams.setdefault(full_name.partition("?")[0], []).append(full_name)
+    name = behavior or (next(iter(teams)) if len(teams) == 1 else file_stem)
+    if name not in teams:
+        raise UserError(f"The scene has no behaviour {name!r}. Give --behavior one of: {', '.join(teams)}.")
+    return teams[name]
+
+
+@contextlib.contextmanager
+def _scene(
+    env: str | None, env_args: Sequence[str], seed: int, parameters: Mapping[str, float], no_graphics: bool
+) -> Iterator[BaseEnv]:
+    if env is None:
+        if env_args:
+            raise UserError("--env-args needs --env: the Editor takes no arguments.")
+        print("Press Play in the Unity Editor.", file=sys.stderr)
+    elif env_utils.validate_environment_path(env) is None:
+        raise UserError(f"There is no player at {env}. Give --env a Unity build, or {launch.PLAYER}.")
+    # A player inherits our terminal unless this logger has a level above DEBUG, and it starts with none.
+    env_utils.logger.setLevel(env_utils.logger.level or logging.WARNING)
+    engine, settings = EngineConfigurationChannel(), EnvironmentParametersChannel()
+    # The clock settings of `mlagents-learn`. Without them a build plays in real time.
+    engine.set_configuration_parameters(time_scale=20, target_frame_rate=-1, capture_frame_rate=60)
+    for key, value in parameters.items():
+        settings.set_float_parameter(key, value)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs:
+        try:
+            scene = UnityEnvironment(
+                env,
+                base_port=None if env is None else launch.free_port(),
+                seed=seed,
+                no_graphics=no_graphics,
+                timeout_wait=300 if env is None else 60,
+                additional_args=list(env_args),
+                side_channels=[engine, settings, StatsSideChannel()],
+                log_folder=logs,
+            )
+            with contextlib.closing(scene):
+                scene.reset()
+                yield scene
+        except UnityException as error:
+            raise UserError(f"The scene stopped: {error}{_log_tail(Path(logs))}") from error
+
+
+def _log_tail(folder: Path) -> str:
+    lines = [line for log in folder.iterdir() for line in log.read_text(errors="replace").splitlines()]
+    return "\n  ".join(["\nThe player's log ends with:", *lines[-10:]]) if lines else ""
+
+
+def _parameter(text: str) -> tuple[str, float]:
+    key, _, value = text.partition("=")
+    with contextlib.suppress(ValueError):
+        if key and key.isascii() and math.isfinite(float(value)):
+            return key, float(value)
+    raise UserError(f"--parameter takes a name and a number, such as gravity=20, not {text!r}.")
