@@ -1,0 +1,41 @@
+"""Single numbers that describe one learning curve over its first `horizon` steps."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlagents_transfer.experiments.runs import Curve
+
+FINAL_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Measures:
+    start_return: float
+    mean_return: float  # The area under the curve, divided by the horizon.
+    final_return: float
+    steps_to_threshold: int | None  # None: never reached.
+    seconds_to_threshold: float | None
+
+
+def measure(curve: Curve, horizon: int, threshold: float) -> Measures:
+    reached = np.flatnonzero((curve.returns >= threshold) & (curve.steps <= horizon))
+    return Measures(
+        start_return=float(curve.returns[0]),
+        mean_return=mean_return(curve, 0, horizon),
+        final_return=final_return(curve, horizon),
+        steps_to_threshold=int(curve.steps[reached[0]]) if len(reached) else None,
+        seconds_to_threshold=float(curve.seconds[reached[0]]) if len(reached) else None,
+    )
+
+
+def final_return(curve: Curve, horizon: int | None = None) -> float:
+    """The mean return over the last tenth of the steps."""
+    end = horizon or curve.total_steps
+    return mean_return(curve, (1 - FINAL_SHARE) * end, end)
+
+
+def mean_return(curve: Curve, start: float, end: float) -> float:
+    """Each summary stands for the steps since the one before it, and the last for any that follow."""
+    edges = np.concatenate([[0.0], curve.steps[:-1], [np.inf]])
+    return float(np.average(curve.returns, weights=np.diff(np.clip(edges, start, end))))

@@ -1,0 +1,196 @@
+"""A summary in words and table cells, the same for the terminal and the page."""
+
+import math
+import statistics
+from typing import NamedTuple
+
+from mlagents_transfer.experiments.runs import Run
+from mlagents_transfer.experiments.stats import Interval
+from mlagents_transfer.experiments.summary import THRESHOLD_SHARE, ArmSummary, Contrast, Summary, Verdict
+
+_RETURNS = {"start_return": "Start", "mean_return": "Area under curve", "final_return": "Final"}
+_MISSING = "-"
+
+
+class Cell(NamedTuple):
+    text: str
+    detail: str = ""
+
+
+Table = list[list[Cell]]  # The first row is the header.
+
+
+def headline(summary: Summary) -> str:
+    if not summary.contrasts:
+        return "No verdict: there is only one arm."
+    contrast = summary.contrasts[0]
+    arm, other = contrast.arm.name, contrast.other.name
+    if contrast.verdict is Verdict.NONE:
+        return f"No verdict: {contrast.obstacle}."
+    if contrast.verdict is Verdict.UNCLEAR:
+        return f"No clear difference between {arm} and {other}."
+    better = contrast.verdict is Verdict.BETTER
+    if arm == "transfer":
+        return f"Transfer {'helped' if better else 'hurt'}, compared with {other}."
+    return f"{arm} did {'better' if better else 'worse'} than {other}."
+
+
+def evidence(summary: Summary) -> str:
+    """The figures behind the headline."""
+    if not summary.contrasts or summary.contrasts[0].verdict is Verdict.NONE:
+        return ""
+    contrast = summary.contrasts[0]
+    area, final = contrast.difference("mean_return"), contrast.difference("final_return")
+    assert area is not None and final is not None
+    text = (
+        f"Over {summary.horizon:,} steps, the mean return of {contrast.arm.name} was "
+        f"{number(abs(area.mean))} {'lower' if area.mean < 0 else 'higher'} "
+        f"(95% interval {number(area.low, '+')} to {number(area.high, '+')})."
+    )
+    if area.sign == 0:
+        text += " That does not show the arms are equal: more seeds would narrow the interval."
+    if final.sign not in (0, area.sign):
+        text += f" Its final return, though, was {'higher' if final.sign > 0 else 'lower'}."
+    return text
+
+
+def threshold_line(summary: Summary) -> str:
+    if summary.threshold is None:
+        return "No run could be measured."
+    origin = f" ({THRESHOLD_SHARE:.0%} of the way from the lowest start to the highest final return)"
+    value = f"{summary.threshold:g}" if summary.threshold_given else number(summary.threshold) + origin
+    return f"The threshold is a return of {value}."
+
+
+def returns_table(summary: Summary) -> Table:
+    rows = [_header("Arm", "Runs", *_RETURNS.values())]
+    for arm in summary.arms.values():
+        count = Cell(str(len(arm.runs)), f"{arm.failed} failed" if arm.failed else "")
+        rows.append([Cell(arm.name), count, *(_estimate(arm.interval(name)) for name in _RETURNS)])
+    return rows
+
+
+def speed_table(summary: Summary) -> Table:
+    rows = [_header("Arm", "Reached", "Median steps", "Median seconds", "Mean steps")]
+    for arm in summary.arms.values():
+        medians = [arm.median(name) for name in ("steps_to_threshold", "seconds_to_threshold")]
+        mean = arm.interval("steps_to_threshold")
+        steps = _estimate(mean and mean._replace(low=max(mean.low, 0.0)))
+        if arm.reached < len(arm.measured):
+            steps = steps._replace(text=f"over {steps.text}")
+        rows.append(
+            [
+                Cell(arm.name),
+                Cell(f"{arm.reached} of {len(arm.runs)}"),
+                *(Cell("not reached" if math.isinf(value) else number(value)) for value in medians),
+                steps,
+            ]
+        )
+    return rows
+
+
+def contrasts_table(summary: Summary) -> Table:
+    names = ["mean_return", "start_return", "final_return"]
+    rows = [_header("Difference", "Verdict", *(_RETURNS[name] for name in names), "Mean steps")]
+    for contrast in summary.contrasts:
+        label = Cell(contrast.arm.name, f"minus {contrast.other.name}")
+        cells = [_estimate(contrast.difference(name), "+") for name in [*names, "steps_to_threshold"]]
+        rows.append([label, Cell(contrast.verdict.value), *cells])
+    return rows
+
+
+def runs_table(summary: Summary) -> Table:
+    rows = [_header("Run", "Status", *_RETURNS.values(), "Steps to threshold", "Gradient steps", "Seconds")]
+    for arm in summary.arms.values():
+        for run, measures in zip(arm.runs, arm.measures, strict=True):
+            cells = [_MISSING] * 4
+            if measures:
+                steps = measures.steps_to_threshold
+                cells = [number(getattr(measures, name)) for name in _RETURNS]
+                cells.append("never" if steps is None else f"{steps:,}")
+            updates = run.curve.gradient_steps
+            cells += [_MISSING if updates is None else f"{updates:,}", number(run.curve.total_seconds)]
+            rows.append([Cell(run.arm, _which(run)), Cell(run.status), *map(Cell, cells)])
+    return rows
+
+
+def notes(summary: Summary) -> list[str]:
+    """What a reader must know before trusting the figures."""
+    lines = []
+    for run in summary.runs:
+        name = f"{run.arm}, {_which(run)},"
+        if run.status == "failed":
+            lines.append(f"{name} failed: {run.error}")
+        elif run.status == "stopped":
+            lines.append(f"{name} did not finish: {run.error}.")
+        if run.earlier_failures:
+            lines.append(f"{name} was tried again after failing {run.earlier_failures} time(s).")
+    if summary.failed and summary.threshold is not None:
+        lines.append("Returns and curves describe only the runs that did not fail.")
+    if any(run.status != "failed" and run.curve.total_steps > summary.horizon for run in summary.runs):
+        lines.append(f"The runs differ in length. All are measured over the first {summary.horizon:,} steps.")
+    for arm in summary.arms.values():
+        seeds = [run.seed for run in arm.runs if run.seed is not None]
+        if len(set(seeds)) < len(seeds):
+            lines.append(f"Runs of {arm.name} share a seed, so its intervals may be too narrow.")
+    lines += [note for contrast in summary.contrasts if (note := _updates_note(contrast))]
+    return lines
+
+
+def terminal_text(summary: Summary) -> str:
+    blocks = [
+        ["Returns: mean over seeds (95% interval)", *_columns(returns_table(summary))],
+        [threshold_line(summary), *_columns(speed_table(summary))],
+        _columns([row[:3] for row in contrasts_table(summary)]) if len(summary.contrasts) > 1 else [],
+        notes(summary),
+        [line for line in (headline(summary), evidence(summary)) if line],
+    ]
+    return "\n\n".join("\n".join(map(printable, block)) for block in blocks if block)
+
+
+def printable(text: str) -> str:
+    """A name or a line from a log must not be able to steer the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def number(value: float, sign: str = "") -> str:
+    """Three significant digits, and every digit before the point."""
+    rounded = abs(float(f"{value:.3g}"))
+    decimals = 0 if rounded == 0 else min(max(2 - math.floor(math.log10(rounded)), 0), 6)
+    return f"{value:{sign},.{decimals}f}"
+
+
+def _estimate(value: Interval | None, sign: str = "") -> Cell:
+    if value is None:
+        return Cell(_MISSING)
+    ends = "" if math.isnan(value.high) else f"{number(value.low, sign)} to {number(value.high, sign)}"
+    return Cell(number(value.mean, sign), ends)
+
+
+def _updates_note(contrast: Contrast) -> str:
+    """More updates alone speed learning up, so a reader should see when the arms' counts differ."""
+    own, other = _gradient_steps(contrast.arm), _gradient_steps(contrast.other)
+    if not own or not other or math.isclose(own, other, rel_tol=0.1):
+        return ""
+    return (
+        f"{contrast.arm.name} took {own:,.0f} gradient steps a run, and {contrast.other.name} {other:,.0f}."
+    )
+
+
+def _gradient_steps(arm: ArmSummary) -> float:
+    counts = [count for run in arm.runs if run.status != "failed" and (count := run.curve.gradient_steps)]
+    return statistics.mean(counts) if counts else 0.0
+
+
+def _which(run: Run) -> str:
+    return run.folder.name if run.seed is None else f"seed {run.seed}"
+
+
+def _header(*titles: str) -> list[Cell]:
+    return [Cell(title) for title in titles]
+
+
+def _columns(table: Table) -> list[str]:
+    rows = [[f"{cell.text} ({cell.detail})" if cell.detail else cell.text for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]

@@ -1,0 +1,89 @@
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import yaml
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from mlagents_transfer.experiments.runs import REWARD, Curve, Run
+
+
+@pytest.fixture
+def make_run():
+    """A run in memory, with a summary every 100 steps and every 2 seconds."""
+
+    def make(arm, returns, seed=None, **fields):
+        steps = 100.0 * np.arange(1, len(returns) + 1)
+        curve = Curve(
+            steps, np.array(returns, dtype=float), steps / 50, 100 * len(returns), 2.0 * len(returns)
+        )
+        return Run(arm, seed, fields.pop("behavior", "Ball"), Path(f"/runs/{arm}-{seed}"), curve, **fields)
+
+    return make
+
+
+@pytest.fixture
+def write_events():
+    """Write {step: {tag: value}} as TensorBoard does, at 50 steps a second from `start`."""
+
+    def write(folder, summaries, start=1000, first_step=0):
+        folder.mkdir(parents=True, exist_ok=True)
+        path = folder / f"events.out.tfevents.{start}.host"
+        with path.open("wb") as file:
+            records = RecordWriter(file)
+            records.write(Event(wall_time=start, file_version="brain.Event:2").SerializeToString())
+            for step, scalars in summaries.items():
+                for tag, value in scalars.items():
+                    event = Event(wall_time=start + (step - first_step) / 50, step=step)
+                    event.summary.value.add(tag=tag, simple_value=value)
+                    records.write(event.SerializeToString())
+        return path
+
+    return write
+
+
+@pytest.fixture
+def write_run(write_events):
+    """A run's folder, with a summary every 100 steps."""
+
+    def write(folder, returns, behavior="Ball", seed=-1, max_steps=None, extra=None):
+        steps = 100 * len(returns)
+        summaries = {100 * (i + 1): {REWARD: value, **(extra or {})} for i, value in enumerate(returns)}
+        write_events(folder / behavior, summaries)
+        options = {"behaviors": {behavior: {"max_steps": max_steps or steps}}, "env_settings": {"seed": seed}}
+        (folder / "configuration.yaml").write_text(yaml.safe_dump(options))
+        (folder / "run_logs").mkdir(exist_ok=True)
+        status = {behavior: {"final_checkpoint": {"steps": steps}}}
+        (folder / "run_logs" / "training_status.json").write_text(json.dumps(status))
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def wait_for():
+    """The limit is only there to end a test that would hang."""
+
+    def wait(condition):
+        deadline = time.monotonic() + 240
+        while not (result := condition()):
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        return result
+
+    return wait
+
+
+@pytest.fixture
+def assert_ended(wait_for):
+    def ended(process):
+        try:
+            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    return lambda processes: wait_for(lambda: all(map(ended, processes)))
