@@ -1,0 +1,43 @@
+"""Write results.csv and report.html for some runs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.experiments import page, spreadsheet
+from mlagents_transfer.experiments.runs import Run
+from mlagents_transfer.experiments.summary import Summary, summarize
+
+CSV_NAME = "results.csv"
+PAGE_NAME = "report.html"
+
+
+def write_report(
+    runs: Sequence[Run], out: Path, *, baseline: str | None = None, threshold: float | None = None
+) -> Summary:
+    """Runs with the same `arm` are seeds of one arm. `wording.terminal_text` prints the result."""
+    summary = summarize(runs, baseline, threshold)
+    prepare_folder(out)
+    for name, text in {CSV_NAME: spreadsheet.render(summary, out), PAGE_NAME: page.render(summary)}.items():
+        try:
+            (out / name).write_bytes(text.encode(errors="replace"))
+        except OSError as error:
+            raise UserError(
+                f"Cannot write {out / name}: {error.strerror}. If it is open, close it and run this again."
+            ) from error
+    return summary
+
+
+def prepare_folder(out: Path) -> None:
+    """Create `out`, and refuse it if a report there would replace someone else's file."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        for path, signature in {
+            out / CSV_NAME: spreadsheet.SIGNATURE,
+            out / PAGE_NAME: page.SIGNATURE,
+        }.items():
+            content = path.read_bytes() if path.exists() else b""
+            if content and not content.startswith(signature.encode()):
+                raise UserError(f"{path} was not written by mlagents-transfer. Move it, or change --out.")
+    except OSError as error:
+        raise UserError(f"Cannot use {out} for the report: {error.strerror}. Change --out.") from error

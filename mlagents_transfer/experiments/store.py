@@ -1,0 +1,161 @@
+"""The folder of a comparison. Nothing in it is ever deleted: a run that is redone is moved aside.
+
+comparison.json       the format, and the latest command's arms, seeds, baseline and threshold
+inputs/               copies of the source and other files that runs read, by content
+runs/ARM/seed-N/      an ML-Agents run folder, with job.json, config.yaml and train.log
+set-aside/ARM/seed-N.K/
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import itertools
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.experiments.job import LOG_NAME
+from mlagents_transfer.experiments.runs import Run, read_curve, read_run
+
+FORMAT = 1
+_MANIFEST = "comparison.json"
+_RECORD = "job.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    behavior: str
+    arms: list[str]
+    seeds: list[int]
+    baseline: str | None
+    threshold: float | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    identity: dict[str, Any]  # Everything but the seed that decides what the run does.
+    status: str  # "pending", "finished" or "failed"
+    error: str = ""
+    earlier_failures: int = 0
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.inputs = root / "inputs"
+
+    def folder(self, arm: str, seed: int) -> Path:
+        return self.root / "runs" / _folder_name(arm) / f"seed-{seed}"
+
+    def manifest(self) -> Manifest | None:
+        return _read(self.root / _MANIFEST, Manifest)
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        _write(self.root / _MANIFEST, manifest)
+
+    def record(self, arm: str, seed: int) -> Record | None:
+        folder = self.folder(arm, seed)
+        record = _read(folder / _RECORD, Record)
+        if record is None and any(path.name != f"{_RECORD}.partial" for path in folder.glob("*")):
+            raise UserError(f"{folder} was not written by mlagents-transfer. Move it, or change --out.")
+        return record
+
+    def keep_inputs(self, files: Mapping[str, Path]) -> None:
+        """Runs read copies, since the source may train on, or be deleted, while they wait their turn."""
+        for name, original in files.items():
+            copy = self.inputs / name
+            if not copy.exists():
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                os.replace(shutil.copyfile(original, f"{copy}.partial"), copy)
+
+    def begin(self, arm: str, seed: int, identity: dict[str, Any]) -> None:
+        """Give the run a folder that holds only its record."""
+        folder, old = self.folder(arm, seed), self.record(arm, seed)
+        failures = 0
+        if old is not None and old.identity == identity:
+            failures = old.earlier_failures + (old.status == "failed")
+        if old is not None and [path.name for path in folder.iterdir()] != [_RECORD]:
+            shelf = self.root / "set-aside" / folder.parent.name
+            shelf.mkdir(parents=True, exist_ok=True)
+            places = (shelf / f"{folder.name}.{number}" for number in itertools.count(1))
+            folder.rename(next(place for place in places if not place.exists()))
+        folder.mkdir(parents=True, exist_ok=True)
+        _write(folder / _RECORD, Record(identity, "pending", earlier_failures=failures))
+
+    def end(self, arm: str, seed: int, error: str) -> None:
+        record = self.record(arm, seed)
+        assert record is not None
+        ended = dataclasses.replace(record, status="failed" if error else "finished", error=error)
+        _write(self.folder(arm, seed) / _RECORD, ended)
+
+    def run(self, arm: str, seed: int, behavior: str) -> Run:
+        """A run that did not finish comes back as failed, so that no report can leave it out."""
+        folder, record = self.folder(arm, seed).resolve(), self.record(arm, seed)
+        if record is None:
+            return Run(arm, seed, behavior, folder, read_curve(folder, behavior), "failed", "it is missing")
+        if record.status == "finished":
+            run = read_run(folder, arm, behavior)
+        else:
+            error = record.error or "it has not finished"
+            if (folder / LOG_NAME).exists():
+                error += f" (see {self.folder(arm, seed).relative_to(self.root).as_posix()}/{LOG_NAME})"
+            run = Run(arm, seed, behavior, folder, read_curve(folder, behavior), "failed", error)
+        return dataclasses.replace(run, seed=seed, earlier_failures=record.earlier_failures)
+
+    def runs(self, manifest: Manifest) -> list[Run]:
+        return [self.run(arm, seed, manifest.behavior) for arm in manifest.arms for seed in manifest.seeds]
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """The system releases the lock when the process ends, so a crash leaves none behind."""
+        with (self.root / ".lock").open("ab") as file:
+            try:
+                if sys.platform == "win32":
+                    import msvcrt
+
+                    msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+                else:
+                    import fcntl
+
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except (BlockingIOError, PermissionError) as error:
+                raise UserError(
+                    f"Another compare is using {self.root}. Wait for it, or change --out."
+                ) from error
+            yield
+
+
+def _folder_name(arm: str) -> str:
+    """Safe and distinct on every file system, also one that ignores case."""
+    name = re.sub(r"[^a-z0-9_-]+", "-", arm.lower()).strip("-")[:40]
+    if name == arm and not re.fullmatch(r"con|prn|aux|nul|com\d|lpt\d", name):
+        return name
+    return f"{name or 'arm'}+{hashlib.sha256(arm.encode()).hexdigest()[:8]}"
+
+
+def _read(path: Path, kind: type) -> Any:
+    if not path.exists():
+        return None
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format"] > FORMAT:
+            raise UserError(f"{path} was written by a newer mlagents-transfer. Upgrade, or change --out.")
+        return kind(**{field.name: data[field.name] for field in dataclasses.fields(kind)})
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise UserError(
+            f"{path} is damaged, or not from mlagents-transfer. Move it, or change --out."
+        ) from error
+
+
+def _write(path: Path, content: Manifest | Record) -> None:
+    partial = path.with_name(f"{path.name}.partial")
+    partial.write_text(
+        json.dumps({"format": FORMAT, **dataclasses.asdict(content)}, indent=2), encoding="utf-8"
+    )
+    os.replace(partial, path)
