@@ -10,7 +10,7 @@ from math import cos, radians, sin, sqrt
 TICK = 0.02
 HALF_SIDE = 2.5
 
-_TURN = radians(2)  # per tick, at full action
+_HALF_TURN = radians(2) / 2  # per tick at full action, halved as quaternions need
 _TILT_LIMIT = 0.25  # on a component of the quaternion
 _SPIN_KEPT = 1 - 0.01 * TICK
 _MAX_SPIN = 7.0
@@ -45,8 +45,8 @@ class Ball:
         A tick turns the cube, tests for a fall, and moves the ball. A fall, or reaching `last_tick` (counted
         from 0), stops the run before the move.
         """
-        half_z = max(-1.0, min(1.0, about_z)) * _TURN / 2
-        half_x = max(-1.0, min(1.0, about_x)) * _TURN / 2
+        half_z = _HALF_TURN * (1.0 if about_z > 1.0 else -1.0 if about_z < -1.0 else about_z)
+        half_x = _HALF_TURN * (1.0 if about_x > 1.0 else -1.0 if about_x < -1.0 else about_x)
         cz, sz, cx, sx = cos(half_z), sin(half_z), cos(half_x), sin(half_x)
         qw, qx, qy, qz = self.rotation
         px, py, pz = self.position
@@ -69,8 +69,13 @@ class Ball:
             kept = _SPIN_KEPT if spin * _SPIN_KEPT <= _MAX_SPIN else _MAX_SPIN / spin
             wx, wy, wz = wx * kept, wy * kept, wz * kept
 
-            gap, nx, ny, nz = nearest(qw, qx, qy, qz, px, py, pz)
-            gap -= radius
+            # The top face decides most ticks: the ball is well above its plane, or well within its edges.
+            nx, ny, nz = 2.0 * (qx * qy - qw * qz), 1.0 - 2.0 * (qx * qx + qz * qz), 2.0 * (qy * qz + qw * qx)
+            height = px * nx + py * ny + pz * nz
+            gap = height - HALF_SIDE - radius
+            if gap < _CONTACT_GAP and px * px + py * py + pz * pz - height * height > HALF_SIDE * HALF_SIDE:
+                distance, nx, ny, nz = nearest(qw, qx, qy, qz, px, py, pz)
+                gap = distance - radius
             # The cube jumps from pose to pose, so its surface has no velocity of its own.
             approach = -(vx * nx + vy * ny + vz * nz)
             push = approach - _CLOSING * gap
@@ -131,9 +136,7 @@ def nearest(
     """The point's distance from the cube (negative inside it), then the three parts of the normal."""
     axes = (ax, ay, az), (bx, by, bz), (cx, cy, cz) = cube_axes(qw, qx, qy, qz)
     a, b, c = ax * px + ay * py + az * pz, bx * px + by * py + bz * pz, cx * px + cy * py + cz * pz
-    if b > HALF_SIDE and -HALF_SIDE <= a <= HALF_SIDE and -HALF_SIDE <= c <= HALF_SIDE:
-        return b - HALF_SIDE, bx, by, bz
-    da, db, dc = (along - max(-HALF_SIDE, min(HALF_SIDE, along)) for along in (a, b, c))
+    da, db, dc = _beyond(a), _beyond(b), _beyond(c)
     distance = sqrt(da * da + db * db + dc * dc)
     if distance == 0.0:
         along, (nx, ny, nz) = max(zip((a, b, c), axes, strict=True), key=lambda pair: abs(pair[0]))
@@ -141,3 +144,7 @@ def nearest(
         return abs(along) - HALF_SIDE, side * nx, side * ny, side * nz
     da, db, dc = da / distance, db / distance, dc / distance
     return distance, da * ax + db * bx + dc * cx, da * ay + db * by + dc * cy, da * az + db * bz + dc * cz
+
+
+def _beyond(along: float) -> float:
+    return along - HALF_SIDE if along > HALF_SIDE else along + HALF_SIDE if along < -HALF_SIDE else 0.0
