@@ -87,3 +87,11 @@ def assert_ended(wait_for):
             return True
 
     return lambda processes: wait_for(lambda: all(map(ended, processes)))
+
+
+@pytest.fixture
+def source(tmp_path):
+    """Enough of a run to be found as a source. Nothing loads it."""
+    (tmp_path / "source" / "Ball").mkdir(parents=True)
+    (tmp_path / "source" / "Ball" / "checkpoint.pt").write_bytes(b"weights")
+    return tmp_path / "source"

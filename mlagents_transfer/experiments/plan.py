@@ -1,0 +1,148 @@
+"""What a comparison will train, checked in full before any of it starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from mlagents.trainers.settings import TrainerSettings
+
+from mlagents_transfer.config import plan as training
+from mlagents_transfer.config.run_options import parse_options
+from mlagents_transfer.config.settings import STOCK_TRAINER
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.experiments.arms import (
+    AS_WRITTEN,
+    EQUAL_UPDATES,
+    SOURCE,
+    Arm,
+    ArmBuilder,
+    Config,
+    only_behavior,
+)
+from mlagents_transfer.experiments.inputs import CHECKPOINT_KEYS, content_name, file_settings
+from mlagents_transfer.experiments.job import Job
+from mlagents_transfer.experiments.summary import check_choices
+from mlagents_transfer.experiments.updates import MATCHED_ARMS
+from mlagents_transfer.transfer.source import find_checkpoint
+
+MAX_SEEDS = 1000
+_LARGEST_SEED = 2**30  # Unity takes a 32-bit seed, to which ML-Agents adds the player's number.
+
+
+@dataclass(frozen=True)
+class Experiment:
+    config: Path
+    env: str | None = None  # Default: the config's env_settings.env_path.
+    env_args: Sequence[str] | None = None
+    source: Path | None = None  # Default: the config's transfer_path.
+    arms: Sequence[Arm] = (Arm("transfer"), Arm("scratch"))
+    seeds: Sequence[int] = (1, 2, 3, 4, 5)
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # As an arm's, for every arm.
+    behavior: str | None = None
+    baseline: str | None = None
+    threshold: float | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    behavior: str
+    jobs: list[Job]
+    files: dict[str, Path]  # Each of the jobs' inputs, and where it lies now.
+
+
+def make_plan(experiment: Experiment) -> Plan:
+    names = [arm.name for arm in experiment.arms]
+    _check_names(names)
+    _check_seeds(experiment.seeds)
+    check_choices(names, experiment.baseline, experiment.threshold)
+    behavior = experiment.behavior or only_behavior(experiment.config)
+    common = dict(experiment.overrides)
+    if experiment.env is not None:
+        common["env_settings.env_path"] = experiment.env
+    if experiment.env_args is not None:
+        common["env_settings.env_args"] = list(experiment.env_args)
+    source = experiment.source or _written_source(experiment.config, behavior, common)
+    builder = ArmBuilder(experiment.config, experiment.arms, behavior, source is not None, common)
+
+    files: dict[str, Path] = {}
+    arms = []
+    for name in names:
+        try:
+            config = builder.build(name)
+            inputs = _name_inputs(config, source)
+            settings = _checked(config, behavior)
+            if name in ("scratch", "fine-tune") and settings.trainer_type in STOCK_TRAINER:
+                _check_fair(name, training.make_plan(settings, behavior))
+        except UserError as error:
+            raise UserError(f"Arm {name}: {error}") from error
+        files.update(inputs)
+        arms.append((name, config, tuple(inputs)))
+    # Seed by seed, so that an interruption leaves the arms about equally far.
+    jobs = [Job(name, seed, config, inputs) for seed in experiment.seeds for name, config, inputs in arms]
+    return Plan(behavior, jobs, files)
+
+
+def _written_source(config: Path, behavior: str, common: Mapping[str, Any]) -> Path | None:
+    settings = ArmBuilder(config, [], behavior, False, common).build(AS_WRITTEN)["behaviors"][behavior]
+    paths = [section[key] for section, key in file_settings(settings) if key == "transfer_path"]
+    return Path(str(paths[0])) if paths else None
+
+
+def _name_inputs(config: Config, source: Path | None) -> dict[str, Path]:
+    """Replace each path in the config by a name for the file's content."""
+    files = {}
+    for behavior, settings in config["behaviors"].items():
+        for section, key in file_settings(settings):
+            path = source if section[key] == SOURCE else Path(str(section[key])).expanduser()
+            if path is None:
+                raise UserError("It needs a source. Give --source RUN, or choose other arms with --only.")
+            if key in CHECKPOINT_KEYS:
+                path = find_checkpoint(str(path), behavior)
+            elif path.is_dir():  # A folder of demonstrations stays where it is.
+                continue
+            section[key] = content_name(path)
+            files[section[key]] = path
+    return files
+
+
+def _checked(config: Config, behavior: str) -> TrainerSettings:
+    if not isinstance(config.get("env_settings"), dict) or not config["env_settings"].get("env_path"):
+        raise UserError("It needs a build to train in, since the Editor serves one run. Give --env PATH.")
+    settings = parse_options(config).behaviors[behavior]
+    if settings.max_steps < 2 * settings.summary_freq:
+        raise UserError(
+            f"A summary_freq of {settings.summary_freq} gives no curve in {settings.max_steps} steps. "
+            f"Lower it, for example with --set summary_freq={max(1, settings.max_steps // 50)}."
+        )
+    return settings
+
+
+def _check_fair(arm: str, run: training.Plan) -> None:
+    """A config may leave the encoder to the model loss alone, and these arms take that loss away."""
+    losses = run.losses
+    trained = losses.policy_moves_encoder or losses.value_moves_encoder or losses.model_moves_encoder
+    if not (trained or run.layout.separate_policy_net):
+        raise UserError(
+            "No loss would train its encoder, and anything would beat it. "
+            f"Add --arm {arm} separate_policy_train=false, or another setting that trains it."
+        )
+
+
+def _check_names(names: list[str]) -> None:
+    for name in names:
+        if not name.strip() or not name.isprintable():
+            raise UserError(f"An arm's name must be printable text, not {name!r}.")
+        if names.count(name) > 1:
+            raise UserError(f"Two arms are named {name}. Rename one.")
+    if EQUAL_UPDATES in names and not set(MATCHED_ARMS) <= set(names):
+        raise UserError(
+            f"{EQUAL_UPDATES} is set from the runs of {' and '.join(MATCHED_ARMS)}. Include both."
+        )
+
+
+def _check_seeds(seeds: Sequence[int]) -> None:
+    if not 1 <= len(seeds) <= MAX_SEEDS:
+        raise UserError(f"The number of seeds must be from 1 to {MAX_SEEDS}.")
+    if len(set(seeds)) < len(seeds) or not all(0 <= seed <= _LARGEST_SEED for seed in seeds):
+        raise UserError(f"Seeds must differ from each other, and be from 0 to {_LARGEST_SEED}.")
