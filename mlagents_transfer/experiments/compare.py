@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import Protocol
@@ -59,6 +59,7 @@ def compare(
         runner = stack.enter_context(contextlib.closing(_runner(scheduler, jobs)))
         arms = resume.identities(plan.jobs, runner.env_fingerprint)
         prepare_folder(out)
+        stack.enter_context(_disk_errors(out))
         stack.enter_context(store.locked())
         store.manifest()  # Refuses one that is not ours.
         left = resume.remaining(plan.jobs, arms, store, replace)
@@ -68,13 +69,21 @@ def compare(
         for job in left:
             store.begin(job.arm, job.seed, arms[job.arm])
         done = len(plan.jobs) - len(left)
-        progress(
-            f"{len(plan.jobs)} runs: {done} finished before, {len(left)} to train, {runner.slots} at a time."
-        )
+        progress(f"Runs: {done} finished before, {len(left)} to train, {runner.slots} at a time.")
         _Training(store, runner, plan.behavior, progress).run(left)
         return write_report(
             store.runs(manifest), out, baseline=manifest.baseline, threshold=manifest.threshold
         )
+
+
+@contextlib.contextmanager
+def _disk_errors(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(
+            f"Cannot go on in {out}: {error}. Fix that, and run this again to continue."
+        ) from error
 
 
 def _runner(scheduler: str | None, jobs: int | None) -> Runner:

@@ -1,5 +1,6 @@
 """The engine, with training replaced by something that writes a run's files at once."""
 
+import errno
 import json
 import shutil
 from types import SimpleNamespace
@@ -32,6 +33,8 @@ def lab(tmp_path, monkeypatch, write_run, source, capsys):
         write_run(folder, returns, max_steps=200, extra={GRADIENT_STEPS: 20 if transfers else 10})
         if trouble == "ctrl-c":
             raise KeyboardInterrupt
+        if trouble == "full":
+            raise OSError(errno.ENOSPC, "No space left on device")
         return "exit status 1" if trouble == "crash" else ""
 
     def compare(*arguments):
@@ -97,6 +100,12 @@ def test_old_runs_are_never_mixed_with_new(lab, tmp_path, change, named, redone)
     assert not lab.jobs
     assert lab.compare("--replace", *arguments.get(change, [])) == 0
     assert {arm for arm, _ in lab.jobs} == redone == {path.name for path in (lab.out / "set-aside").iterdir()}
+
+
+def test_a_full_disk_is_a_message(lab):
+    lab.trouble["scratch", 1] = "full"
+    assert lab.compare() == 2
+    assert "No space left on device" in lab.text
 
 
 def test_equal_updates_waits_for_the_runs_that_it_matches(lab):
