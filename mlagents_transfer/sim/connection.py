@@ -4,9 +4,11 @@ import argparse
 import contextlib
 import itertools
 import os
+import signal
 import sys
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 import grpc
@@ -46,7 +48,8 @@ def serve(scene_factory: Callable[[Context], Scene], argv: Sequence[str] | None 
         with grpc.insecure_channel(f"127.0.0.1:{port}", _CHANNEL_OPTIONS) as channel:
             exchange = channel.unary_unary(_EXCHANGE, response_deserializer=UnityMessageProto.FromString)
             context.rng.seed(_greet(exchange, port, flags.wait))
-            _play(exchange, scene, context, wire.Codec(flags.behavior_name))
+            with _stop_button() as stop:
+                _play(exchange, scene, context, wire.Codec(flags.behavior_name), stop)
     except UserError as error:
         _log(f"error: {error}", argv)
         return 22 if isinstance(error, UnknownSceneError) else 2
@@ -75,10 +78,10 @@ def _greet(exchange: Any, port: int, wait: float) -> int:
     raise UserError(f"No trainer answered on port {port} in {wait:g} s. Start one, or raise --wait.")
 
 
-def _play(exchange: Any, scene: Scene, context: Context, codec: wire.Codec) -> None:
+def _play(exchange: Any, scene: Scene, context: Context, codec: wire.Codec, stop: threading.Event) -> None:
     request = wire.header(wire.OK)
     try:
-        while True:
+        while not stop.is_set():
             reply = exchange(request)
             rl_input = reply.unity_input.rl_input
             if reply.header.status != wire.OK or rl_input.command == QUIT:
@@ -86,15 +89,31 @@ def _play(exchange: Any, scene: Scene, context: Context, codec: wire.Codec) -> N
             context.parameters.receive(rl_input.side_channel)
             reports = scene.reset() if rl_input.command == RESET else scene.step(codec.actions(rl_input))
             request = codec.encode(reports)
+        exchange(wire.header(wire.CLOSED), timeout=5)
     except grpc.RpcError as error:
         # Trainers often drop the connection before their goodbye has arrived, so only this one is a fault.
         if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:
             raise UserError(f"The trainer refused a message: {error.details()}. Lower --agents.") from error
-    except KeyboardInterrupt:
-        # This is the Editor's Stop button: the trainer saves and ends instead of waiting for a time-out.
-        with contextlib.suppress(grpc.RpcError):
-            exchange(wire.header(wire.CLOSED), timeout=5)
-        raise
+
+
+@contextlib.contextmanager
+def _stop_button() -> Iterator[threading.Event]:
+    """Make Ctrl-C the Editor's Stop button: the player says goodbye, so that the trainer saves and ends.
+
+    The goodbye must wait for the call in progress, as two at once garble the trainer's pipe. A second Ctrl-C
+    does not wait.
+    """
+    stop = threading.Event()
+
+    def press(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    previous = signal.signal(signal.SIGINT, press)
+    try:
+        yield stop
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def _log(message: str, argv: Sequence[str]) -> None:

@@ -9,13 +9,13 @@ from mlagents_transfer.errors import UserError
 from mlagents_transfer.sim.connection import UnknownSceneError
 from mlagents_transfer.sim.scene import Action, Agent, Arena, Behavior, Context, Scene, Sensor, camera, vector
 
-_INSTALL = 'Install the extra with: pip install "mlagents-transfer[gym]"'
+_INSTALL = 'pip install "mlagents-transfer[gym]"'
 
 try:
     import gymnasium
     from gymnasium import spaces
 except ImportError as error:
-    raise UserError(f"This scene needs Gymnasium. {_INSTALL}") from error
+    raise UserError(f"This scene needs Gymnasium: {_INSTALL}") from error
 
 AGENTS = 8
 
@@ -54,7 +54,9 @@ def _make(env_id: str, options: dict[str, Any]) -> Any:
     try:
         return gymnasium.make(env_id, disable_env_checker=True, **options)
     except (gymnasium.error.DependencyNotInstalled, ImportError) as error:
-        raise UserError(f"{env_id} needs a package that is not installed: {error}") from error
+        raise UserError(
+            f"{env_id} needs a package that is missing ({error}). For MuJoCo: {_INSTALL}"
+        ) from error
     except gymnasium.error.Error as error:
         raise UnknownSceneError(f"Gymnasium has no environment {env_id!r}: {error}") from error
 
