@@ -18,7 +18,9 @@ COMMANDS = {
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    parser = argparse.ArgumentParser(prog="mlagents-transfer", description="Change the scene, keep the skill.")
+    parser = argparse.ArgumentParser(
+        prog="mlagents-transfer", description="Change the scene, keep the skill."
+    )
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary in COMMANDS.items():
         subparser = subparsers.add_parser(name, help=summary, description=summary, allow_abbrev=False)

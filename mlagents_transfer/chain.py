@@ -1,0 +1,171 @@
+"""The post-run hook: work out the run that a `transfer:` block names, check it early, and launch it."""
+
+import os
+import signal
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import attr
+import yaml
+from mlagents_envs.env_utils import validate_environment_path
+from mlagents_envs.logging_util import get_logger
+
+from mlagents_transfer.atomic import atomic_path
+from mlagents_transfer.config.plan import make_plan
+from mlagents_transfer.config.run_options import (
+    DEFAULTS,
+    Config,
+    clean_top_level,
+    our_behaviors,
+    parse_config,
+    read_anchored,
+    sections_of,
+)
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.launch import learn_command, resolve_env
+from mlagents_transfer.preflight import Promised, check_run
+from mlagents_transfer.transfer.source import behaviors_in
+
+logger = get_logger(__name__)
+
+MAX_RUNS = 32
+TARGET_CONFIG_NAME = "target.yaml"
+SCENE_FLAG, SCENE_VARIABLE = "--mlagents-scene-name", "SCENE_NAME"
+EDITOR_WAIT_SECONDS = 7 * 24 * 3600  # whoever presses Play may have left for the weekend
+
+
+@dataclass(frozen=True)
+class Target:
+    """A run that follows another, as a config that needs no command-line flags."""
+
+    content: dict[str, Any]
+    config: Config
+    resume: bool
+    force: bool
+
+
+def check_chain(first: Config, first_path: Path | None) -> Target | None:
+    """Check every run that will follow `first`, and return the next one."""
+    targets: list[Target] = []
+    configs = [first_path.resolve()] if first_path else []
+    runs = [Path(first.options.checkpoint_settings.write_path).resolve()]
+    promised: Promised = {}
+    source = first
+    while source.block is not None:
+        path = Path(source.block.config).resolve()
+        if path in configs:
+            raise UserError(f"The transfer blocks form a cycle: {' -> '.join(map(str, [*configs, path]))}.")
+        if len(runs) == MAX_RUNS:
+            raise UserError(f"The transfer blocks chain more than {MAX_RUNS} runs.")
+        for name, settings in our_behaviors(source.options).items():
+            promised[_folder(runs[-1], name)] = make_plan(settings, name).layout
+        try:
+            target = _target(source, path)
+            saving = target.config.options.checkpoint_settings
+            if Path(saving.write_path).resolve() in runs:
+                raise UserError(f"Its run id, {saving.run_id}, is that of an earlier run of the chain.")
+            saving.resume, saving.force = target.resume, target.force
+            check_run(target.config.options, promised)
+        except UserError as error:
+            raise UserError(f"The target {path} would fail, so nothing was started. {error}") from None
+        targets.append(target)
+        configs.append(path)
+        runs.append(Path(saving.write_path).resolve())
+        source = target.config
+    return targets[0] if targets else None
+
+
+def launch(source: Config, target: Target) -> int:
+    """Run the target in a new process, since ML-Agents keeps much of a run in globals. Returns its exit code."""
+    assert source.block is not None
+    path = Path(source.options.checkpoint_settings.write_path) / TARGET_CONFIG_NAME
+    with atomic_path(path) as partial:
+        partial.write_text(yaml.safe_dump(target.content, sort_keys=False), encoding="utf-8")
+    options, scene = target.config.options, source.block.scene
+    flags = ["--resume"] if target.resume else ["--force"] * target.force
+    logger.info(
+        f"The source is complete. Starting {options.checkpoint_settings.run_id}: mlagents-learn {path}"
+    )
+    if options.env_settings.env_path is None:
+        wanted = (
+            f"the scene {scene}"
+            if scene
+            else f"the scene with {', '.join(options.behaviors) or 'the target'}"
+        )
+        logger.info(f"Open {wanted} in the Unity Editor, then press Play.")
+    environment = dict(os.environ)
+    if scene and SCENE_VARIABLE in environment:  # it would overrule the flag
+        environment[SCENE_VARIABLE] = scene
+    process = subprocess.Popen([*learn_command(), str(path), *flags], env=environment)
+    # A terminal sends Ctrl-C to the target too, and a second one would cut its save short.
+    signal.signal(signal.SIGINT, lambda *_: process.terminate() if os.name == "posix" else None)
+    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    code = process.wait()
+    return code if code >= 0 else 128 - code
+
+
+def _folder(run: Path, behavior: str | None) -> Path:
+    return run if behavior in (None, DEFAULTS) else run / str(behavior)
+
+
+def _target(source: Config, path: Path) -> Target:
+    """The block comes first, then the target's own file, then what the source ran with."""
+    block, finished = source.block, source.options
+    assert block is not None
+    content = clean_top_level(read_anchored(path))
+    saving = finished.checkpoint_settings
+    inherited = {
+        "env_settings": attr.asdict(finished.env_settings),
+        "engine_settings": attr.asdict(finished.engine_settings),
+        "torch_settings": attr.asdict(finished.torch_settings),
+        "checkpoint_settings": {"run_id": f"{saving.run_id}_transfer", "results_dir": saving.results_dir},
+    }
+    for name, section in inherited.items():
+        content[name] = section | content.get(name, {})
+    content.setdefault("debug", finished.debug)
+    env, own_saving = content["env_settings"], content["checkpoint_settings"]
+    chosen = {"env_path": block.env, "env_args": block.env_args, "num_envs": block.num_envs}
+    env |= {key: value for key, value in chosen.items() if value is not None}
+    own_saving["run_id"] = block.run_id or own_saving["run_id"]
+    if block.scene:
+        env["env_args"] = [*_without_scene(env["env_args"] or []), SCENE_FLAG, block.scene]
+    env["env_path"] = resolve_env(env["env_path"])
+    if env["env_path"] is None:
+        env["timeout_wait"] = max(env["timeout_wait"], EDITOR_WAIT_SECONDS)
+    elif validate_environment_path(env["env_path"]) is None:
+        raise UserError(f"There is no Unity build at {Path(env['env_path']).absolute()}.")
+
+    _name_source(content, source)
+    config = parse_config(content)
+    run = Path(config.options.checkpoint_settings.write_path)
+    resume = (saving.resume or own_saving.pop("resume", False)) and bool(behaviors_in(run))
+    # A target that stopped before its first checkpoint has nothing to resume, and nothing to lose.
+    return Target(
+        content, config, resume, force=saving.force or saving.resume or own_saving.get("force", False)
+    )
+
+
+def _without_scene(args: list[str]) -> list[str]:
+    return [arg for before, arg in zip([None, *args], args, strict=False) if SCENE_FLAG not in (before, arg)]
+
+
+def _name_source(content: dict[str, Any], source: Config) -> None:
+    """Give each of our behaviours that names no source the run just finished."""
+    run = Path(source.options.checkpoint_settings.write_path)
+    sections, trained = sections_of(content), our_behaviors(source.options)
+    behaviors = our_behaviors(parse_config(content).options)
+    if not behaviors:
+        raise UserError("None of its behaviours has trainer_type ppo_transfer or sac_transfer.")
+    for name, settings in behaviors.items():
+        keys = settings.hyperparameters
+        named = (
+            keys.transfer_path or settings.init_path or content["checkpoint_settings"].get("initialize_from")
+        )
+        if not named and keys.use_transfer is not False:
+            folder = _folder(run, name if name in trained else source.block_owner)
+            sections[name]["hyperparameters"] = {
+                **(sections[name].get("hyperparameters") or {}),
+                "transfer_path": str(folder),
+            }

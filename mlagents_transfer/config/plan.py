@@ -1,0 +1,185 @@
+"""Resolve a behaviour's keys, once, to what its run does: a layout, parts, losses and a schedule."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, TypeVar
+
+import attr
+from mlagents.trainers.settings import ScheduleType, TrainerSettings
+
+from mlagents_transfer.config.layout import KEY_OF, Layout, Part
+from mlagents_transfer.config.settings import PPO, SAC, TRANSFER_KEYS, TrainType, TransferType
+from mlagents_transfer.errors import UserError
+
+T = TypeVar("T")
+
+_MODELS = {Part.ACTION, Part.DYNAMICS, Part.REWARD}
+_SHORTHAND_LOADS = {
+    None: _MODELS,
+    TransferType.DYNAMICS: _MODELS | {Part.POLICY, Part.VALUE, Part.INVERSE},
+    TransferType.OBSERVATION: {Part.ENCODER, Part.INVERSE},
+}
+_SHORTHAND_FREEZES = {TrainType.ENCODING: set(KEY_OF) - {Part.ENCODER}, TrainType.POLICY: {Part.ENCODER}}
+
+
+class Schedule(Enum):
+    """How policy and model steps take turns. The first four are the keys that choose them, by priority."""
+
+    IN_EPOCH = "in_epoch_alter"
+    BLOCKS = "use_alter"
+    IN_BATCH = "in_batch_alter"
+    UNTIL_SETTLED = "smart_transfer"
+    JOINT = "joint"
+    FIT_AFTER = "fit after"  # stock's epochs, then one model pass
+
+
+@dataclass(frozen=True)
+class Losses:
+    policy_moves_encoder: bool
+    value_moves_encoder: bool
+    model_moves_encoder: bool
+    model_weight: float
+    ema_next: bool  # the next latent comes from the slow copy of the encoder
+    two_sided: bool
+    prior: bool
+    bisimulation: bool
+
+
+@dataclass(frozen=True)
+class Plan:
+    layout: Layout
+    losses: Losses
+    schedule: Schedule
+    model_schedule: ScheduleType
+    model_buffer: bool
+    transfers: bool
+    source: str | None
+    loaded: frozenset[Part]
+    frozen: frozenset[Part]
+
+
+def make_plan(settings: TrainerSettings, behavior: str) -> Plan:
+    keys = settings.hyperparameters
+    chooses_parts = any(getattr(keys, key) is not None for key in TRANSFER_KEYS - {"transfer_path"})
+    transfers = _or(keys.use_transfer, bool(keys.transfer_path or (settings.init_path and chooses_parts)))
+    layout = _layout(settings)
+    paper = layout.feature_size is not None
+    losses = Losses(
+        policy_moves_encoder=not (keys.separate_policy_train or layout.separate_policy_net),
+        value_moves_encoder=not (keys.separate_value_train or layout.separate_value_net),
+        model_moves_encoder=not _or(keys.separate_model_train, not (paper or transfers)),
+        model_weight=keys.model_weight,
+        ema_next=not _or(keys.reuse_encoder, not paper),
+        two_sided=transfers,
+        prior=keys.with_prior,
+        bisimulation=keys.use_bisim,
+    )
+    source = (keys.transfer_path if transfers else None) or settings.init_path
+    loaded = _loaded(keys, layout) if transfers else set(layout.parts if source else ())
+    plan = Plan(
+        layout=layout,
+        losses=losses,
+        schedule=_schedule(settings, transfers, fit_only=not (paper or losses.model_moves_encoder)),
+        model_schedule=_or(
+            keys.model_schedule, ScheduleType.LINEAR if paper else keys.learning_rate_schedule
+        ),
+        model_buffer=keys.use_op_buffer and settings.trainer_type == PPO,
+        transfers=transfers,
+        source=source,
+        loaded=frozenset(loaded),
+        frozen=frozenset(_frozen(keys, layout, loaded)),
+    )
+    if problem := _contradiction(settings, plan):
+        raise UserError(f"{behavior}: {problem}")
+    return plan
+
+
+def _or(value: T | None, default: T) -> T:
+    return default if value is None else value
+
+
+def _layout(settings: TrainerSettings) -> Layout:
+    keys, network = settings.hyperparameters, settings.network_settings
+    paper = keys.feature_size is not None
+    depth = max(network.num_layers, 1)  # stock builds one layer for `num_layers: 0`
+    own_critic = _or(keys.separate_value_net, not (paper or getattr(keys, "shared_critic", False)))
+    if settings.trainer_type == SAC:
+        value_layers = depth if own_critic else _or(keys.value_layers, 1)
+    else:
+        value_layers = _or(keys.value_layers, 1 if paper else depth * own_critic)
+    return Layout(
+        trainer_type=settings.trainer_type,
+        normalize=network.normalize,
+        hidden_units=network.hidden_units,
+        num_layers=depth,
+        vis_encode_type=network.vis_encode_type.value,
+        goal_conditioning_type=network.goal_conditioning_type.value,
+        memory_size=network.memory.memory_size if network.memory else 0,
+        feature_size=keys.feature_size,
+        encoder_layers=_or(keys.encoder_layers, 1 if paper else depth),
+        policy_layers=0 if keys.separate_policy_net else _or(keys.policy_layers, int(paper)),
+        value_layers=value_layers,
+        forward_layers=keys.forward_layers,
+        inverse_layers=keys.inverse_layers,
+        action_layers=max(_or(keys.action_layers, 1 if paper else -1), -1),
+        action_feature_size=keys.action_feature_size,
+        separate_value_net=own_critic,
+        separate_policy_net=keys.separate_policy_net,
+        use_var_encoder=keys.use_var_encoder,
+        use_var_predict=keys.use_var_predict,
+        predict_return=_or(keys.predict_return, not paper),
+        use_inverse_model=keys.use_inverse_model,
+    )
+
+
+def _loaded(keys: Any, layout: Layout) -> set[Part]:
+    shorthand = _SHORTHAND_LOADS[keys.transfer_type or (keys.train_type and TransferType.DYNAMICS)]
+    loaded = shorthand & {Part.INVERSE}  # it has no load key of its own
+    for part in KEY_OF.keys() - {Part.INVERSE}:
+        if _or(getattr(keys, f"load_{KEY_OF[part]}"), part in shorthand - {Part.ACTION}):
+            loaded.add(part)
+    if Part.DYNAMICS in loaded:
+        loaded.add(Part.ACTION)
+    if any(map(layout.reads_observations, loaded)):
+        loaded.add(Part.NORMALIZER)
+    return loaded & set(layout.parts)
+
+
+def _frozen(keys: Any, layout: Layout, loaded: set[Part]) -> set[Part]:
+    shorthand = _SHORTHAND_FREEZES.get(keys.train_type, set())
+    frozen = {
+        part for part, key in KEY_OF.items() if not _or(getattr(keys, f"train_{key}"), part not in shorthand)
+    }
+    # New statistics would change what a frozen network computes.
+    if any(map(layout.reads_observations, frozen & loaded)):
+        frozen.add(Part.NORMALIZER)
+    return frozen & set(layout.parts)
+
+
+def _schedule(settings: TrainerSettings, transfers: bool, fit_only: bool) -> Schedule:
+    if settings.trainer_type == SAC:
+        return Schedule.IN_BATCH
+    keys = attr.asdict(settings.hyperparameters)
+    keys["smart_transfer"] &= transfers
+    asked = (schedule for schedule in Schedule if keys.get(schedule.value))
+    return next(asked, Schedule.FIT_AFTER if fit_only else Schedule.JOINT)
+
+
+def _contradiction(settings: TrainerSettings, plan: Plan) -> str | None:
+    keys, layout = settings.hyperparameters, plan.layout
+    if keys.use_bisim and not (layout.use_var_predict and layout.predict_return):
+        return "use_bisim needs use_var_predict: true and predict_return: true."
+    if layout.feature_size is None and layout.use_var_encoder:
+        return "use_var_encoder needs feature_size, the width of the Gaussian."
+    if layout.feature_size is None and layout.encoder_layers == 0:
+        return "encoder_layers: 0 needs feature_size, or there is no encoder."
+    if getattr(keys, "shared_critic", False) and keys.separate_value_net:
+        return "shared_critic and separate_value_net contradict each other. Remove one."
+    if plan.transfers and keys.transfer_path and settings.init_path:
+        return "transfer_path and init_path (or --initialize-from) both name a source. Remove one."
+    if settings.trainer_type == PPO and keys.batch_size > keys.buffer_size:
+        return f"batch_size ({keys.batch_size}) cannot be larger than buffer_size ({keys.buffer_size})."
+    actor = {Part.POLICY} if layout.separate_policy_net else {Part.POLICY, Part.ENCODER}
+    if settings.behavioral_cloning and actor <= plan.frozen:
+        return "behavioral_cloning has nothing to train: train_policy and train_encoder freeze the actor."
+    return None

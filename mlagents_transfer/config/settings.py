@@ -1,0 +1,177 @@
+"""The YAML keys that our trainers add to stock's. `plan.py` turns them into what a run does.
+
+A default of None means "not set": the value then depends on other keys, as `default` says.
+"""
+
+# The cattrs that ML-Agents pins cannot read `X | None`.
+# ruff: noqa: UP045
+
+from enum import Enum
+from typing import Any, Optional
+
+import attr
+from mlagents.trainers.ppo.optimizer_torch import PPOSettings
+from mlagents.trainers.sac.optimizer_torch import SACSettings
+from mlagents.trainers.settings import ScheduleType
+
+PPO, SAC = "ppo_transfer", "sac_transfer"
+STOCK_TRAINER = {PPO: "ppo", SAC: "sac"}
+
+
+class TransferType(Enum):
+    """What stayed the same between the source and the target."""
+
+    DYNAMICS = "dynamics"
+    OBSERVATION = "observation"
+
+
+class TrainType(Enum):
+    ALL = "all"
+    ENCODING = "encoding"
+    POLICY = "policy"
+
+
+def _key(value: Any, meaning: str) -> Any:
+    return attr.ib(default=value, metadata={"meaning": meaning})
+
+
+def _unset(default: str, meaning: str) -> Any:
+    return attr.ib(default=None, metadata={"meaning": meaning, "default": default})
+
+
+@attr.s(auto_attribs=True)
+class NetworkKeys:
+    feature_size: Optional[int] = _unset(
+        "none",
+        "Width of the latent. Setting it selects the paper's network; without it the network is stock's.",
+    )
+    encoder_layers: Optional[int] = _unset("`num_layers` / 1", "Hidden layers of the encoder.")
+    policy_layers: Optional[int] = _unset("0 / 1", "Hidden layers between the latent and the actions.")
+    value_layers: Optional[int] = _unset(
+        "as stock / 1", "Hidden layers of each critic on the latent, and of PPO's separate critic."
+    )
+    forward_layers: int = _key(1, "Hidden layers of the dynamics and reward models; 0 is linear.")
+    inverse_layers: int = _key(1, "Layers of the inverse model, its output included.")
+    action_layers: Optional[int] = _unset(
+        "-1 / 1", "Hidden layers of the action encoder; 0 is one projection, and -1 the raw action."
+    )
+    action_feature_size: int = _key(16, "Width of the encoded action.")
+    separate_value_net: Optional[bool] = _unset(
+        "true / false", "The critics have their own networks on the observations."
+    )
+    separate_policy_net: bool = _key(
+        False, "The policy has its own network, of `num_layers`, on the observations."
+    )
+    use_var_encoder: bool = _key(False, "The latent is a sample of a Gaussian. Needs `feature_size`.")
+    use_var_predict: bool = _key(False, "The dynamics model also predicts its spread.")
+    predict_return: Optional[bool] = _unset("true / false", "Learn a model of the one-step extrinsic reward.")
+    use_inverse_model: bool = _key(False, "Learn to tell the action from two consecutive latents.")
+
+
+@attr.s(auto_attribs=True)
+class LossKeys:
+    model_weight: float = _key(
+        1.0,
+        "How hard the model loss pulls on the encoder: its weight in a joint step, "
+        "and a factor on the encoder's learning rate in a model step.",
+    )
+    separate_policy_train: bool = _key(False, "The policy loss leaves the encoder alone.")
+    separate_value_train: bool = _key(False, "The critics' losses leave the encoder alone.")
+    separate_model_train: Optional[bool] = _unset(
+        "true unless `use_transfer` / false",
+        "The model loss leaves the encoder and the action encoder alone.",
+    )
+    reuse_encoder: Optional[bool] = _unset(
+        "true / false", "The next latent comes from the encoder itself, not from its slow copy."
+    )
+    with_prior: bool = _key(False, "Add a KL to N(0, I) for the variational encoder and predictor.")
+    use_bisim: bool = _key(
+        False, "Add an encoder step on the bisimulation loss. Needs `use_var_predict` and `predict_return`."
+    )
+
+
+@attr.s(auto_attribs=True)
+class ScheduleKeys:
+    model_schedule: Optional[ScheduleType] = _unset(
+        "`learning_rate_schedule` / linear",
+        "`linear` or `constant`: the learning rate of model and bisimulation steps.",
+    )
+    in_epoch_alter: bool = _key(False, "PPO: each epoch is a policy pass, then a model pass.")
+    use_alter: bool = _key(False, "PPO: 400 model minibatches, then 400 policy minibatches, in turn.")
+    in_batch_alter: bool = _key(False, "PPO: each minibatch gets a model step, then a policy step.")
+    smart_transfer: bool = _key(
+        False, "PPO with `use_transfer`: joint steps until the model loss settles, then policy steps."
+    )
+    conv_thres: float = _key(0.001, "The model loss has settled when two minibatches differ by less.")
+    use_op_buffer: bool = _key(
+        False, "PPO: keep old steps, and make model passes over them before each update."
+    )
+
+
+@attr.s(auto_attribs=True)
+class SourceKeys:
+    use_transfer: Optional[bool] = _unset(
+        "true if there is a `transfer_path`", "Load parts from a source, and make the forward loss two-sided."
+    )
+    transfer_path: Optional[str] = _unset(
+        "the run that launched this one",
+        "The source: a run folder, a behaviour folder or a `.pt` file. `--initialize-from` can name it too.",
+    )
+    load_model: Optional[bool] = _unset(
+        "true", "Load the dynamics and reward models, and their action encoder."
+    )
+    load_action: Optional[bool] = _unset("`load_model`", "Load the action encoder.")
+    load_encoder: Optional[bool] = _unset(
+        "false", "Load the encoder and its normaliser. Needs the same sensors."
+    )
+    load_policy: Optional[bool] = _unset("false", "Load the policy head.")
+    load_value: Optional[bool] = _unset("false", "Load the critics.")
+    train_model: Optional[bool] = _unset("true", "False freezes the dynamics, reward and inverse models.")
+    train_action: Optional[bool] = _unset("true", "False freezes the action encoder.")
+    train_encoder: Optional[bool] = _unset("true", "False freezes the encoder.")
+    train_policy: Optional[bool] = _unset("true", "False freezes the policy head.")
+    train_value: Optional[bool] = _unset("true", "False freezes the critics.")
+    transfer_type: Optional[TransferType] = _unset(
+        "none",
+        "Shorthand for `load_*`, by what stayed the same. `dynamics` loads all but the encoder; "
+        "`observation` loads the encoder and the inverse model.",
+    )
+    train_type: Optional[TrainType] = _unset(
+        "none",
+        "Shorthand for `train_*`: `all`, `encoding` (the encoder alone) or `policy` (all but the encoder). "
+        "Implies `transfer_type: dynamics` unless that is set.",
+    )
+
+
+@attr.s(auto_attribs=True)
+class LatentSettings(SourceKeys, ScheduleKeys, LossKeys, NetworkKeys):
+    """What both trainers accept."""
+
+
+@attr.s(auto_attribs=True)
+class PPOTransferSettings(LatentSettings, PPOSettings):
+    kl_target: Optional[float] = _unset(
+        "none", "PPO: add a KL penalty that adapts to hold the policy's change per update near this value."
+    )
+
+
+@attr.s(auto_attribs=True)
+class SACTransferSettings(LatentSettings, SACSettings):
+    pass
+
+
+@attr.s(auto_attribs=True)
+class TransferBlock:
+    """A behaviour's `transfer:` block: the run to launch when this one completes."""
+
+    config: str = attr.ib(metadata={"meaning": "The target's config, relative to the file that names it."})
+    run_id: Optional[str] = _unset("`<run id>_transfer`", "The target's run id.")
+    env: Optional[str] = _unset("inherited", "The target's build, as `--env` takes it.")
+    env_args: Optional[list[str]] = _unset("inherited", "The build's arguments, as a list.")
+    scene: Optional[str] = _unset("inherited", "Passed to the build as `--mlagents-scene-name`.")
+    num_envs: Optional[int] = _unset("inherited", "How many copies of the build to run.")
+
+
+SETTINGS = {PPO: PPOTransferSettings, SAC: SACTransferSettings}
+OWN_KEYS = frozenset(attr.fields_dict(PPOTransferSettings)) - frozenset(attr.fields_dict(PPOSettings))
+TRANSFER_KEYS = frozenset(attr.fields_dict(SourceKeys))

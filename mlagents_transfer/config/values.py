@@ -1,0 +1,163 @@
+"""Check a config's values against the attrs classes that they are meant for, and return them clean.
+
+Stock calls `bool("false")`, and skips unknown keys below the first level. Here a value comes out as
+its writer meant it, or the error names its key.
+"""
+
+import difflib
+import math
+import re
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from typing import Any, Union, get_args, get_origin
+
+import attr
+from mlagents.trainers import settings as stock
+
+from mlagents_transfer.config.settings import PPO, SAC, SETTINGS, TransferBlock
+from mlagents_transfer.errors import UserError
+
+MAX_WIDTH, MAX_LAYERS, MAX_STEPS_IN_MEMORY = 8192, 64, 10**9
+
+_TINY = math.ulp(0)  # as a lower limit: anything above zero
+_RANGES = {
+    key: limits
+    for keys, limits in {
+        "hidden_units feature_size action_feature_size memory_size": (1, MAX_WIDTH),
+        "num_layers encoder_layers policy_layers value_layers forward_layers": (0, MAX_LAYERS),
+        "inverse_layers": (1, MAX_LAYERS),
+        "action_layers": (-MAX_LAYERS, MAX_LAYERS),
+        "batch_size buffer_size sequence_length": (1, MAX_STEPS_IN_MEMORY),
+        "num_epoch time_horizon summary_freq checkpoint_interval num_envs num_areas window": (1, math.inf),
+        "max_steps timeout_wait": (1, math.inf),
+        "buffer_init_steps beta epsilon model_weight conv_thres learning_rate steps": (0, math.inf),
+        "steps_per_update reward_signal_steps_per_update init_entcoef kl_target": (_TINY, math.inf),
+        "gamma lambd tau play_against_latest_model_ratio": (0, 1),
+    }.items()
+    for key in keys.split()
+}
+_BOOLEANS = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+_NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)(e[-+]?\d+)?", re.ASCII)
+
+# Where each key belongs, for one that turns up at another level.
+_HOMES = {
+    "directly under the behaviour": stock.TrainerSettings,
+    f"under hyperparameters of {PPO}": SETTINGS[PPO],
+    f"under hyperparameters of {SAC}": SETTINGS[SAC],
+    "under network_settings": stock.NetworkSettings,
+    "under network_settings: memory": stock.NetworkSettings.MemorySettings,
+    "under a reward signal": stock.RewardSignalSettings,
+    "under transfer": TransferBlock,
+    "under env_settings": stock.EnvironmentSettings,
+    "under checkpoint_settings": stock.CheckpointSettings,
+    "at the top level": stock.RunOptions,
+}
+
+
+def mapping(value: Any, where: str) -> dict[str, Any]:
+    """A copy of a section. One whose lines are all commented out is empty."""
+    if value is not None and not isinstance(value, Mapping):
+        raise UserError(f"{where} must hold `key: value` lines, not {value!r}.")
+    return dict(value or {})
+
+
+def check_keys(section: Mapping[str, Any], known: Iterable[str], where: str) -> None:
+    names = list(known)
+    for key in section:
+        if key in names:
+            continue
+        homes = [home for home, cls in _HOMES.items() if key in attr.fields_dict(cls)]
+        if key == "transfer":
+            homes = ["directly under the behaviour"]
+        near = difflib.get_close_matches(str(key).lower(), names, n=1)
+        if homes:
+            hint = f"It belongs {' or '.join(homes)}."
+        else:
+            hint = f"Did you mean {near[0]}?" if near else f"The keys here are {', '.join(names)}."
+        raise UserError(f"{where}: unknown key {key}. {hint}")
+
+
+def clean_section(value: Any, cls: type, where: str) -> dict[str, Any]:
+    section, fields = mapping(value, where), attr.fields_dict(cls)
+    check_keys(section, fields, where)
+    for name, field in fields.items():
+        if field.default is attr.NOTHING and name not in section:
+            raise UserError(f"{where} needs the key {name}.")
+    return {key: _clean(item, fields[key], f"{where}.{key}") for key, item in section.items()}
+
+
+def _clean(value: Any, field: "attr.Attribute[Any]", where: str) -> Any:
+    kind: Any = field.type or type(field.default)
+    if get_origin(kind) is Union:
+        if value is None:
+            return None
+        kind = get_args(kind)[0]
+    if field.name == "reward_signals":
+        return _reward_signals(value, where)
+    if attr.has(kind):
+        return clean_section(value, kind, where)
+    if value is None:
+        raise UserError(f"{where} has no value. Give it one, or remove the line.")
+    if get_origin(kind) is list:
+        if not isinstance(value, list):
+            raise UserError(f"{where} must be a list, such as [--flag, value], not {value!r}.")
+        return [_text(item, where) for item in value]
+    if kind is bool:
+        return boolean(value, where)
+    if kind in (int, float):
+        return _number(value, kind, _RANGES.get(field.name, (-math.inf, math.inf)), where)
+    if issubclass(kind, Enum):
+        return choice(value, [member.value for member in kind], where)
+    return _text(value, where)
+
+
+def boolean(value: Any, where: str) -> bool:
+    word = str(value).strip().lower()
+    if word not in _BOOLEANS:
+        raise UserError(f"{where} must be true or false, not {value!r}.")
+    return _BOOLEANS[word]
+
+
+def choice(value: Any, choices: Iterable[str], where: str) -> str:
+    by_word = {name.lower(): name for name in choices}
+    word = str(value).strip().lower()
+    if word not in by_word:
+        raise UserError(f"{where} must be one of {', '.join(by_word.values())}, not {value!r}.")
+    return by_word[word]
+
+
+def _text(value: Any, where: str) -> str:
+    if value is None or isinstance(value, Mapping | list):
+        raise UserError(f"{where} must be text, not {value!r}.")
+    return str(value)
+
+
+def _number(value: Any, kind: type, limits: tuple[float, float], where: str) -> int | float:
+    word = str(value).strip().lower()
+    number = float(word.replace("_", "")) if _NUMBER.fullmatch(word) else math.nan
+    if not math.isfinite(number) or (kind is int and not number.is_integer()):
+        raise UserError(f"{where} must be a {'whole ' if kind is int else ''}number, not {value!r}.")
+    low, high = limits
+    if number < low:
+        raise UserError(f"{where} must be {'above 0' if low == _TINY else f'at least {low}'}, not {value}.")
+    if number > high:
+        raise UserError(f"{where} must be at most {high:,}, not {value}.")
+    return kind(number)
+
+
+def _reward_signals(value: Any, where: str) -> dict[str, Any]:
+    kinds = {kind.value: kind.to_settings() for kind in stock.RewardSignalType}
+    signals = mapping(value, where)
+    if not signals:
+        raise UserError(f"{where} is empty. Name a signal, such as extrinsic, or remove the line.")
+    check_keys(signals, kinds, where)
+    return {name: clean_section(item, kinds[name], f"{where}.{name}") for name, item in signals.items()}

@@ -1,0 +1,31 @@
+"""V and Q networks, on the latent or on the observations."""
+
+from mlagents.torch_utils import torch
+from mlagents.trainers.torch_entities.layers import linear_layer
+from mlagents_envs.base_env import BehaviorSpec
+from torch import Tensor, nn
+
+from mlagents_transfer.config.layout import Layout
+from mlagents_transfer.model.layers import Tower
+
+
+class Critic(nn.Module):
+    """One head for each reward signal.
+
+    As in stock, a Q network takes the continuous action as an input and has an output for each discrete option.
+    """
+
+    def __init__(self, spec: BehaviorSpec, layout: Layout, signals: list[str], q: bool = False) -> None:
+        super().__init__()
+        sensors = spec.observation_specs if layout.separate_value_net else None
+        self.tower = Tower(layout, layout.value_layers, sensors, int(spec.action_spec.continuous_size) * q)
+        outputs = int(sum(spec.action_spec.discrete_branches)) * q or 1
+        self.heads = nn.ModuleDict({name: linear_layer(self.tower.size, outputs) for name in signals})
+
+    def forward(
+        self, obs: list[Tensor], z: Tensor | None, memory: Tensor | None, action: Tensor | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """Values of shape (signals, batch, outputs), and the memory after each sequence."""
+        hidden, memory = self.tower(obs, z, memory, action)
+        values = [head(hidden) for head in self.heads.values()]
+        return values[0].unsqueeze(0) if len(values) == 1 else torch.stack(values), memory

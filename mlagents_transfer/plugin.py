@@ -1,0 +1,230 @@
+"""The `mlagents.trainer_type` entry point, and the only module that patches ML-Agents.
+
+ML-Agents has no hooks for reading a config or for the end of a run, so we wrap three functions.
+Each hands a config that does not concern us straight to the original.
+"""
+
+import copy
+import re
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+from unittest.mock import patch
+
+from mlagents.torch_utils import default_device, torch
+from mlagents.trainers import learn, settings
+from mlagents.trainers.agent_processor import AgentManagerQueue
+from mlagents.trainers.cli_utils import StoreConfigFile
+from mlagents.trainers.env_manager import EnvironmentStep, EnvManager
+from mlagents.trainers.settings import RunOptions, TrainerSettings
+from mlagents.trainers.subprocess_env_manager import SubprocessEnvManager
+from mlagents.trainers.trainer import Trainer
+from mlagents.trainers.trainer_controller import TrainerController
+from mlagents.trainers.training_analytics_side_channel import TrainingAnalyticsSideChannel
+from mlagents_envs.logging_util import get_logger
+
+from mlagents_transfer import chain
+from mlagents_transfer.config.advice import warnings_for
+from mlagents_transfer.config.plan import make_plan
+from mlagents_transfer.config.run_options import (
+    Config,
+    anchor_blocks,
+    clean_top_level,
+    concerns_us,
+    our_behaviors,
+    parse_config,
+    read_anchored,
+)
+from mlagents_transfer.config.settings import PPO, SAC, SETTINGS
+from mlagents_transfer.config.yaml_file import MAX_BYTES
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.launch import resolve_env
+from mlagents_transfer.preflight import check_run
+from mlagents_transfer.trainers.ppo import PPOTransferTrainer
+from mlagents_transfer.trainers.sac import SACTransferTrainer
+
+logger = get_logger(__name__)
+
+_NAMES_OUR_TRAINER = re.compile(
+    rb"^[^#\n]*trainer_type[^#\n]*(ppo|sac)_transfer", re.IGNORECASE | re.MULTILINE
+)
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+_stock_load_config = settings.load_config
+_stock_from_dict = RunOptions.from_dict
+_stock_run_training = learn.run_training
+_parsed: list[Config] = []  # the config of this process's run, if it concerns us
+
+
+def get_type_and_setting() -> tuple[dict[str, type], dict[str, type]]:
+    """Called by ML-Agents before it reads the config, in stock runs too. Safe to call twice."""
+    settings.load_config = _load_config
+    RunOptions.from_dict = staticmethod(_from_dict)
+    learn.run_training = _run_training
+    if (script := _running_script("mlagents.trainers.learn")) is not None:
+        script.run_training = _run_training  # type: ignore[attr-defined]
+    return {PPO: PPOTransferTrainer, SAC: SACTransferTrainer}, dict(SETTINGS)
+
+
+def _running_script(name: str) -> ModuleType | None:
+    """Under `python -m`, the module that runs is a second copy of the one that we import."""
+    main = sys.modules["__main__"]
+    return main if getattr(main.__spec__, "name", None) == name else None
+
+
+@contextmanager
+def _message_without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        sys.exit(f"[ERROR] {error}")
+
+
+def _load_config(config_path: str) -> dict[str, Any]:
+    with _message_without_traceback():
+        try:
+            config = read_anchored(Path(config_path))
+        except UserError:
+            with suppress(OSError), open(config_path, "rb") as file:
+                if _NAMES_OUR_TRAINER.search(file.read(MAX_BYTES).replace(b"\0", b"")):
+                    raise
+            return _stock_load_config(config_path)
+        return clean_top_level(config) if concerns_us(config) else _stock_load_config(config_path)
+
+
+def _config_path() -> Path | None:
+    if "mlagents.trainers.run_experiment" in sys.modules or _running_script(
+        "mlagents.trainers.run_experiment"
+    ):
+        return Path(sys.argv[-1])
+    path = getattr(StoreConfigFile, "trainer_config_path", None)
+    return Path(path) if path else None
+
+
+def _from_dict(options_dict: dict[str, Any]) -> RunOptions:
+    if not concerns_us(options_dict):
+        return _stock_from_dict(options_dict)
+    with _message_without_traceback():
+        if (
+            path := _config_path()
+        ) is not None:  # mlagents-run-experiment reads its file before we are loaded
+            anchor_blocks(options_dict, path)
+        _parsed[:] = [parse_config(options_dict)]
+    TrainerSettings.default_override = _parsed[0].options.default_settings
+    return _parsed[0].options
+
+
+def _run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
+    if not (_parsed and _parsed[0].options is options):
+        return _stock_run_training(run_seed, options, num_areas)
+    config = _parsed[0]
+    with _message_without_traceback():
+        options.env_settings.env_path = resolve_env(options.env_settings.env_path)
+        check_run(options, promised={})
+        target = None if options.checkpoint_settings.inference else chain.check_chain(config, _config_path())
+        for notice in config.notices:
+            logger.warning(notice)
+        for name, behavior in our_behaviors(options).items():
+            for warning in warnings_for(behavior, make_plan(behavior, name)):
+                logger.warning(f"{name}: {warning}")
+        completed = _train(run_seed, options, num_areas)
+        if target is not None and not completed:
+            logger.info("The run did not complete, so its target was not started. Continue with --resume.")
+        elif target is not None and (code := chain.launch(config, target)):
+            sys.exit(code)
+
+
+def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
+    """Stock's `run_training` with our controller and env manager. True if it reached max_steps."""
+    _Controller.completed = False
+    with ExitStack() as stack:
+        stack.enter_context(
+            patch.multiple(learn, TrainerController=_Controller, SubprocessEnvManager=_EnvManager)
+        )
+        if threading.current_thread() is threading.main_thread():
+            for number in _STOP_SIGNALS:
+                stack.callback(signal.signal, number, signal.signal(number, _stop_once))
+        _stock_run_training(run_seed, options, num_areas)
+    return _Controller.completed
+
+
+def _stop_once(*_: Any) -> None:
+    """Ctrl-C and SIGTERM both save. A chain's first process passes either on, so one may arrive twice."""
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler))
+    _Controller.completed = False
+    raise KeyboardInterrupt
+
+
+class _Controller(TrainerController):
+    """Tells completion from an interruption, and lets no trainer thread fail unseen or outlive the save."""
+
+    completed = False
+    _failure: BaseException | None = None
+
+    def _not_done_training(self) -> bool:
+        if self._failure is not None:
+            raise self._failure
+        _Controller.completed = not super()._not_done_training()
+        return not _Controller.completed
+
+    def trainer_update_func(self, trainer: Trainer) -> None:
+        if default_device().type == "cuda":  # the default is local to a thread, and reward signals rely on it
+            torch.set_default_device(default_device().type)
+        try:
+            super().trainer_update_func(trainer)
+        except BaseException as error:
+            self._failure = error
+            while not self.kill_trainers:  # the main thread blocks on a full queue
+                for queue in trainer.trajectory_queues:
+                    with suppress(AgentManagerQueue.Empty):
+                        queue.get_nowait()
+
+    def _save_models(self) -> None:
+        self.kill_trainers = True
+        for thread in self.trainer_threads:
+            if thread.is_alive():  # stock waits one second, then saves in the middle of an update
+                thread.join()
+        super()._save_models()
+
+    def start_learning(self, env_manager: EnvManager) -> None:
+        super().start_learning(env_manager)
+        if self._failure is not None:
+            raise self._failure
+
+
+class _EnvManager(SubprocessEnvManager):
+    @staticmethod
+    def create_worker(
+        worker_id: int, step_queue: Any, env_factory: Callable[..., Any], run_options: RunOptions
+    ) -> Any:
+        public = copy.deepcopy(run_options)
+        for behavior in our_behaviors(public).values():
+            _hash_source(behavior)
+        return SubprocessEnvManager.create_worker(worker_id, step_queue, env_factory, public)
+
+    def on_training_started(self, behavior_name: str, trainer_settings: TrainerSettings) -> None:
+        super().on_training_started(behavior_name, _hash_source(copy.deepcopy(trainer_settings)))
+
+    def _step(self) -> list[EnvironmentStep]:
+        # Stock polls in a loop, which takes a core from the player and the GIL from a threaded trainer.
+        self._queue_steps()
+        self.step_queue._reader.poll(1)
+        return super()._step()
+
+    def close(self) -> None:
+        super().close()
+        for worker in self.env_workers:  # in the Editor, the next run needs this one's port
+            worker.process.join(10)
+
+
+def _hash_source(behavior: TrainerSettings) -> TrainerSettings:
+    """Workers pass the settings to Unity's analytics, with stock's paths hashed but not ours."""
+    if path := getattr(behavior.hyperparameters, "transfer_path", None):
+        behavior.hyperparameters.transfer_path = TrainingAnalyticsSideChannel._hash(path)
+    return behavior

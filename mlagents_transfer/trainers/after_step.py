@@ -1,0 +1,130 @@
+"""All that follows an optimiser step: slow copies, statistics, adaptive coefficients and callbacks."""
+
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from typing import Any
+
+from mlagents.torch_utils import torch
+from mlagents.trainers.policy.torch_policy import TorchPolicy
+from mlagents.trainers.stats import StatsReporter
+from mlagents_envs.logging_util import get_logger
+from torch import Tensor, nn
+
+from mlagents_transfer.errors import UserError
+
+logger = get_logger(__name__)
+
+CALLBACK_GROUP = "mlagents_transfer.after_update"
+LATENT_SPREAD = "Policy/Latent Spread"
+COLLAPSED_SPREAD = 1e-3
+_KL_BAND, _KL_FACTOR, _KL_COEFFICIENT_RANGE = 1.5, 2.0, (1e-4, 1e4)  # Schulman et al., 2017, section 4
+_MINIBATCHES_PER_REPORT = 100
+
+Stats = dict[str, Tensor | float]
+
+
+class NonFiniteLossError(UserError):
+    pass
+
+
+@dataclass(frozen=True)
+class Update:
+    """What an after-update callback receives. It may return statistics for TensorBoard, by name."""
+
+    behavior_name: str
+    step: int
+    policy: TorchPolicy
+    stats: Mapping[str, float]
+
+
+class AfterStep:
+    def __init__(self, behavior_name: str, policy: TorchPolicy, tau: float, kl_target: float | None) -> None:
+        self._behavior_name, self._policy, self._tau, self._kl_target = behavior_name, policy, tau, kl_target
+        self.kl_coefficient = 1.0 if kl_target else 0.0
+        self.gradient_steps = 0
+        self.slow_copies = nn.ModuleDict()
+        self._originals: list[Tensor] = []
+        self._copies: list[Tensor] = []
+        self._pending: defaultdict[str, list[Any]] = defaultdict(list)
+        self._pending_minibatches = 0
+        self._warned_of_collapse = False
+        self._reporter = StatsReporter(behavior_name)
+        self._callbacks: list[Callable[[Update], Mapping[str, float] | None]] = [
+            entry.load() for entry in entry_points(group=CALLBACK_GROUP)
+        ]
+
+    def slow_copy(self, name: str, module: nn.Module) -> nn.Module:
+        """A copy that follows `module` at the rate tau, and gets no gradient."""
+        self.slow_copies[name] = slow = copy.deepcopy(module).requires_grad_(False)
+        self._originals += [weight.detach() for weight in module.parameters()]
+        self._copies += slow.parameters()
+        return slow
+
+    def refresh_slow_copies(self) -> None:
+        for slow, original in zip(self._copies, self._originals, strict=True):
+            slow.copy_(original)
+
+    def minibatch_done(self, stats: Stats, gradient_steps: int) -> None:
+        """`gradient_steps` counts the steps that could move the policy or a critic."""
+        if self._copies:
+            torch._foreach_lerp_(self._copies, self._originals, self._tau)
+        self.gradient_steps += gradient_steps
+        self._pending_minibatches += 1
+        self.record(stats)
+
+    def record(self, stats: Stats) -> None:
+        """Tensors wait unread, since reading one stalls a GPU."""
+        for name, value in stats.items():
+            self._pending[name].append(value.detach() if isinstance(value, Tensor) else float(value))
+
+    def update_done(self, kl: float | None = None) -> None:
+        """`kl` is how far the whole update moved the policy."""
+        if self._kl_target and kl is not None:
+            self.record({"Policy/KL": kl, "Policy/KL Coeff": self.kl_coefficient})
+            change = (kl > self._kl_target * _KL_BAND) - (kl < self._kl_target / _KL_BAND)
+            low, high = _KL_COEFFICIENT_RANGE
+            self.kl_coefficient = min(max(self.kl_coefficient * _KL_FACTOR**change, low), high)
+        if self._callbacks or self._pending_minibatches >= _MINIBATCHES_PER_REPORT:
+            update = Update(self._behavior_name, self._policy.get_current_step(), self._policy, self.report())
+            for callback in self._callbacks:
+                for name, value in (callback(update) or {}).items():
+                    self._reporter.add_stat(name, value)
+
+    def report(self) -> dict[str, float]:
+        """Hand the means of what was recorded to the stats reporter."""
+        means = {
+            name: torch.stack(values).mean().item()
+            if isinstance(values[0], Tensor)
+            else sum(values) / len(values)
+            for name, values in self._pending.items()
+        }
+        if broken := [name for name, mean in means.items() if not math.isfinite(mean)]:
+            # They stay pending, so no later save can get past this check.
+            raise NonFiniteLossError(
+                f"{self._behavior_name}: {', '.join(broken)} stopped being finite, so training ends and the last "
+                "checkpoint is kept. Check the scene's rewards and observations, or lower learning_rate."
+            )
+        self._pending.clear()
+        self._pending_minibatches = 0
+        for name, mean in means.items():
+            self._reporter.add_stat(name, mean)
+        self._reporter.set_stat("Policy/Gradient Steps", self.gradient_steps)
+        if means.get(LATENT_SPREAD, math.inf) < COLLAPSED_SPREAD and not self._warned_of_collapse:
+            self._warned_of_collapse = True
+            logger.warning(
+                f"{self._behavior_name}: the latent has collapsed (spread {means[LATENT_SPREAD]:.1e}): it hardly "
+                "depends on the observations. If those do vary, lower model_weight or set separate_model_train."
+            )
+        return means
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"gradient_steps": self.gradient_steps, "kl_coefficient": self.kl_coefficient}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.gradient_steps = int(state["gradient_steps"])
+        if self._kl_target:
+            self.kl_coefficient = float(state["kl_coefficient"]) or self.kl_coefficient
