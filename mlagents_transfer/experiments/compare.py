@@ -149,7 +149,7 @@ class _Training:
         self.store.end(job.arm, job.seed, error)
         if error:
             return f"{_label(job)}: FAILED: {error}"
-        curve = read_curve(folder, self.behavior)
+        curve = self.store.run(job.arm, job.seed, self.behavior).curve
         return f"{_label(job)}: final return {number(final_return(curve))} in {curve.total_seconds:,.0f} s"
 
     def _state(self, job: Job) -> str:

@@ -1,5 +1,6 @@
 """What a comparison will train, checked in full before any of it starts."""
 
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +25,8 @@ from mlagents_transfer.experiments.inputs import CHECKPOINT_KEYS, content_name, 
 from mlagents_transfer.experiments.job import Job
 from mlagents_transfer.experiments.summary import check_choices
 from mlagents_transfer.experiments.updates import MATCHED_ARMS
-from mlagents_transfer.transfer.source import find_checkpoint
+from mlagents_transfer.preflight import check_run
+from mlagents_transfer.transfer.source import as_path, find_checkpoint
 
 MAX_SEEDS = 1000
 _LARGEST_SEED = 2**30  # Unity takes a 32-bit seed, to which ML-Agents adds the player's number.
@@ -70,10 +72,11 @@ def make_plan(experiment: Experiment) -> Plan:
     for name in names:
         try:
             config = builder.build(name)
-            inputs = _name_inputs(config, source)
+            _locate_inputs(config, source)
             settings = _checked(config, behavior)
             if name in ("scratch", "fine-tune") and settings.trainer_type in STOCK_TRAINER:
                 _check_fair(name, training.make_plan(settings, behavior))
+            inputs = _name_inputs(config)
         except UserError as error:
             raise UserError(f"Arm {name}: {error}") from error
         files.update(inputs)
@@ -89,18 +92,21 @@ def _written_source(config: Path, behavior: str, common: Mapping[str, Any]) -> P
     return Path(str(paths[0])) if paths else None
 
 
-def _name_inputs(config: Config, source: Path | None) -> dict[str, Path]:
-    """Replace each path in the config by a name for the file's content."""
-    files = {}
+def _locate_inputs(config: Config, source: Path | None) -> None:
     for behavior, settings in config["behaviors"].items():
         for section, key in file_settings(settings):
-            path = source if section[key] == SOURCE else Path(str(section[key])).expanduser()
+            path = source if section[key] == SOURCE else as_path(str(section[key]))
             if path is None:
                 raise UserError("It needs a source. Give --source RUN, or choose other arms with --only.")
-            if key in CHECKPOINT_KEYS:
-                path = find_checkpoint(str(path), behavior)
-            elif path.is_dir():  # A folder of demonstrations stays where it is.
-                continue
+            section[key] = str(find_checkpoint(path, behavior) if key in CHECKPOINT_KEYS else path)
+
+
+def _name_inputs(config: Config) -> dict[str, Path]:
+    """Replace each file's path in the config by a name for its content."""
+    files = {}
+    for section, key in file_settings(config["behaviors"]):
+        path = Path(section[key])
+        if not path.is_dir():  # A folder of demonstrations stays where it is.
             section[key] = content_name(path)
             files[section[key]] = path
     return files
@@ -109,7 +115,10 @@ def _name_inputs(config: Config, source: Path | None) -> dict[str, Path]:
 def _checked(config: Config, behavior: str) -> TrainerSettings:
     if not isinstance(config.get("env_settings"), dict) or not config["env_settings"].get("env_path"):
         raise UserError("It needs a build to train in, since the Editor serves one run. Give --env PATH.")
-    settings = parse_options(config).behaviors[behavior]
+    options = parse_options(config)
+    options.checkpoint_settings.run_id = uuid.uuid4().hex  # Like each of our runs, it meets no earlier one.
+    check_run(options, promised={})
+    settings = options.behaviors[behavior]
     if settings.max_steps < 2 * settings.summary_freq:
         raise UserError(
             f"A summary_freq of {settings.summary_freq} gives no curve in {settings.max_steps} steps. "

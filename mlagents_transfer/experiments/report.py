@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from mlagents_transfer.atomic import atomic_path
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments import page, spreadsheet
 from mlagents_transfer.experiments.runs import Run
@@ -20,7 +21,8 @@ def write_report(
     prepare_folder(out)
     for name, text in {CSV_NAME: spreadsheet.render(summary, out), PAGE_NAME: page.render(summary)}.items():
         try:
-            (out / name).write_bytes(text.encode(errors="replace"))
+            with atomic_path(out / name) as partial:
+                partial.write_bytes(text.encode(errors="replace"))
         except OSError as error:
             raise UserError(
                 f"Cannot write {out / name}: {error.strerror}. If it is open, close it and run this again."

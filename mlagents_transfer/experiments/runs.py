@@ -50,9 +50,10 @@ def behaviors(folder: Path) -> list[str]:
     return sorted(child.name for child in folder.iterdir() if child.is_dir() and event_files(child))
 
 
-def read_curve(folder: Path, behavior: str) -> Curve:
+def read_curve(folder: Path, behavior: str, max_steps: int | None = None) -> Curve:
     """The learning curve so far. It has no points if no episode has been reported."""
-    points = read_points(folder / behavior)
+    # A trainer goes on reporting past max_steps, until the episodes in hand or other behaviours end.
+    points = [point for point in read_points(folder / behavior) if point.step <= (max_steps or math.inf)]
     rewarded = [point for point in points if REWARD in point.scalars]
     updates = [point.scalars[GRADIENT_STEPS] for point in points if GRADIENT_STEPS in point.scalars]
     return Curve(
@@ -82,9 +83,9 @@ def read_run(folder: Path, arm: str | None = None, behavior: str | None = None) 
         raise UserError(f"{folder} has no behaviour {behavior}. It has: {', '.join(found)}.")
     behavior = behavior or next(iter(found), "")
 
-    curve = read_curve(folder, behavior)
     seed = _integer(options, "env_settings", "seed")
     max_steps = _integer(options, "behaviors", behavior, "max_steps")
+    curve = read_curve(folder, behavior, max_steps)
     progress = _mapping(folder / "run_logs" / "training_status.json")
     steps = _integer(progress, behavior, "final_checkpoint", "steps") or curve.total_steps
     status: Status = "finished"

@@ -11,7 +11,6 @@ import dataclasses
 import hashlib
 import itertools
 import json
-import os
 import re
 import shutil
 import sys
@@ -19,6 +18,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from mlagents_transfer.atomic import atomic_path
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.job import LOG_NAME
 from mlagents_transfer.experiments.runs import Run, read_curve, read_run
@@ -69,10 +69,9 @@ class Store:
     def keep_inputs(self, files: Mapping[str, Path]) -> None:
         """Runs read copies, since the source may train on, or be deleted, while they wait their turn."""
         for name, original in files.items():
-            copy = self.inputs / name
-            if not copy.exists():
-                copy.parent.mkdir(parents=True, exist_ok=True)
-                os.replace(shutil.copyfile(original, f"{copy}.partial"), copy)
+            if not (self.inputs / name).exists():
+                with atomic_path(self.inputs / name) as partial:
+                    shutil.copyfile(original, partial)
 
     def begin(self, arm: str, seed: int, identity: dict[str, Any]) -> None:
         """Give the run a folder that holds only its record."""
@@ -85,7 +84,6 @@ class Store:
             shelf.mkdir(parents=True, exist_ok=True)
             places = (shelf / f"{folder.name}.{number}" for number in itertools.count(1))
             folder.rename(next(place for place in places if not place.exists()))
-        folder.mkdir(parents=True, exist_ok=True)
         _write(folder / _RECORD, Record(identity, "pending", earlier_failures=failures))
 
     def end(self, arm: str, seed: int, error: str) -> None:
@@ -154,8 +152,5 @@ def _read(path: Path, kind: type) -> Any:
 
 
 def _write(path: Path, content: Manifest | Record) -> None:
-    partial = path.with_name(f"{path.name}.partial")
-    partial.write_text(
-        json.dumps({"format": FORMAT, **dataclasses.asdict(content)}, indent=2), encoding="utf-8"
-    )
-    os.replace(partial, path)
+    with atomic_path(path) as partial:
+        partial.write_text(json.dumps({"format": FORMAT, **dataclasses.asdict(content)}, indent=2))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mlagents_transfer.experiments.runs import Run
 from mlagents_transfer.experiments.stats import Interval
-from mlagents_transfer.experiments.summary import THRESHOLD_SHARE, ArmSummary, Contrast, Summary, Verdict
+from mlagents_transfer.experiments.summary import THRESHOLD_SHARE, ArmSummary, Summary, Verdict
 
 _RETURNS = {"start_return": "Start", "mean_return": "Area under curve", "final_return": "Final"}
 _MISSING = "-"
@@ -133,7 +133,11 @@ def notes(summary: Summary) -> list[str]:
         seeds = [run.seed for run in arm.runs if run.seed is not None]
         if len(set(seeds)) < len(seeds):
             lines.append(f"Runs of {arm.name} share a seed, so its intervals may be too narrow.")
-    lines += [note for contrast in summary.contrasts if (note := _updates_note(contrast))]
+    # More updates alone speed learning up, so a reader should see when the arms' counts differ.
+    updates = {arm.name: count for arm in summary.arms.values() if (count := _gradient_steps(arm))}
+    if updates and max(updates.values()) > 1.1 * min(updates.values()):
+        counts = "; ".join(f"{name} {count:,.0f}" for name, count in updates.items())
+        lines.append(f"The arms differ in gradient steps a run: {counts}.")
     return lines
 
 
@@ -165,16 +169,6 @@ def _estimate(value: Interval | None, sign: str = "") -> Cell:
         return Cell(_MISSING)
     ends = "" if math.isnan(value.high) else f"{number(value.low, sign)} to {number(value.high, sign)}"
     return Cell(number(value.mean, sign), ends)
-
-
-def _updates_note(contrast: Contrast) -> str:
-    """More updates alone speed learning up, so a reader should see when the arms' counts differ."""
-    own, other = _gradient_steps(contrast.arm), _gradient_steps(contrast.other)
-    if not own or not other or math.isclose(own, other, rel_tol=0.1):
-        return ""
-    return (
-        f"{contrast.arm.name} took {own:,.0f} gradient steps a run, and {contrast.other.name} {other:,.0f}."
-    )
 
 
 def _gradient_steps(arm: ArmSummary) -> float:

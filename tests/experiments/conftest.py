@@ -90,8 +90,9 @@ def assert_ended(wait_for):
 
 
 @pytest.fixture
-def source(tmp_path):
+def source(tmp_path, monkeypatch):
     """Enough of a run to be found as a source. Nothing loads it."""
+    monkeypatch.setattr("mlagents_transfer.experiments.plan.check_run", lambda *_, **__: None)
     (tmp_path / "source" / "Ball").mkdir(parents=True)
     (tmp_path / "source" / "Ball" / "checkpoint.pt").write_bytes(b"weights")
     return tmp_path / "source"

@@ -55,6 +55,7 @@ def test_finished_runs_are_not_trained_again(lab, tmp_path):
     assert lab.compare() == 0
     assert list(lab.jobs) == [("transfer", 2), ("scratch", 2), ("transfer", 3), ("scratch", 3)]
     assert "Transfer helped" in lab.text
+    assert "gradient steps a run: transfer 20; scratch 10." in lab.text
 
     lab.source = shutil.move(lab.source, tmp_path / "moved")
     (tmp_path / "game_Data" / "ML-Agents" / "timers.json").write_text("written by the player")

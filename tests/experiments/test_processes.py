@@ -13,6 +13,7 @@ import pytest
 import yaml
 
 from mlagents_transfer import launch
+from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.arms import Arm
 from mlagents_transfer.experiments.compare import compare
 from mlagents_transfer.experiments.plan import Experiment
@@ -76,6 +77,12 @@ def test_arms_train_side_by_side_and_a_broken_one_is_reported(tmp_path, config, 
     assert transfer.curve.gradient_steps > 0
     assert failed.status == "failed"
     assert "3DBall" in failed.error
+
+    # In the same test, because each pytest worker that asks for the source has to train one.
+    unfit = Arm("unfit", {"forward_layers": 3})
+    with pytest.raises(UserError, match=r"(?s)Arm unfit: .*forward_layers"):
+        compare(Experiment(config, source=trained_source, arms=[Arm("scratch"), unfit]), tmp_path / "unfit")
+    assert not (tmp_path / "unfit").exists()
 
 
 @posix_only

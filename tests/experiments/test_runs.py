@@ -29,6 +29,11 @@ def test_a_file_cut_at_any_byte_gives_the_start_of_the_curve(tmp_path, write_eve
     assert seen == {(), (1,), (1, 2)}
 
 
+def test_summaries_past_max_steps_are_left_out(tmp_path, write_run):
+    run = read_run(write_run(tmp_path, [1, 2, 3], max_steps=200))
+    assert (run.status, run.curve.total_steps, run.curve.returns.tolist()) == ("finished", 200, [1, 2])
+
+
 def test_group_reward_is_part_of_the_return(tmp_path, write_run):
     assert read_run(write_run(tmp_path, [1], extra={GROUP_REWARD: 4})).curve.returns.tolist() == [5]
 
