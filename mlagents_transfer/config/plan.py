@@ -30,7 +30,7 @@ class Schedule(Enum):
     IN_BATCH = "in_batch_alter"
     UNTIL_SETTLED = "smart_transfer"
     JOINT = "joint"
-    FIT_AFTER = "fit after"  # stock's epochs, then one model pass
+    FIT_LAST = "fit last"  # stock's epochs, with the models fitted beside the last one
 
 
 @dataclass(frozen=True)
@@ -162,7 +162,7 @@ def _schedule(settings: TrainerSettings, transfers: bool, fit_only: bool) -> Sch
     keys = attr.asdict(settings.hyperparameters)
     keys["smart_transfer"] &= transfers
     asked = (schedule for schedule in Schedule if keys.get(schedule.value))
-    return next(asked, Schedule.FIT_AFTER if fit_only else Schedule.JOINT)
+    return next(asked, Schedule.FIT_LAST if fit_only else Schedule.JOINT)
 
 
 def _contradiction(settings: TrainerSettings, plan: Plan) -> str | None:

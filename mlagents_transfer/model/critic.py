@@ -1,18 +1,18 @@
 """V and Q networks, on the latent or on the observations."""
 
 from mlagents.torch_utils import torch
-from mlagents.trainers.torch_entities.layers import linear_layer
+from mlagents.trainers.torch_entities.layers import Initialization
 from mlagents_envs.base_env import BehaviorSpec
 from torch import Tensor, nn
 
 from mlagents_transfer.config.layout import Layout
-from mlagents_transfer.model.layers import Tower
+from mlagents_transfer.model.layers import Dense, Tower
 
 
 class Critic(nn.Module):
     """One head for each reward signal.
 
-    As in stock, a Q network takes the continuous action as an input and has an output for each discrete option.
+    As in stock, a Q network takes the continuous action in and has an output for each discrete option.
     """
 
     def __init__(self, spec: BehaviorSpec, layout: Layout, signals: list[str], q: bool = False) -> None:
@@ -20,7 +20,8 @@ class Critic(nn.Module):
         sensors = spec.observation_specs if layout.separate_value_net else None
         self.tower = Tower(layout, layout.value_layers, sensors, int(spec.action_spec.continuous_size) * q)
         outputs = int(sum(spec.action_spec.discrete_branches)) * q or 1
-        self.heads = nn.ModuleDict({name: linear_layer(self.tower.size, outputs) for name in signals})
+        xavier = Initialization.XavierGlorotUniform
+        self.heads = nn.ModuleDict({name: Dense(self.tower.size, outputs, init=xavier) for name in signals})
 
     def forward(
         self, obs: list[Tensor], z: Tensor | None, memory: Tensor | None, action: Tensor | None = None

@@ -8,7 +8,7 @@ from mlagents_envs.base_env import ObservationSpec
 from torch import Tensor, nn
 
 from mlagents_transfer.config.layout import Layout
-from mlagents_transfer.model.layers import Body, linear
+from mlagents_transfer.model.layers import Body, Dense
 
 LOG_STD_RANGE = (-7.0, 2.0)
 # A latent that starts with unit noise hides the observation from the policy.
@@ -27,12 +27,20 @@ class Gaussian(NamedTuple):
         return self.mean + torch.randn_like(self.mean) * self.log_std.exp()
 
 
+class ColumnNormalizer(Normalizer):
+    """Stock's, with a count for each column, so that a graft can add columns that start afresh."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.normalization_steps = torch.ones(size, dtype=torch.int64)
+
+
 class Normalizers(nn.ModuleList):
     """One set of running statistics for each vector sensor, shared by all of an agent's networks."""
 
     def __init__(self, sensors: list[ObservationSpec], enabled: bool) -> None:
         super().__init__(
-            Normalizer(sensor.shape[0]) if enabled and len(sensor.shape) == 1 else nn.Identity()
+            ColumnNormalizer(sensor.shape[0]) if enabled and len(sensor.shape) == 1 else nn.Identity()
             for sensor in sensors
         )
 
@@ -46,12 +54,12 @@ class Encoder(nn.Module):
     def __init__(self, sensors: list[ObservationSpec], layout: Layout) -> None:
         super().__init__()
         self.body = Body(sensors, layout, layout.encoder_layers)
-        self.projection = linear(self.body.size, layout.feature_size) if layout.feature_size else None
-        self.log_std = linear(self.body.size, layout.latent_size, 0.01) if layout.use_var_encoder else None
+        self.projection = Dense(self.body.size, layout.feature_size) if layout.feature_size else None
+        self.log_std = Dense(self.body.size, layout.latent_size, 0.01) if layout.use_var_encoder else None
 
     def forward(self, obs: list[Tensor]) -> Gaussian:
         """Normalised observations to a latent of shape (batch, latent_size)."""
-        hidden = self.body(obs)[0]
+        hidden = self.body(obs)
         if self.projection is None:
             return Gaussian(hidden)
         if self.log_std is None:

@@ -5,12 +5,12 @@ from torch import Tensor, nn
 
 from mlagents_transfer.config.layout import Layout
 from mlagents_transfer.model.encoder import LOG_STD_RANGE, Gaussian
-from mlagents_transfer.model.layers import MLP, linear
+from mlagents_transfer.model.layers import MLP, Dense
 
 
 def _network(inputs: int, layers: int, outputs: int, layout: Layout, gain: float = 1.0) -> nn.Sequential:
     hidden = MLP(inputs, layers, layout.model_units)
-    return nn.Sequential(hidden, linear(hidden.size, outputs, gain))
+    return nn.Sequential(hidden, Dense(hidden.size, outputs, gain))
 
 
 class Dynamics(nn.Module):
@@ -20,8 +20,8 @@ class Dynamics(nn.Module):
         super().__init__()
         self.bounded = layout.bounded
         self.hidden = MLP(inputs, layout.forward_layers, layout.model_units)
-        self.mean = linear(self.hidden.size, layout.latent_size, 1.0 if self.bounded else 0.1)
-        self.log_std = linear(self.hidden.size, layout.latent_size, 0.01) if layout.use_var_predict else None
+        self.mean = Dense(self.hidden.size, layout.latent_size, 1.0 if self.bounded else 0.1)
+        self.log_std = Dense(self.hidden.size, layout.latent_size, 0.01) if layout.use_var_predict else None
 
     def forward(self, z: Tensor, z_and_action: Tensor) -> Gaussian:
         """The prediction before `squash`."""

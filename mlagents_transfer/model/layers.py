@@ -1,55 +1,69 @@
-"""Building blocks, initialised as ML-Agents initialises its own."""
+"""Building blocks, initialised as ML-Agents initialises its own.
+
+At 3DBall's size an update's time goes to Python and autograd, not to arithmetic. So these keep the number
+of module calls and graph nodes low.
+"""
 
 from mlagents.torch_utils import torch
-from mlagents.trainers.settings import ConditioningType, EncoderType, NetworkSettings
-from mlagents.trainers.torch_entities.layers import LSTM, Initialization, Swish, linear_layer
-from mlagents.trainers.torch_entities.networks import NetworkBody
+from mlagents.trainers.settings import ConditioningType, EncoderType
+from mlagents.trainers.torch_entities.conditioning import ConditionalEncoder
+from mlagents.trainers.torch_entities.layers import LSTM, Initialization, linear_layer
+from mlagents.trainers.torch_entities.networks import ObservationEncoder
 from mlagents_envs.base_env import ObservationSpec
 from torch import Tensor, nn
 
 from mlagents_transfer.config.layout import Layout
 
 
-def linear(inputs: int, outputs: int, gain: float = 1.0) -> nn.Module:
-    return linear_layer(inputs, outputs, kernel_init=Initialization.KaimingHeNormal, kernel_gain=gain)
+class Dense(nn.Module):
+    """A linear layer whose weight is (inputs, outputs), which spares a transpose each way."""
+
+    def __init__(
+        self, inputs: int, outputs: int, gain: float = 1.0, init: Initialization = Initialization.KaimingHeNormal
+    ) -> None:
+        super().__init__()
+        stock = linear_layer(inputs, outputs, kernel_init=init, kernel_gain=gain)
+        self.weight = nn.Parameter(stock.weight.detach().T.clone(memory_format=torch.contiguous_format))
+        self.bias = stock.bias
+
+    def __call__(self, x: Tensor) -> Tensor:
+        weights = self._parameters
+        return torch.addmm(weights["bias"], x, weights["weight"])  # type: ignore[arg-type]
 
 
 class MLP(nn.ModuleList):
     """`layers` swish layers, possibly none. `size` is the width of the result."""
 
     def __init__(self, inputs: int, layers: int, units: int) -> None:
-        super().__init__(linear(units if index else inputs, units) for index in range(layers))
+        super().__init__(Dense(units if index else inputs, units) for index in range(layers))
         self.size = units if layers else inputs
 
-    def forward(self, x: Tensor) -> Tensor:
+    def __call__(self, x: Tensor) -> Tensor:
         for layer in self:
-            x = nn.functional.silu(nn.functional.linear(x, layer.weight, layer.bias))
+            x = nn.functional.silu(layer(x), inplace=not torch.is_grad_enabled())
         return x
 
 
-class Body(NetworkBody):
-    """Stock's network on normalised observations, without its memory. `size` is the width of the result."""
+class Body(nn.Module):
+    """Stock's `NetworkBody` on normalised observations, without its memory. `size` is the result's width."""
 
-    def __init__(
-        self, sensors: list[ObservationSpec], layout: Layout, layers: int, action_size: int = 0
-    ) -> None:
-        settings = NetworkSettings(
-            hidden_units=layout.hidden_units,
-            num_layers=layers,
-            vis_encode_type=EncoderType(layout.vis_encode_type),
-            goal_conditioning_type=ConditioningType(layout.goal_conditioning_type),
-        )
-        super().__init__(sensors, settings, action_size)
-        del self.processors  # an alias, which would store every camera's weights twice
-        self.size = layout.hidden_units
-        if layers == 0:
-            self._body_endoder = nn.Identity()
-            self.size = self.observation_encoder.total_enc_size + action_size
-        # The same function as stock's Swish, in one kernel each way instead of five in all.
-        for module in list(self.modules()):
-            for name, child in module.named_children():
-                if isinstance(child, Swish):
-                    setattr(module, name, nn.SiLU())
+    def __init__(self, sensors: list[ObservationSpec], layout: Layout, layers: int, action_size: int = 0) -> None:
+        super().__init__()
+        self.sensors = ObservationEncoder(sensors, layout.hidden_units, EncoderType(layout.vis_encode_type))
+        self._only_vectors = all(len(sensor.shape) == 1 for sensor in sensors)
+        inputs, goals = self.sensors.total_enc_size + action_size, self.sensors.total_goal_enc_size
+        self._conditioned = goals > 0 and layout.goal_conditioning_type == ConditioningType.HYPER.value
+        if self._conditioned:
+            self.hidden = ConditionalEncoder(inputs, goals, layout.hidden_units, layers, 1)
+        else:
+            self.hidden = MLP(inputs, layers, layout.hidden_units)
+        self.size = layout.hidden_units if layers else inputs
+
+    def __call__(self, obs: list[Tensor], action: Tensor | None = None) -> Tensor:
+        columns = obs if self._only_vectors else [self.sensors(obs)]
+        columns = columns if action is None else [*columns, action]
+        x = columns[0] if len(columns) == 1 else torch.cat(columns, dim=1)
+        return self.hidden(x, self.sensors.get_goal_encoding(obs)) if self._conditioned else self.hidden(x)
 
 
 class Tower(nn.Module):
@@ -70,11 +84,11 @@ class Tower(nn.Module):
         self.hidden = MLP(size + action_size, layers, layout.hidden_units) if self.body is None else None
         self.size = size if self.hidden is None else self.hidden.size
 
-    def forward(
+    def __call__(
         self, obs: list[Tensor], z: Tensor | None, memory: Tensor | None, action: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """Rows are whole sequences, one after another; `memory` is (1, sequences, memory_size)."""
-        x = z if self.body is None else self.body(obs, action)[0]
+        x = z if self.body is None else self.body(obs, action)
         assert x is not None
         if self.lstm is not None:
             assert memory is not None

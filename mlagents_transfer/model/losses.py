@@ -1,6 +1,6 @@
 """Loss functions: tensors in, tensors out. Callers place the stop-gradients.
 
-Each returns one value for each row of the batch, on the last axis; `masked_mean` reduces it.
+Those without a `mask` return one value for each row of the batch, which `masked_mean` reduces.
 """
 
 from mlagents.torch_utils import torch
@@ -18,9 +18,15 @@ def squared_error(a: Tensor, b: Tensor) -> Tensor:
     return functional.mse_loss(a, b, reduction="none")
 
 
-def distance(a: Tensor, b: Tensor) -> Tensor:
+def mean_squared_error(a: Tensor, b: Tensor, mask: Tensor | None) -> Tensor:
+    if mask is None and a.shape == b.shape:
+        return functional.mse_loss(a, b)
+    return masked_mean(squared_error(a, b), mask)
+
+
+def mean_distance(a: Tensor, b: Tensor, mask: Tensor | None) -> Tensor:
     """Half the squared distance between (batch, n) latents."""
-    return 0.5 * squared_error(a, b).sum(1)
+    return mean_squared_error(a, b, None if mask is None else mask[:, None]) * (0.5 * a.shape[1])
 
 
 def gaussian_nll(error: Tensor, log_std: Tensor) -> Tensor:

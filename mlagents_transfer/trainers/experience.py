@@ -9,7 +9,7 @@ from mlagents.trainers.trajectory import ObsUtil, Trajectory
 from mlagents_envs.base_env import ActionSpec
 from torch import Tensor
 
-from mlagents_transfer.model.encoder import Normalizers
+from mlagents_transfer.model.actor import LatentActor
 
 
 class Field(np.ndarray):
@@ -28,7 +28,7 @@ def as_buffer(arrays: dict[AgentBufferKey, np.ndarray]) -> AgentBuffer:
 
 
 def trajectory_buffer(trajectory: Trajectory, actions: ActionSpec) -> AgentBuffer:
-    """What `Trajectory.to_agentbuffer` gives that a single agent's trainer needs, at a fraction of its cost."""
+    """The fields of `Trajectory.to_agentbuffer` that we need, at a fraction of its cost."""
     steps, arrays = trajectory.steps, {}
     for index, last in enumerate(trajectory.next_obs):
         frames = np.array([step.obs[index] for step in steps] + [last], dtype=np.float32)
@@ -51,16 +51,17 @@ def trajectory_buffer(trajectory: Trajectory, actions: ActionSpec) -> AgentBuffe
 
 
 def to_tensor(array: np.ndarray) -> Tensor:
-    # The default device is local to a thread, so a threaded trainer cannot rely on it.
+    # Torch's default device is local to a thread, so a threaded trainer cannot rely on it.
     return torch.from_numpy(array).to(default_device())
 
 
 class Batch:
     """A minibatch as tensors, each made when it is first read. Observations come normalised."""
 
-    def __init__(self, buffer: AgentBuffer, normalizers: Normalizers, recurrent: bool) -> None:
+    def __init__(self, buffer: AgentBuffer, actor: LatentActor) -> None:
         self.buffer = buffer
-        self._normalizers = normalizers
+        self._normalizers = normalizers = actor.network_body.normalizers
+        self._head, recurrent = actor.action_model, actor.memory_size > 0
         self.obs = normalizers([self[ObsUtil.get_name_at(i)] for i in range(len(normalizers))])
         self.action_mask = self[BufferKey.ACTION_MASK] if BufferKey.ACTION_MASK in buffer else None
         self.mask = self[BufferKey.MASKS] if recurrent else None
@@ -77,6 +78,11 @@ class Batch:
     @cached_property
     def continuous(self) -> Tensor:
         return self[BufferKey.CONTINUOUS_ACTION]
+
+    @cached_property
+    def env_action(self) -> Tensor:
+        """The continuous action as the scene received it."""
+        return self._head.to_env(self.continuous)
 
     @cached_property
     def discrete(self) -> Tensor:

@@ -51,9 +51,8 @@ class LatentLearner:
 
     def model_loss(self, batch: Batch, latent: Gaussian, z: Tensor, stats: Stats) -> Tensor:
         """`z` is a sample of `latent`, the encoding of `batch.obs`. Each term is added to `stats`."""
-        models, dynamics = self._models, self._models.dynamics
-        continuous = self._networks.actor.action_model.to_env(batch.continuous)
-        action = self._encode_action(continuous, batch.discrete if self._branches else None)
+        models, dynamics, mask = self._models, self._models.dynamics, batch.mask
+        action = self._encode_action(batch.env_action, batch.discrete if self._branches else None)
         if not self._losses.model_moves_encoder:
             z, action = z.detach(), action.detach()
         z_and_action = torch.cat([z, action], dim=1)
@@ -67,29 +66,30 @@ class LatentLearner:
                 next_z = self._networks.encoder(batch.next_obs).sample()
         label = next_z.detach() if self.ema_encoder is None else self.ema_encoder(batch.next_obs).mean  # type: ignore[union-attr]
 
-        terms = {"Forward": losses.distance(predicted, label)}
+        terms = {"Forward": losses.mean_distance(predicted, label, mask)}
         if self._losses.two_sided:
             assert next_z is not None
-            back = losses.distance(self._slow_prediction(batch, predicted, action), next_z)
+            back = losses.mean_distance(self._slow_prediction(batch, predicted, action), next_z, mask)
             terms["Forward"] = 0.5 * (terms["Forward"] + back)
         if prediction.log_std is not None:
             error = (dynamics.unsquash(label) - prediction.mean).detach()
-            terms["Forward Spread"] = losses.gaussian_nll(error, prediction.log_std)
+            terms["Forward Spread"] = losses.masked_mean(losses.gaussian_nll(error, prediction.log_std), mask)
         if models.reward is not None:
             reward = batch[BufferKey.ENVIRONMENT_REWARDS] * self._extrinsic.strength
-            terms["Reward"] = losses.squared_error(models.reward(z_and_action).squeeze(1), reward)
+            terms["Reward"] = losses.mean_squared_error(models.reward(z_and_action).squeeze(1), reward, mask)
         if models.inverse is not None:
             assert next_z is not None
             guess = models.inverse(torch.cat([z, next_z], dim=1))
-            terms["Inverse"] = losses.inverse(guess, continuous, batch.discrete, self._branches)
+            rows = losses.inverse(guess, batch.env_action, batch.discrete, self._branches)
+            terms["Inverse"] = losses.masked_mean(rows, mask)
         if self._losses.prior:
             gaussians = [prediction, latent] if self._losses.model_moves_encoder else [prediction]
             if kls := [losses.prior_kl(mean, log_std) for mean, log_std in gaussians if log_std is not None]:
-                terms["Prior"] = sum(kls[1:], kls[0])
+                terms["Prior"] = losses.masked_mean(sum(kls[1:], kls[0]), mask)
 
         total = None
-        for name, rows in terms.items():
-            stats[f"Losses/{name} Loss"] = term = losses.masked_mean(rows, batch.mask)
+        for name, term in terms.items():
+            stats[f"Losses/{name} Loss"] = term
             total = term if total is None else torch.add(total, term, alpha=_WEIGHTS[name])
         assert total is not None
         stats[MODEL_LOSS] = total

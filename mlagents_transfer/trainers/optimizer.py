@@ -37,7 +37,7 @@ class LatentOptimizer(TorchOptimizer):
         self.signals_learn = any(signal.get_modules() for signal in self.reward_signals.values())
 
     def batch(self, buffer: AgentBuffer) -> Batch:
-        return Batch(buffer, self.networks.normalizers, self.policy.use_recurrent)
+        return Batch(buffer, self.policy.actor)
 
     def update_normalization(self, trajectory: AgentBuffer) -> None:
         if Part.NORMALIZER not in self.plan.frozen:

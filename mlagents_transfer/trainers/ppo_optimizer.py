@@ -80,22 +80,25 @@ class PPOOptimizer(LatentOptimizer):
                 elif step is Step.MODEL:
                     self._model_step(batch, stats, on_policy)
                 else:
-                    self._policy_step(batch, stats, joint=step is Step.JOINT)
+                    self._policy_step(batch, stats, step)
                     stats.update(self.update_reward_signals(batch.buffer))
             idle = Step.MODEL in steps and not self.latent.moves_encoder
             self.after.minibatch_done(stats, gradient_steps=len(steps) - idle)
 
-    def _policy_step(self, batch: Batch, stats: Stats, joint: bool) -> None:
+    def _policy_step(self, batch: Batch, stats: Stats, step: Step) -> None:
         latent = self.networks.encoder(batch.obs)
         z = latent.sample()
-        loss = self._ppo_loss(batch, z, stats)
-        if joint:
+        loss, adam = self._ppo_loss(batch, z, stats), self._policy_adam
+        if step is not Step.POLICY:
             model_loss = self.latent.model_loss(batch, latent, z, stats)
             self.latent.record_spread(batch, latent, stats)
+        if step is Step.JOINT:
             self._turns.saw_model_loss(model_loss.detach())
             weight = self.plan.losses.model_weight if self.latent.moves_encoder else 1.0
-            loss = torch.add(loss, model_loss, alpha=weight)
-        (self._joint_adam if joint else self._policy_adam).minimize(loss, self._rate)
+            loss, adam = torch.add(loss, model_loss, alpha=weight), self._joint_adam
+        elif step is Step.POLICY_AND_FIT:
+            self.latent.adam.minimize(model_loss, self._model_rate)
+        adam.minimize(loss, self._rate)
 
     def _model_step(self, batch: Batch, stats: Stats, on_policy: bool) -> None:
         with torch.set_grad_enabled(self.latent.moves_encoder):
@@ -118,7 +121,7 @@ class PPOOptimizer(LatentOptimizer):
         critic = self.networks.critics["v"]
         values = critic(batch.obs, z if moves.value_moves_encoder else z.detach(), batch.critic_memory)[0]
         returns = torch.stack([batch[RewardSignalUtil.returns_key(name)] for name in self.reward_signals])
-        value_loss = losses.masked_mean(losses.squared_error(values.squeeze(2), returns), batch.mask)
+        value_loss = losses.mean_squared_error(values.squeeze(2), returns, batch.mask)
 
         stats["Losses/Policy Loss"], stats["Losses/Value Loss"] = policy_loss.detach().abs(), value_loss
         loss = policy_loss.add(value_loss, alpha=0.5).sub(entropy, alpha=self._entropy_weight)

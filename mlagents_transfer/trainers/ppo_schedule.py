@@ -12,10 +12,9 @@ BLOCK_LENGTH = 400
 
 
 class Step(Enum):
-    """Each has its own Adam."""
-
     JOINT = auto()
     POLICY = auto()
+    POLICY_AND_FIT = auto()  # a policy step, and a model step on its detached latent
     MODEL = auto()
     BISIMULATION = auto()
 
@@ -36,8 +35,8 @@ class Turns:
         """One update's passes over the on-policy buffer."""
         if self._schedule is Schedule.IN_EPOCH:
             return self._one_step_each([Step.POLICY, Step.MODEL, *self._bisimulation] * self._epochs)
-        if self._schedule is Schedule.FIT_AFTER:
-            return self._one_step_each([Step.POLICY] * self._epochs + [Step.MODEL])
+        if self._schedule is Schedule.FIT_LAST:
+            return self._one_step_each([Step.POLICY] * (self._epochs - 1) + [Step.POLICY_AND_FIT])
         return [self._mixed_pass() for _ in range(self._epochs)]
 
     def model_buffer_passes(self) -> list[Pass]:

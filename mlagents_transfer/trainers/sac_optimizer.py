@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model.actions import one_hot
-from mlagents_transfer.model.losses import masked_mean, squared_error
+from mlagents_transfer.model.losses import masked_mean, mean_squared_error
 from mlagents_transfer.trainers.adam import Adam
 from mlagents_transfer.trainers.after_step import AfterStep, Stats
 from mlagents_transfer.trainers.experience import Batch, to_tensor
@@ -112,12 +112,12 @@ class SACOptimizer(LatentOptimizer):
         critic_z = z if moves.value_moves_encoder else fixed_z
         q_memory = None if batch.critic_memory is None else torch.zeros_like(batch.critic_memory)
 
-        taken = actor.action_model.to_env(batch.continuous) if self._continuous else None
+        taken = batch.env_action if self._continuous else None
         chosen = one_hot(batch.discrete, self._branches) if self._branches else None
         q1, q2 = (q(obs, critic_z, q_memory, taken)[0] for q in (self._q1, self._q2))
         backup = self._q_backup(batch, fixed_z)
         q1_loss, q2_loss = (
-            masked_mean(squared_error(self._expect(q, chosen), backup), mask) * 0.5 for q in (q1, q2)
+            0.5 * mean_squared_error(self._expect(q, chosen), backup, mask) for q in (q1, q2)
         )
 
         policy = actor.distribution(
@@ -146,7 +146,7 @@ class SACOptimizer(LatentOptimizer):
             )
             surplus = entropy - self.temperature.target_entropy
         value = self._v(obs, critic_z, batch.critic_memory)[0].squeeze(2)
-        value_loss = masked_mean(squared_error(value, soft_value), mask) * 0.5
+        value_loss = 0.5 * mean_squared_error(value, soft_value, mask)
         entropy_loss = masked_mean(surplus @ self.temperature.log_coefficients, mask)
 
         stats["Losses/Q1 Loss"], stats["Losses/Q2 Loss"], stats["Losses/Value Loss"] = (
