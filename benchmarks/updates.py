@@ -1,0 +1,115 @@
+"""Things to time: each contender prepares untimed, then makes a known number of minibatch updates."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from mlagents.torch_utils import torch
+from mlagents_envs.base_env import BehaviorSpec
+
+from benchmarks.synthetic import behavior_spec, feed, make_trainer
+
+# Returns seconds for one minibatch update.
+Contender = Callable[[], float]
+
+NEVER = 10**12
+_STEPS_PER_UPDATE, _EPOCHS = 10, 3
+
+
+@dataclass(frozen=True)
+class Size:
+    name: str
+    spec: BehaviorSpec
+    batch_size: int
+    hidden_units: int
+    num_layers: int
+    minibatches: int  # in one timing; for PPO, in each epoch of it
+
+
+_BALL, _CRAWLER = behavior_spec([(8,)], 2), behavior_spec([(126,), (32,)], 20)
+SIZES = {
+    "sac": [Size("3DBall", _BALL, 64, 64, 2, 100), Size("Crawler", _CRAWLER, 256, 512, 3, 10)],
+    "ppo": [Size("3DBall", _BALL, 64, 128, 2, 50), Size("Crawler", _CRAWLER, 2048, 512, 3, 3)],
+}
+
+
+def paper_keys(size: Size) -> dict[str, Any]:
+    """The paper's network at stock's depth: one encoder, shaped by the critic and by linear models."""
+    return {
+        "feature_size": size.hidden_units // 4,
+        "encoder_layers": size.num_layers,
+        "policy_layers": 0,
+        "value_layers": 1,
+        "forward_layers": 0,
+        "action_layers": -1,
+        "predict_return": True,
+        "reuse_encoder": True,
+    }
+
+
+def section(trainer_type: str, size: Size, **keys: Any) -> dict[str, Any]:
+    return {
+        "trainer_type": trainer_type,
+        "hyperparameters": {"batch_size": size.batch_size, **keys},
+        "network_settings": {"normalize": True, "hidden_units": size.hidden_units, "num_layers": size.num_layers},
+        **dict.fromkeys(["max_steps", "summary_freq", "checkpoint_interval"], NEVER),
+    }
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def sac(trainer_type: str, size: Size, replay: int = 10_000, **keys: Any) -> Contender:
+    keys |= {"buffer_size": 2 * replay, "buffer_init_steps": replay, "steps_per_update": _STEPS_PER_UPDATE}
+    trainer = make_trainer(section(trainer_type, size, **keys), size.spec, "unused")
+    feed(trainer, replay, np.random.default_rng(0))
+
+    def contender() -> float:
+        trainer._step += size.minibatches * _STEPS_PER_UPDATE
+        before = trainer.update_steps
+        return _seconds(trainer._update_policy) / (trainer.update_steps - before)
+
+    return contender
+
+
+def ppo(trainer_type: str, size: Size, **keys: Any) -> Contender:
+    steps, rng = size.minibatches * size.batch_size, np.random.default_rng(0)
+    trainer = make_trainer(section(trainer_type, size, buffer_size=steps, num_epoch=_EPOCHS, **keys), size.spec, "unused")
+
+    def contender() -> float:
+        feed(trainer, steps, rng)
+        return _seconds(trainer._update_policy) / (size.minibatches * _EPOCHS)
+
+    return contender
+
+
+def stable_baselines3(algorithm: str, size: Size) -> Contender:
+    import gymnasium
+    import stable_baselines3
+    from stable_baselines3.common.logger import Logger
+
+    class Noise(gymnasium.Env):
+        observation_space = gymnasium.spaces.Box(-1, 1, (sum(s.shape[0] for s in size.spec.observation_specs),))
+        action_space = gymnasium.spaces.Box(-1, 1, (size.spec.action_spec.continuous_size,))
+
+        def reset(self, **_: Any) -> tuple[np.ndarray, dict[str, Any]]:
+            return self.observation_space.sample(), {}
+
+        def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+            return self.observation_space.sample(), float(action[0]), False, False, {}
+
+    network = {"net_arch": [size.hidden_units] * size.num_layers, "activation_fn": torch.nn.SiLU}
+    common: dict[str, Any] = {"batch_size": size.batch_size, "policy_kwargs": network, "device": "cpu"}
+    if algorithm == "sac":
+        off_policy = stable_baselines3.SAC("MlpPolicy", Noise(), buffer_size=2000, learning_starts=NEVER, **common)
+        off_policy.learn(2000).set_logger(Logger(None, []))
+        return lambda: _seconds(lambda: off_policy.train(size.minibatches, size.batch_size)) / size.minibatches
+    steps = size.minibatches * size.batch_size
+    on_policy = stable_baselines3.PPO("MlpPolicy", Noise(), n_steps=steps, n_epochs=_EPOCHS, **common)
+    on_policy.learn(steps).set_logger(Logger(None, []))
+    return lambda: _seconds(on_policy.train) / (size.minibatches * _EPOCHS)
