@@ -1,3 +1,4 @@
+# The target scene from scratch: the baseline for 3DBallHardTransfer.yaml.
 behaviors:
   3DBallHard:
     trainer_type: ppo_transfer
