@@ -52,7 +52,14 @@ def uv() -> str:
         if not Path(found).exists():
             print("Found no conda, mamba, micromamba or uv. Installing uv in .uv/.", flush=True)
             call(sys.executable, "-m", "venv", tools)
-            call(tools / ("Scripts/python.exe" if WINDOWS else "bin/python"), "-m", "pip", "install", "-q", "uv")
+            call(
+                tools / ("Scripts/python.exe" if WINDOWS else "bin/python"),
+                "-m",
+                "pip",
+                "install",
+                "-q",
+                "uv",
+            )
     return found
 
 
@@ -91,7 +98,9 @@ def main(arguments: list[str]) -> None:
     task, *options = arguments
     prepare(EXTRAS[task])
     if task == "demo":
-        call(ENV / ("Scripts/mlagents-transfer.exe" if WINDOWS else "bin/mlagents-transfer"), "demo", *options)
+        call(
+            ENV / ("Scripts/mlagents-transfer.exe" if WINDOWS else "bin/mlagents-transfer"), "demo", *options
+        )
     else:
         call(python(), "-m", "ruff", "check")
         call(python(), "-m", "ruff", "format", "--check")

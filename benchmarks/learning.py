@@ -23,7 +23,9 @@ _SOURCE_SEED = 10
 
 def _experiment(training: Training, **rest: Any) -> Experiment:
     env_args = ["--scene", training.scene, *training.player_args]
-    return Experiment(training.config, PLAYER, env_args, overrides=training.overrides, behavior=training.behavior, **rest)
+    return Experiment(
+        training.config, PLAYER, env_args, overrides=training.overrides, behavior=training.behavior, **rest
+    )
 
 
 def run_task(task: Task, out: Path, jobs: int | None = None) -> Summary:
@@ -32,7 +34,9 @@ def run_task(task: Task, out: Path, jobs: int | None = None) -> Summary:
         experiment = _experiment(task.source, arms=[Arm("source", base=AS_WRITTEN)], seeds=[_SOURCE_SEED])
         source = compare(experiment, out / "source").runs[0].folder
     arms, baseline = task.arms, task.arms[-1].name
-    experiment = _experiment(task.target, source=source, arms=arms, seeds=task.seeds, baseline=baseline, threshold=task.threshold)
+    experiment = _experiment(
+        task.target, source=source, arms=arms, seeds=task.seeds, baseline=baseline, threshold=task.threshold
+    )
     return compare(experiment, out / "target", jobs=jobs)
 
 

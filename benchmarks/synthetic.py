@@ -21,9 +21,13 @@ from mlagents_transfer.config.run_options import parse_options
 BEHAVIOR = "Agent"
 
 
-def behavior_spec(shapes: list[tuple[int, ...]], continuous: int = 0, branches: tuple[int, ...] = ()) -> BehaviorSpec:
+def behavior_spec(
+    shapes: list[tuple[int, ...]], continuous: int = 0, branches: tuple[int, ...] = ()
+) -> BehaviorSpec:
     sensors = [
-        ObservationSpec(shape, (DimensionProperty.UNSPECIFIED,) * len(shape), ObservationType.DEFAULT, f"Sensor{index}")
+        ObservationSpec(
+            shape, (DimensionProperty.UNSPECIFIED,) * len(shape), ObservationType.DEFAULT, f"Sensor{index}"
+        )
         for index, shape in enumerate(shapes)
     ]
     return BehaviorSpec(sensors, ActionSpec(continuous, branches))

@@ -46,7 +46,12 @@ def _tasks(trainer: str) -> dict[str, Task]:
             one_word,
             _THREE,
         ),
-        "parity-gym": Task(Training(plain, "gym:InvertedPendulum-v5", {"max_steps": 48000, "summary_freq": 8000}), one_word, _THREE, 900),
+        "parity-gym": Task(
+            Training(plain, "gym:InvertedPendulum-v5", {"max_steps": 48000, "summary_freq": 8000}),
+            one_word,
+            _THREE,
+            900,
+        ),
         "paper-ball": Task(
             Training(shipped / "3DBallHardTransfer.yaml", "3DBallHard"),
             [Arm("transfer"), Arm("scratch", config=shipped / "3DBallHard.yaml")],

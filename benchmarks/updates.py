@@ -53,7 +53,11 @@ def section(trainer_type: str, size: Size, **keys: Any) -> dict[str, Any]:
     return {
         "trainer_type": trainer_type,
         "hyperparameters": {"batch_size": size.batch_size, **keys},
-        "network_settings": {"normalize": True, "hidden_units": size.hidden_units, "num_layers": size.num_layers},
+        "network_settings": {
+            "normalize": True,
+            "hidden_units": size.hidden_units,
+            "num_layers": size.num_layers,
+        },
         **dict.fromkeys(["max_steps", "summary_freq", "checkpoint_interval"], NEVER),
     }
 
@@ -79,7 +83,9 @@ def sac(trainer_type: str, size: Size, replay: int = 10_000, **keys: Any) -> Con
 
 def ppo(trainer_type: str, size: Size, **keys: Any) -> Contender:
     steps, rng = size.minibatches * size.batch_size, np.random.default_rng(0)
-    trainer = make_trainer(section(trainer_type, size, buffer_size=steps, num_epoch=_EPOCHS, **keys), size.spec, "unused")
+    trainer = make_trainer(
+        section(trainer_type, size, buffer_size=steps, num_epoch=_EPOCHS, **keys), size.spec, "unused"
+    )
 
     def contender() -> float:
         feed(trainer, steps, rng)
@@ -94,7 +100,9 @@ def stable_baselines3(algorithm: str, size: Size) -> Contender:
     from stable_baselines3.common.logger import Logger
 
     class Noise(gymnasium.Env):
-        observation_space = gymnasium.spaces.Box(-1, 1, (sum(s.shape[0] for s in size.spec.observation_specs),))
+        observation_space = gymnasium.spaces.Box(
+            -1, 1, (sum(s.shape[0] for s in size.spec.observation_specs),)
+        )
         action_space = gymnasium.spaces.Box(-1, 1, (size.spec.action_spec.continuous_size,))
 
         def reset(self, **_: Any) -> tuple[np.ndarray, dict[str, Any]]:
@@ -106,9 +114,13 @@ def stable_baselines3(algorithm: str, size: Size) -> Contender:
     network = {"net_arch": [size.hidden_units] * size.num_layers, "activation_fn": torch.nn.SiLU}
     common: dict[str, Any] = {"batch_size": size.batch_size, "policy_kwargs": network, "device": "cpu"}
     if algorithm == "sac":
-        off_policy = stable_baselines3.SAC("MlpPolicy", Noise(), buffer_size=2000, learning_starts=NEVER, **common)
+        off_policy = stable_baselines3.SAC(
+            "MlpPolicy", Noise(), buffer_size=2000, learning_starts=NEVER, **common
+        )
         off_policy.learn(2000).set_logger(Logger(None, []))
-        return lambda: _seconds(lambda: off_policy.train(size.minibatches, size.batch_size)) / size.minibatches
+        return lambda: (
+            _seconds(lambda: off_policy.train(size.minibatches, size.batch_size)) / size.minibatches
+        )
     steps = size.minibatches * size.batch_size
     on_policy = stable_baselines3.PPO("MlpPolicy", Noise(), n_steps=steps, n_epochs=_EPOCHS, **common)
     on_policy.learn(steps).set_logger(Logger(None, []))

@@ -26,12 +26,13 @@ from mlagents_transfer.config.run_options import (
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.launch import learn_command, resolve_env
 from mlagents_transfer.preflight import Promised, check_run
-from mlagents_transfer.transfer.source import behaviors_in
+from mlagents_transfer.status import is_complete
 
 logger = get_logger(__name__)
 
 MAX_RUNS = 32
 TARGET_CONFIG_NAME = "target.yaml"
+PARENT_VARIABLE = "MLAGENTS_TRANSFER_PARENT_PID"
 SCENE_FLAG, SCENE_VARIABLE = "--mlagents-scene-name", "SCENE_NAME"
 EDITOR_WAIT_SECONDS = 7 * 24 * 3600  # whoever presses Play may have left for the weekend
 
@@ -95,7 +96,7 @@ def launch(source: Config, target: Target) -> int:
             else f"the scene with {', '.join(options.behaviors) or 'the target'}"
         )
         logger.info(f"Open {wanted} in the Unity Editor, then press Play.")
-    environment = dict(os.environ)
+    environment = {**os.environ, PARENT_VARIABLE: str(os.getpid())}
     if scene and SCENE_VARIABLE in environment:  # it would overrule the flag
         environment[SCENE_VARIABLE] = scene
     process = subprocess.Popen([*learn_command(), str(path), *flags], env=environment)
@@ -140,11 +141,11 @@ def _target(source: Config, path: Path) -> Target:
     _name_source(content, source)
     config = parse_config(content)
     run = Path(config.options.checkpoint_settings.write_path)
-    resume = (saving.resume or own_saving.pop("resume", False)) and bool(behaviors_in(run))
+    saved, force = any(run.glob("*/*.pt")), saving.force or own_saving.get("force", False)
+    # While the source is unfinished, a target's results can only be those of an earlier chain.
+    resume = (is_complete(finished) or own_saving.pop("resume", False)) and saved
     # A target that stopped before its first checkpoint has nothing to resume, and nothing to lose.
-    return Target(
-        content, config, resume, force=saving.force or saving.resume or own_saving.get("force", False)
-    )
+    return Target(content, config, resume, force or (saving.resume and not saved))
 
 
 def _without_scene(args: list[str]) -> list[str]:

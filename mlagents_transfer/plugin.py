@@ -5,9 +5,13 @@ Each hands a config that does not concern us straight to the original.
 """
 
 import copy
+import errno
+import functools
+import os
 import re
 import signal
 import sys
+import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -26,11 +30,11 @@ from mlagents.trainers.subprocess_env_manager import SubprocessEnvManager
 from mlagents.trainers.trainer import Trainer
 from mlagents.trainers.trainer_controller import TrainerController
 from mlagents.trainers.training_analytics_side_channel import TrainingAnalyticsSideChannel
+from mlagents_envs.exception import UnityCommunicatorStoppedException, UnityException
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer import chain
-from mlagents_transfer.config.advice import warnings_for
-from mlagents_transfer.config.plan import make_plan
+from mlagents_transfer.atomic import write_whole
 from mlagents_transfer.config.run_options import (
     Config,
     anchor_blocks,
@@ -44,9 +48,12 @@ from mlagents_transfer.config.settings import PPO, SAC, SETTINGS
 from mlagents_transfer.config.yaml_file import MAX_BYTES
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.launch import resolve_env
+from mlagents_transfer.orphans import end_with
 from mlagents_transfer.preflight import check_run
+from mlagents_transfer.status import is_complete
 from mlagents_transfer.trainers.ppo import PPOTransferTrainer
 from mlagents_transfer.trainers.sac import SACTransferTrainer
+from mlagents_transfer.trainers.saver import save_status
 
 logger = get_logger(__name__)
 
@@ -58,6 +65,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _stock_load_config = settings.load_config
 _stock_from_dict = RunOptions.from_dict
 _stock_run_training = learn.run_training
+_stock_write_run_options = learn.write_run_options
 _parsed: list[Config] = []  # the config of this process's run, if it concerns us
 
 
@@ -81,8 +89,14 @@ def _running_script(name: str) -> ModuleType | None:
 def _message_without_traceback() -> Iterator[None]:
     try:
         yield
-    except UserError as error:
+    except (UserError, UnityException) as error:
         sys.exit(f"[ERROR] {error}")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        sys.exit(
+            f"[ERROR] Cannot write the results: {error.strerror}. Make room, then continue with --resume."
+        )
 
 
 def _load_config(config_path: str) -> dict[str, Any]:
@@ -125,14 +139,13 @@ def _run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
     config = _parsed[0]
     with _message_without_traceback():
         options.env_settings.env_path = resolve_env(options.env_settings.env_path)
-        check_run(options, promised={})
+        if (parent := os.environ.pop(chain.PARENT_VARIABLE, None)) is not None:
+            end_with(int(parent))
+        notices = config.notices + check_run(options, promised={})
         target = None if options.checkpoint_settings.inference else chain.check_chain(config, _config_path())
-        for notice in config.notices:
+        for notice in notices:
             logger.warning(notice)
-        for name, behavior in our_behaviors(options).items():
-            for warning in warnings_for(behavior, make_plan(behavior, name)):
-                logger.warning(f"{name}: {warning}")
-        completed = _train(run_seed, options, num_areas)
+        completed = (target is not None and is_complete(options)) or _train(run_seed, options, num_areas)
         if target is not None and not completed:
             logger.info("The run did not complete, so its target was not started. Continue with --resume.")
         elif target is not None and (code := chain.launch(config, target)):
@@ -144,13 +157,26 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
     _Controller.completed = False
     with ExitStack() as stack:
         stack.enter_context(
-            patch.multiple(learn, TrainerController=_Controller, SubprocessEnvManager=_EnvManager)
+            patch.multiple(
+                learn,
+                TrainerController=_Controller,
+                SubprocessEnvManager=_EnvManager,
+                write_run_options=_write_run_options,
+                write_training_status=save_status,
+            )
         )
         if threading.current_thread() is threading.main_thread():
             for number in _STOP_SIGNALS:
                 stack.callback(signal.signal, number, signal.signal(number, _stop_once))
         _stock_run_training(run_seed, options, num_areas)
     return _Controller.completed
+
+
+def _write_run_options(output_dir: str, options: RunOptions) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        _stock_write_run_options(folder, options)
+        for file in Path(folder).iterdir():
+            write_whole(Path(output_dir) / file.name, file.read_bytes())
 
 
 def _stop_once(*_: Any) -> None:
@@ -206,7 +232,17 @@ class _EnvManager(SubprocessEnvManager):
         public = copy.deepcopy(run_options)
         for behavior in our_behaviors(public).values():
             _hash_source(behavior)
-        return SubprocessEnvManager.create_worker(worker_id, step_queue, env_factory, public)
+        factory = functools.partial(_watched_env, os.getpid(), env_factory)
+        return SubprocessEnvManager.create_worker(worker_id, step_queue, factory, public)
+
+    def _assert_worker_can_restart(self, worker_id: int, exception: Exception) -> None:
+        # Stock takes the Editor's Stop button for a crash, and waits for Play with nothing saved.
+        if (
+            isinstance(exception, UnityCommunicatorStoppedException)
+            and not self.run_options.env_settings.env_path
+        ):
+            raise exception
+        super()._assert_worker_can_restart(worker_id, exception)
 
     def on_training_started(self, behavior_name: str, trainer_settings: TrainerSettings) -> None:
         super().on_training_started(behavior_name, _hash_source(copy.deepcopy(trainer_settings)))
@@ -221,6 +257,12 @@ class _EnvManager(SubprocessEnvManager):
         super().close()
         for worker in self.env_workers:  # in the Editor, the next run needs this one's port
             worker.process.join(10)
+
+
+def _watched_env(trainer_pid: int, env_factory: Callable[..., Any], *args: Any) -> Any:
+    """Runs in a worker, which would otherwise outlive a killed trainer and keep its port."""
+    end_with(trainer_pid)
+    return env_factory(*args)
 
 
 def _hash_source(behavior: TrainerSettings) -> TrainerSettings:

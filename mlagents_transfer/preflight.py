@@ -1,37 +1,45 @@
-"""The checks on a run that need files but no scene. They come before the player starts."""
+"""The checks on a run that need files but no scene. They come before the player starts, and change no file."""
 
+import os
 from pathlib import Path
 
+from mlagents.trainers.directory_utils import setup_init_path
+from mlagents.trainers.exception import UnityTrainerException
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 
 from mlagents_transfer.config.layout import Layout
-from mlagents_transfer.config.plan import make_plan
-from mlagents_transfer.config.run_options import our_behaviors
+from mlagents_transfer.config.plan import Plan, make_plan
+from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors
+from mlagents_transfer.config.settings import Method
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.transfer.checkpoint import read_checkpoint
-from mlagents_transfer.transfer.source import as_path, find_checkpoint, layout_problems, refuse_unfit
+from mlagents_transfer.status import read_status
+from mlagents_transfer.transfer.checkpoint import newest_checkpoint
+from mlagents_transfer.transfer.choice import NO_MODELS
+from mlagents_transfer.transfer.fit import layout_problems, refuse_unfit
+from mlagents_transfer.transfer.paths import as_path, behaviors_in, find_checkpoint
+from mlagents_transfer.transfer.source import open_source
 
 # Behaviour folders that earlier runs of a chain will have written, with the layout of each.
 Promised = dict[Path, Layout]
 
 
-def check_run(options: RunOptions, promised: Promised) -> None:
-    """Also points each `init_path` at its file, since stock would look only under the same behaviour name."""
+def check_run(options: RunOptions, promised: Promised) -> list[str]:
+    """Also points each named behaviour's source at its file. Returns notices for the log."""
     saving = options.checkpoint_settings
     run = Path(saving.write_path)
     if run.is_dir() and not (saving.resume or saving.force):
         raise UserError(
             f"{run} holds an earlier run. Choose another run id, continue it with --resume, or replace it with --force."
         )
-    if saving.resume and not run.is_dir():
-        raise UserError(
-            f"There is no run at {run.absolute()} to resume. Check --run-id, or leave out --resume."
-        )
     for name, settings in our_behaviors(options).items():
         _check_demonstrations(name, settings)
-        if not saving.resume:
-            _apply_initialize_from(name, settings, saving.maybe_init_path)
-            _check_source(name, settings, run, promised)
+    if saving.resume:
+        saving.initialize_from = None
+        _check_resume(options, run)
+        return []
+    _apply_initialize_from(options)
+    notices = (_check_source(name, options, run, promised) for name in our_behaviors(options))
+    return [notice for notice in notices if notice]
 
 
 def _check_demonstrations(name: str, settings: TrainerSettings) -> None:
@@ -41,30 +49,82 @@ def _check_demonstrations(name: str, settings: TrainerSettings) -> None:
             raise UserError(f"{name}: there is nothing at the demo_path {Path(path).absolute()}.")
 
 
-def _apply_initialize_from(name: str, settings: TrainerSettings, run: str | None) -> None:
-    if run is None or (settings.init_path and Path(settings.init_path).parent.parts):
+def _check_resume(options: RunOptions, run: Path) -> None:
+    if not run.is_dir():
+        raise UserError(
+            f"There is no run at {run.absolute()} to resume. Check --run-id, or leave out --resume."
+        )
+    saved, ours = sorted({file.parent for file in run.glob("*/*.pt")}), our_behaviors(options)
+    if not saved:
+        raise UserError(f"{run} has no checkpoint to resume from. Start anew with --force.")
+    for folder in saved:
+        if (folder.name if folder.name in options.behaviors else DEFAULTS) in ours:
+            newest_checkpoint(folder)
+    read_status(options)
+
+
+def _apply_initialize_from(options: RunOptions) -> None:
+    """Stock would insist on a checkpoint under each behaviour's own name, so it gets only its own behaviours."""
+    saving, ours = options.checkpoint_settings, our_behaviors(options)
+    if saving.initialize_from is None:
         return
-    checkpoint = find_checkpoint(run, name)
-    # As in stock, a bare file name chooses among that run's checkpoints.
-    settings.init_path = str(checkpoint.with_name(settings.init_path or checkpoint.name))
+    as_run_id, as_given = as_path(saving.maybe_init_path), as_path(saving.initialize_from)
+    source = as_given if as_given.exists() and not as_run_id.exists() else as_run_id
+    saving.initialize_from = None
+    try:
+        setup_init_path(
+            {name: item for name, item in options.behaviors.items() if name not in ours}, str(source)
+        )
+    except UnityTrainerException as error:
+        raise UserError(str(error)) from None
+    for name, settings in ours.items():
+        if not settings.init_path:
+            settings.init_path = str(source)
+        elif not os.path.dirname(settings.init_path):  # as in stock, it chooses among that run's checkpoints
+            settings.init_path = str(find_checkpoint(source, name).with_name(settings.init_path))
 
 
-def _check_source(name: str, settings: TrainerSettings, run: Path, promised: Promised) -> None:
-    plan = make_plan(settings, name)
+def _check_source(name: str, options: RunOptions, run: Path, promised: Promised) -> str | None:
+    settings = our_behaviors(options)[name]
+    plan, keys = make_plan(settings, name), settings.hyperparameters
     if plan.source is None:
-        if plan.loaded:
+        if plan.method is not None and (plan.loaded or not plan.regularizes):
             raise UserError(
                 f"{name} has use_transfer but no source. Set transfer_path, pass --initialize-from RUN, "
                 "or start the source's config, whose transfer block launches this one."
             )
-        return
-    source = as_path(plan.source).resolve()
-    if source.is_relative_to(run.resolve()):
+        return None
+    source = as_path(plan.source)
+    if source.resolve().is_relative_to(run.resolve()):
         raise UserError(f"{name} would overwrite its own source, {plan.source}. Choose another run id.")
-    layout = _promised_layout(source, name, promised)
-    if layout is None:
-        layout = read_checkpoint(find_checkpoint(plan.source, name)).manifest.layout
-    refuse_unfit(plan.source, name, layout_problems(layout, plan.layout, plan.loaded))
+    if (layout := _promised_layout(source.resolve(), name, promised)) is not None:
+        refuse_unfit(plan.source, name, layout_problems(layout, plan.layout, plan.loaded))
+        return None
+    offered = behaviors_in(source)
+    if name == DEFAULTS and len(offered) > 1:  # the scene will tell which are needed
+        return None
+    # A run's only behaviour serves under another name, unless the config has a better claim to it.
+    taken = len(offered) > 1 or any(other in options.behaviors for other in offered)
+    if name != DEFAULTS and name not in offered and taken and not plan.regularizes:
+        settings.init_path, keys.transfer_path, keys.use_transfer = None, None, None
+        return f"{name} starts fresh: the source {source} has only {', '.join(offered)}."
+    path = find_checkpoint(source, name)
+    _check_file(path, name, plan)
+    if name != DEFAULTS and settings.init_path:
+        settings.init_path = str(path)
+    elif name != DEFAULTS:
+        keys.transfer_path = str(path)
+    return None
+
+
+def _check_file(path: Path, name: str, plan: Plan) -> None:
+    source = open_source(path)
+    if plan.method is Method.GRAFT and source.checkpoint is None:
+        raise UserError(f"{name} cannot graft {path}: an .onnx file can only teach. Remove transfer_method.")
+    if plan.regularizes:
+        if source.checkpoint is None or not source.has_models:
+            raise UserError(f"{name} cannot load from {path}: {NO_MODELS}.")
+        refuse_unfit(path, name, layout_problems(source.checkpoint.manifest.layout, plan.layout, plan.loaded))
 
 
 def _promised_layout(source: Path, name: str, promised: Promised) -> Layout | None:

@@ -57,8 +57,9 @@ def contract_problems(path: str | os.PathLike[str], behavior_spec: BehaviorSpec)
 class UnityModel:
     """A model of format 3 or 2 under onnxruntime. `seed` fixes the actions that it samples."""
 
-    def __init__(self, path: str | os.PathLike[str], seed: int = 0) -> None:
-        if not os.path.isfile(path):
+    def __init__(self, path: str | os.PathLike[str], seed: int = 0, data: bytes | None = None) -> None:
+        """With `data`, the model is those bytes, and `path` only names it in messages."""
+        if data is None and not os.path.isfile(path):
             raise UserError(f"There is no file {path}. Name an exported model: results/RUN/BEHAVIOR.onnx.")
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
@@ -67,7 +68,9 @@ class UnityModel:
         onnxruntime.set_seed(seed)
         self._rng = np.random.default_rng(seed)
         try:
-            self._session = onnxruntime.InferenceSession(os.fspath(path), options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(
+                data or os.fspath(path), options, ["CPUExecutionProvider"]
+            )
             self._inputs = {node.name: node for node in self._session.get_inputs()}
             self.outputs = [node.name for node in self._session.get_outputs()]
             # Unity, too, reads the constants by running the graph once on zeros.
@@ -76,6 +79,11 @@ class UnityModel:
             raise UserError(f"{path} is not an ONNX model that runs on float inputs: {error}") from error
         self.version = self._constant("version_number")
         self.memory_size = self._constant("memory_size")
+
+    def action_sizes(self) -> tuple[int, tuple[int, ...]]:
+        """Continuous actions and branch sizes. Format 2 records only the sum of its branches."""
+        branches = np.ravel(self._on_zeros.get("discrete_action_output_shape", []))
+        return self._constant("continuous_action_output_shape"), tuple(int(size) for size in branches if size)
 
     def mismatches(self, spec: BehaviorSpec) -> list[str]:
         """Why Unity could not use this model for an agent with these sensors and actions."""

@@ -19,17 +19,29 @@ _NOISE = ("Hyperparameters for", "Connected", "Exported", "Copied")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--trainer", choices=["ppo", "sac"], default="ppo", help="default ppo")
-    parser.add_argument("--results-dir", type=Path, default=Path("results"), metavar="DIR", help="default results")
+    parser.add_argument(
+        "--results-dir", type=Path, default=Path("results"), metavar="DIR", help="default results"
+    )
     parser.add_argument("--seed", type=int, default=1, help="default 1")
 
 
 def run(args: argparse.Namespace) -> int:
     source = _unused_run(args.results_dir)
     config = _config_folder() / f"{args.trainer}_transfer" / f"{SOURCE_SCENE}.yaml"
-    command = [*launch.learn_command(), str(config), "--run-id", source.name, "--results-dir", str(args.results_dir)]
+    command = [
+        *launch.learn_command(),
+        str(config),
+        "--run-id",
+        source.name,
+        "--results-dir",
+        str(args.results_dir),
+    ]
     command += ["--seed", str(args.seed), "--base-port", str(launch.free_port()), "--torch-device", "cpu"]
     command += ["--env", launch.player_path(), "--env-args", "--mlagents-scene-name", SOURCE_SCENE]
-    print(f"Training on {SOURCE_SCENE}, then on {TARGET_SCENE}, whose sensors differ. The best reward is 100.", flush=True)
+    print(
+        f"Training on {SOURCE_SCENE}, then on {TARGET_SCENE}, whose sensors differ. The best reward is 100.",
+        flush=True,
+    )
     _show_progress(command)
     _conclude(source, _target_of(source))
     return 0
@@ -55,7 +67,12 @@ def _show_progress(command: list[str]) -> None:
     environment.pop("SCENE_NAME", None)
     hidden, showing = [], False
     with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace", env=environment
+        command,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        env=environment,
     ) as process:
         assert process.stdout is not None
         for line in process.stdout:
@@ -82,7 +99,9 @@ def _conclude(source: Path, target: Path) -> None:
     runs = [read_run(source, f"source ({SOURCE_SCENE})"), read_run(target, f"target ({TARGET_SCENE})")]
     write_report(runs, target / "report", threshold=90)
     print(f"\nPlaying the exported model for {_EPISODES} episodes.", flush=True)
-    returns = episode_returns(model, launch.PLAYER, ["--mlagents-scene-name", TARGET_SCENE], episodes=_EPISODES)
+    returns = episode_returns(
+        model, launch.PLAYER, ["--mlagents-scene-name", TARGET_SCENE], episodes=_EPISODES
+    )
     for finished in runs:
         print(f"Final reward of the {finished.arm}: {final_return(finished.curve):.1f}")
     print(f"Reward of the exported model: {statistics.fmean(returns):.1f}")

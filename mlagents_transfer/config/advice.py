@@ -5,10 +5,10 @@ from mlagents.trainers.settings import RewardSignalType, TrainerSettings
 
 from mlagents_transfer.config.layout import KEY_OF, Part
 from mlagents_transfer.config.plan import Plan, Schedule
-from mlagents_transfer.config.settings import SAC, TRANSFER_KEYS
+from mlagents_transfer.config.settings import PART_KEYS, SAC, Method
 
 _TURNS = ["in_epoch_alter", "use_alter", "in_batch_alter", "smart_transfer"]
-_LOAD_KEYS = sorted(key for key in TRANSFER_KEYS if key.startswith(("load_", "transfer_")))
+_LOAD_KEYS = sorted(key for key in PART_KEYS if key.startswith(("load_", "transfer_")))
 
 
 def warnings_for(settings: TrainerSettings, plan: Plan) -> list[str]:
@@ -35,7 +35,23 @@ def _idle_keys(settings: TrainerSettings, plan: Plan) -> list[tuple[bool, list[s
             [*_TURNS, "conv_thres", "use_op_buffer"],
             "SAC makes a model step in every update, from its replay",
         ),
-        (not plan.transfers, [*_LOAD_KEYS, "smart_transfer"], "use_transfer is not on"),
+        (
+            plan.method is None,
+            [
+                *_LOAD_KEYS,
+                "smart_transfer",
+                "transfer_path",
+                "transfer_method",
+                "sensor_map",
+                "warmup_steps",
+                "teacher_steps",
+            ],
+            "use_transfer is not on",
+        ),
+        (not plan.regularizes, [*_LOAD_KEYS, "smart_transfer"], "the method is not regularize"),
+        (plan.regularizes, ["sensor_map"], "regularize matches no sensors"),
+        (plan.method is not Method.GRAFT, ["warmup_steps"], "the method is not graft"),
+        (plan.method is not Method.TEACH, ["teacher_steps"], "the method is not teach"),
         (True, [key for key in _TURNS if key != schedule.value], f"{schedule.value} takes priority"),
         (schedule is not Schedule.UNTIL_SETTLED, ["conv_thres"], "only smart_transfer reads it"),
         (not model_steps, ["model_schedule"], "a joint step follows learning_rate_schedule"),
@@ -70,7 +86,7 @@ def _idle_keys(settings: TrainerSettings, plan: Plan) -> list[tuple[bool, list[s
 def _conflicts(settings: TrainerSettings, plan: Plan) -> list[str]:
     keys, losses, found = settings.hyperparameters, plan.losses, []
     for part, key in KEY_OF.items():
-        if part in plan.frozen - plan.loaded:
+        if part in plan.frozen - plan.loaded and plan.method is not Method.GRAFT:
             freezer = f"train_{key}: false" if getattr(keys, f"train_{key}") is False else "train_type"
             loader = "transfer_type" if part is Part.INVERSE else f"load_{key}"
             found.append(
@@ -84,7 +100,9 @@ def _conflicts(settings: TrainerSettings, plan: Plan) -> list[str]:
     shaped = losses.policy_moves_encoder or losses.value_moves_encoder or losses.model_moves_encoder
     if not (shaped or losses.bisimulation or Part.ENCODER in plan.frozen):
         found.append("No loss trains the encoder: the separate_* keys keep policy, critic and models off it.")
-    if plan.transfers and plan.source and not plan.loaded:
+    if keys.teacher_sensors and plan.method is not Method.TEACH:
+        found.append("teacher_sensors hides those sensors from the agent, but this run has no teacher.")
+    if plan.regularizes and not plan.loaded:
         found.append("use_transfer is on, but the load_* keys load nothing.")
     if keys.predict_return and RewardSignalType.EXTRINSIC not in settings.reward_signals:
         found.append(

@@ -8,7 +8,7 @@ import attr
 from mlagents.trainers.settings import ScheduleType, TrainerSettings
 
 from mlagents_transfer.config.layout import KEY_OF, Layout, Part
-from mlagents_transfer.config.settings import PPO, SAC, TRANSFER_KEYS, TrainType, TransferType
+from mlagents_transfer.config.settings import PART_KEYS, PPO, SAC, Method, TrainType, TransferType
 from mlagents_transfer.errors import UserError
 
 T = TypeVar("T")
@@ -52,16 +52,35 @@ class Plan:
     schedule: Schedule
     model_schedule: ScheduleType
     model_buffer: bool
-    transfers: bool
+    method: Method | None  # None: from scratch. AUTO stands only until the scene's sensors are known.
     source: str | None
-    loaded: frozenset[Part]
+    loaded: frozenset[Part]  # by `regularize`
     frozen: frozenset[Part]
+
+    @property
+    def regularizes(self) -> bool:
+        return self.method is Method.REGULARIZE
 
 
 def make_plan(settings: TrainerSettings, behavior: str) -> Plan:
+    """The plan as far as the config decides it."""
     keys = settings.hyperparameters
-    chooses_parts = any(getattr(keys, key) is not None for key in TRANSFER_KEYS - {"transfer_path"})
-    transfers = _or(keys.use_transfer, bool(keys.transfer_path or (settings.init_path and chooses_parts)))
+    if not (keys.use_transfer or _source(settings)):
+        return plan_with(None, settings, behavior)
+    method = keys.transfer_method or Method.AUTO
+    part_keys = sorted(key for key in PART_KEYS if getattr(keys, key) is not None)
+    if part_keys and keys.use_transfer is not False:
+        if method not in (Method.AUTO, Method.REGULARIZE):
+            raise UserError(
+                f"{behavior}: transfer_method is {method.value}, but only regularize reads "
+                f"{', '.join(part_keys)}. Remove one or the other."
+            )
+        method = Method.REGULARIZE
+    return plan_with(method, settings, behavior)
+
+
+def plan_with(method: Method | None, settings: TrainerSettings, behavior: str) -> Plan:
+    keys, transfers = settings.hyperparameters, method is Method.REGULARIZE
     layout = _layout(settings)
     paper = layout.feature_size is not None
     losses = Losses(
@@ -74,8 +93,7 @@ def make_plan(settings: TrainerSettings, behavior: str) -> Plan:
         prior=keys.with_prior,
         bisimulation=keys.use_bisim,
     )
-    source = (keys.transfer_path if transfers else None) or settings.init_path
-    loaded = _loaded(keys, layout) if transfers else set(layout.parts if source else ())
+    loaded = _loaded(keys, layout) if transfers else set()
     plan = Plan(
         layout=layout,
         losses=losses,
@@ -84,14 +102,21 @@ def make_plan(settings: TrainerSettings, behavior: str) -> Plan:
             keys.model_schedule, ScheduleType.LINEAR if paper else keys.learning_rate_schedule
         ),
         model_buffer=keys.use_op_buffer and settings.trainer_type == PPO,
-        transfers=transfers,
-        source=source,
+        method=method,
+        source=_source(settings),
         loaded=frozenset(loaded),
-        frozen=frozenset(_frozen(keys, layout, loaded)),
+        frozen=frozenset(
+            _frozen(keys, layout, loaded if method in (None, Method.REGULARIZE) else set(layout.parts))
+        ),
     )
     if problem := _contradiction(settings, plan):
         raise UserError(f"{behavior}: {problem}")
     return plan
+
+
+def _source(settings: TrainerSettings) -> str | None:
+    keys = settings.hyperparameters
+    return (keys.use_transfer is not False and keys.transfer_path) or settings.init_path
 
 
 def _or(value: T | None, default: T) -> T:
@@ -175,7 +200,7 @@ def _contradiction(settings: TrainerSettings, plan: Plan) -> str | None:
         return "encoder_layers: 0 needs feature_size, or there is no encoder."
     if getattr(keys, "shared_critic", False) and keys.separate_value_net:
         return "shared_critic and separate_value_net contradict each other. Remove one."
-    if plan.transfers and keys.transfer_path and settings.init_path:
+    if keys.use_transfer is not False and keys.transfer_path and settings.init_path:
         return "transfer_path and init_path (or --initialize-from) both name a source. Remove one."
     if settings.trainer_type == PPO and keys.batch_size > keys.buffer_size:
         return f"batch_size ({keys.batch_size}) cannot be larger than buffer_size ({keys.buffer_size})."

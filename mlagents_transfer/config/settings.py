@@ -3,11 +3,11 @@
 A default of None means "not set": the value then depends on other keys, as `default` says.
 """
 
-# The cattrs that ML-Agents pins cannot read `X | None`.
-# ruff: noqa: UP045
+# The cattrs that ML-Agents pins cannot read `X | None` or `list[X]`. `_key` and `_unset` return fields.
+# ruff: noqa: UP006, UP035, UP045, RUF009
 
 from enum import Enum
-from typing import Any, Optional
+from typing import Any, Dict, List, Optional
 
 import attr
 from mlagents.trainers.ppo.optimizer_torch import PPOSettings
@@ -16,6 +16,13 @@ from mlagents.trainers.settings import ScheduleType
 
 PPO, SAC = "ppo_transfer", "sac_transfer"
 STOCK_TRAINER = {PPO: "ppo", SAC: "sac"}
+
+
+class Method(Enum):
+    AUTO = "auto"
+    REGULARIZE = "regularize"
+    GRAFT = "graft"
+    TEACH = "teach"
 
 
 class TransferType(Enum):
@@ -111,12 +118,34 @@ class ScheduleKeys:
 @attr.s(auto_attribs=True)
 class SourceKeys:
     use_transfer: Optional[bool] = _unset(
-        "true if there is a `transfer_path`", "Load parts from a source, and make the forward loss two-sided."
+        "true if there is a `transfer_path`", "Start from a source. False ignores `transfer_path`."
     )
     transfer_path: Optional[str] = _unset(
         "the run that launched this one",
-        "The source: a run folder, a behaviour folder or a `.pt` file. `--initialize-from` can name it too.",
+        "The source: a run folder, a behaviour folder, a `.pt` or an `.onnx` file. "
+        "`init_path` and `--initialize-from` can name it too.",
     )
+    transfer_method: Optional[Method] = _unset(
+        "auto", "`auto`, `graft`, `teach` or `regularize`. Any key of the next table means `regularize`."
+    )
+    sensor_map: Optional[Dict[str, Any]] = _unset(
+        "none", "For each sensor whose match cannot be inferred: the source's sensor, or `new`."
+    )
+    teacher_sensors: Optional[List[str]] = _unset(
+        "none", "Sensors that only the source agent reads. The student and its export go without them."
+    )
+    warmup_steps: Optional[int] = _unset(
+        "PPO: 2 `buffer_size`; SAC: `buffer_init_steps` plus 500 updates, or 40 `batch_size` if more",
+        "Graft: steps over which the policy's learning rate rises from 0, while the critic catches up.",
+    )
+    teacher_steps: Optional[int] = _unset(
+        "40,000, or 5 default warm-ups if more; at most half of `max_steps`",
+        "Teach: the first half of these steps is imitation. Over the second, RL takes over.",
+    )
+
+
+@attr.s(auto_attribs=True)
+class PartKeys:
     load_model: Optional[bool] = _unset(
         "true", "Load the dynamics and reward models, and their action encoder."
     )
@@ -144,7 +173,7 @@ class SourceKeys:
 
 
 @attr.s(auto_attribs=True)
-class LatentSettings(SourceKeys, ScheduleKeys, LossKeys, NetworkKeys):
+class LatentSettings(PartKeys, SourceKeys, ScheduleKeys, LossKeys, NetworkKeys):
     """What both trainers accept."""
 
 
@@ -161,6 +190,19 @@ class SACTransferSettings(LatentSettings, SACSettings):
 
 
 @attr.s(auto_attribs=True)
+class SensorEntry:
+    """The long form of a `sensor_map` entry."""
+
+    source: str = attr.ib(metadata={"meaning": "The source's sensor, by name or as `obs_N`."})
+    new_columns: Optional[List[int]] = _unset(
+        "the last ones", "The columns or channels of one frame, counted from 0, that the source lacks."
+    )
+    source_stacks: Optional[int] = _unset(
+        "from its name", "How many frames the source's sensor stacked. Stock runs keep no names."
+    )
+
+
+@attr.s(auto_attribs=True)
 class TransferBlock:
     """A behaviour's `transfer:` block: the run to launch when this one completes."""
 
@@ -174,4 +216,5 @@ class TransferBlock:
 
 SETTINGS = {PPO: PPOTransferSettings, SAC: SACTransferSettings}
 OWN_KEYS = frozenset(attr.fields_dict(PPOTransferSettings)) - frozenset(attr.fields_dict(PPOSettings))
-TRANSFER_KEYS = frozenset(attr.fields_dict(SourceKeys))
+PART_KEYS = frozenset(attr.fields_dict(PartKeys))
+TRANSFER_KEYS = frozenset(attr.fields_dict(SourceKeys)) | PART_KEYS

@@ -14,7 +14,7 @@ from typing import Any, Union, get_args, get_origin
 import attr
 from mlagents.trainers import settings as stock
 
-from mlagents_transfer.config.settings import PPO, SAC, SETTINGS, TransferBlock
+from mlagents_transfer.config.settings import PPO, SAC, SETTINGS, SensorEntry, TransferBlock
 from mlagents_transfer.errors import UserError
 
 MAX_WIDTH, MAX_LAYERS, MAX_STEPS_IN_MEMORY = 8192, 64, 10**9
@@ -29,7 +29,8 @@ _RANGES = {
         "action_layers": (-MAX_LAYERS, MAX_LAYERS),
         "batch_size buffer_size sequence_length": (1, MAX_STEPS_IN_MEMORY),
         "num_epoch time_horizon summary_freq checkpoint_interval num_envs num_areas window": (1, math.inf),
-        "max_steps timeout_wait": (1, math.inf),
+        "max_steps timeout_wait teacher_steps source_stacks": (1, math.inf),
+        "warmup_steps new_columns": (0, math.inf),
         "buffer_init_steps beta epsilon model_weight conv_thres learning_rate steps": (0, math.inf),
         "steps_per_update reward_signal_steps_per_update init_entcoef kl_target": (_TINY, math.inf),
         "gamma lambd tau play_against_latest_model_ratio": (0, 1),
@@ -103,18 +104,30 @@ def _clean(value: Any, field: "attr.Attribute[Any]", where: str) -> Any:
         kind = get_args(kind)[0]
     if field.name == "reward_signals":
         return _reward_signals(value, where)
+    if field.name == "sensor_map":
+        return {
+            str(name): _sensor_entry(item, f"{where}.{name}") for name, item in mapping(value, where).items()
+        }
     if attr.has(kind):
         return clean_section(value, kind, where)
     if value is None:
         raise UserError(f"{where} has no value. Give it one, or remove the line.")
     if get_origin(kind) is list:
         if not isinstance(value, list):
-            raise UserError(f"{where} must be a list, such as [--flag, value], not {value!r}.")
-        return [_text(item, where) for item in value]
+            raise UserError(f"{where} must be a list in square brackets, with commas, not {value!r}.")
+        return [_scalar(item, get_args(kind)[0], field.name, where) for item in value]
+    return _scalar(value, kind, field.name, where)
+
+
+def _sensor_entry(value: Any, where: str) -> dict[str, Any]:
+    return clean_section(value if isinstance(value, Mapping) else {"source": value}, SensorEntry, where)
+
+
+def _scalar(value: Any, kind: type, key: str, where: str) -> Any:
     if kind is bool:
         return boolean(value, where)
     if kind in (int, float):
-        return _number(value, kind, _RANGES.get(field.name, (-math.inf, math.inf)), where)
+        return _number(value, kind, _RANGES.get(key, (-math.inf, math.inf)), where)
     if issubclass(kind, Enum):
         return choice(value, [member.value for member in kind], where)
     return _text(value, where)

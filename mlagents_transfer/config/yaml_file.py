@@ -18,7 +18,7 @@ _STRING, _INT, _FLOAT, _NULL, _MERGE = (
 # Names and paths stay as typed: a run called 1.10 is not 1.1, nor a scene called No false.
 _TEXT_KEYS = frozenset(
     {"behavior", "config", "demo_path", "env", "env_args", "env_path", "init_path", "initialize_from"}
-    | {"name", "results_dir", "run_id", "scene", "transfer_path"}
+    | {"name", "results_dir", "run_id", "scene", "source", "teacher_sensors", "transfer_path"}
 )
 # YAML 1.1 reads 010 as eight and 1:30 as ninety.
 _SURPRISING_NUMBER = re.compile(r"[-+]?0[\d_]+$|.*:")

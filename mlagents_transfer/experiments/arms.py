@@ -46,11 +46,15 @@ def _transfer(settings: Config) -> None:
 def _scratch(settings: Config) -> None:
     settings.pop("init_path", None)
     if str(settings.get("trainer_type")) in STOCK_TRAINER:
-        _remove(settings["hyperparameters"], [*TRANSFER_KEYS, "use_bisim"])
+        _remove(settings["hyperparameters"], [*TRANSFER_KEYS - {"teacher_sensors"}, "use_bisim"])
         settings["hyperparameters"]["separate_model_train"] = True
 
 
 def _stock(settings: Config) -> None:
+    if settings["hyperparameters"].get("teacher_sensors"):
+        raise UserError(
+            "A stock trainer would read the teacher's sensors too. Compare it in a build without them."
+        )
     if str(settings.get("trainer_type")) in STOCK_TRAINER:
         # Stock reads "false" as true and refuses 1e5, so it gets the values as we read them.
         _retype(settings, parse_options({"behaviors": {"scratch": settings}}).behaviors["scratch"].as_dict())
@@ -78,6 +82,7 @@ def _fine_tune(settings: Config) -> None:
 
 
 def _random_model(settings: Config) -> None:
+    settings["hyperparameters"].pop("transfer_method", None)
     settings["hyperparameters"].update(
         load_model=False, load_action=False, train_model=False, train_action=False
     )

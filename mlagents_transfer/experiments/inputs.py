@@ -18,7 +18,7 @@ _FILE_KEYS = (*CHECKPOINT_KEYS, "demo_path")
 def file_settings(section: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
     """Each setting that names a file, at any depth, as the mapping that holds it and its key."""
     for key, value in section.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and key != "sensor_map":
             yield from file_settings(value)
         elif key in _FILE_KEYS and value:
             yield section, key

@@ -26,7 +26,9 @@ from mlagents_transfer.experiments.job import Job
 from mlagents_transfer.experiments.summary import check_choices
 from mlagents_transfer.experiments.updates import MATCHED_ARMS
 from mlagents_transfer.preflight import check_run
-from mlagents_transfer.transfer.source import as_path, find_checkpoint
+from mlagents_transfer.transfer.checkpoint import is_stock, read_states
+from mlagents_transfer.transfer.paths import as_path, find_checkpoint
+from mlagents_transfer.transfer.stock import companions
 
 MAX_SEEDS = 1000
 _LARGEST_SEED = 2**30  # Unity takes a 32-bit seed, to which ML-Agents adds the player's number.
@@ -88,7 +90,7 @@ def make_plan(experiment: Experiment) -> Plan:
 
 def _written_source(config: Path, behavior: str, common: Mapping[str, Any]) -> Path | None:
     settings = ArmBuilder(config, [], behavior, False, common).build(AS_WRITTEN)["behaviors"][behavior]
-    paths = [section[key] for section, key in file_settings(settings) if key == "transfer_path"]
+    paths = [section[key] for section, key in file_settings(settings) if key in CHECKPOINT_KEYS]
     return Path(str(paths[0])) if paths else None
 
 
@@ -109,6 +111,9 @@ def _name_inputs(config: Config) -> dict[str, Path]:
         if not path.is_dir():  # A folder of demonstrations stays where it is.
             section[key] = content_name(path)
             files[section[key]] = path
+            if key in CHECKPOINT_KEYS and path.suffix == ".pt" and is_stock(read_states(path)):
+                folder = section[key].rpartition("/")[0]
+                files |= {f"{folder}/{name}": file for name, file in companions(path).items()}
     return files
 
 

@@ -19,7 +19,11 @@ class Dense(nn.Module):
     """A linear layer whose weight is (inputs, outputs), which spares a transpose each way."""
 
     def __init__(
-        self, inputs: int, outputs: int, gain: float = 1.0, init: Initialization = Initialization.KaimingHeNormal
+        self,
+        inputs: int,
+        outputs: int,
+        gain: float = 1.0,
+        init: Initialization = Initialization.KaimingHeNormal,
     ) -> None:
         super().__init__()
         stock = linear_layer(inputs, outputs, kernel_init=init, kernel_gain=gain)
@@ -47,7 +51,9 @@ class MLP(nn.ModuleList):
 class Body(nn.Module):
     """Stock's `NetworkBody` on normalised observations, without its memory. `size` is the result's width."""
 
-    def __init__(self, sensors: list[ObservationSpec], layout: Layout, layers: int, action_size: int = 0) -> None:
+    def __init__(
+        self, sensors: list[ObservationSpec], layout: Layout, layers: int, action_size: int = 0
+    ) -> None:
         super().__init__()
         self.sensors = ObservationEncoder(sensors, layout.hidden_units, EncoderType(layout.vis_encode_type))
         self._only_vectors = all(len(sensor.shape) == 1 for sensor in sensors)

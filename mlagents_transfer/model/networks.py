@@ -11,6 +11,12 @@ from mlagents_transfer.model.critic import Critic
 from mlagents_transfer.model.latent_models import LatentModels
 
 
+def actor_parts(actor: LatentActor) -> dict[Part, nn.Module]:
+    body = actor.network_body
+    policy = nn.ModuleDict({"tower": body.tower, "actions": actor.action_model})
+    return {Part.NORMALIZER: body.normalizers, Part.ENCODER: body.encoder, Part.POLICY: policy}
+
+
 class Networks:
     def __init__(self, actor: LatentActor, spec: BehaviorSpec, layout: Layout, signals: list[str]) -> None:
         actions, body = spec.action_spec, actor.network_body
@@ -20,10 +26,7 @@ class Networks:
         self.models = LatentModels(int(actions.continuous_size + sum(actions.discrete_branches)), layout)
         self.critics.to(default_device())
         self.models.to(default_device())
-        modules = {
-            Part.NORMALIZER: self.normalizers,
-            Part.ENCODER: self.encoder,
-            Part.POLICY: nn.ModuleDict({"tower": body.tower, "actions": actor.action_model}),
+        modules = actor_parts(actor) | {
             Part.VALUE: self.critics,
             Part.ACTION: self.models.action_encoder,
             Part.DYNAMICS: self.models.dynamics,

@@ -24,6 +24,15 @@ SCENES = {
     "CrawlerStaticTarget": "locomotion",
 }
 
+_WITH_TEACHER = (
+    "3DBallHard",
+    "Visual3DBall",
+    "Goal2D",
+    "Goal2DDiscrete",
+    "CartPolePixels",
+    "CrawlerStaticTarget",
+)
+
 
 def build_scene(context: Context) -> Scene:
     name = context.scene or "3DBall"
@@ -32,6 +41,10 @@ def build_scene(context: Context) -> Scene:
         raise UnknownSceneError(f"There is no scene {name!r}. The scenes are {', '.join(SCENES)} and gym:ID.")
     if context.observation is not None and module != "goal2d":
         raise UserError(f"{name} has no --observation variants. Leave the flag out.")
+    if context.teacher_sensor and name not in _WITH_TEACHER:
+        raise UserError(
+            f"{name} has no source whose sensor it lacks. --teacher-sensor is for {', '.join(_WITH_TEACHER)}."
+        )
     return importlib.import_module(f"mlagents_transfer.sim.scenes.{module}").build(name, context)
 
 

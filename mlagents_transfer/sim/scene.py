@@ -111,6 +111,7 @@ class Context:
     scene: str | None = None
     agents: int | None = None
     observation: str | None = None
+    teacher_sensor: bool = False
     rng: random.Random = field(default_factory=random.Random)
     parameters: Parameters = field(default_factory=Parameters)
 

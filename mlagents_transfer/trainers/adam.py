@@ -47,7 +47,7 @@ class Adam:
         self._moments = {
             name: (torch.zeros_like(weight), torch.zeros_like(weight)) for name, weight in named.items()
         }
-        self._groups = [(slice(len(weights)), 1.0), (slice(len(weights), None), scale)]
+        self._unscaled, self.scale = len(weights), scale
         self._fused = has_fused_kernel()
         self._step = torch.zeros((), device=default_device() if self._fused else "cpu")
 
@@ -65,7 +65,7 @@ class Adam:
         self._step.add_(1)
         rows = list(zip(self.weights, gradients, self._moments.values(), strict=True))
         with torch.no_grad():
-            for group, scale in self._groups:
+            for group, scale in ((slice(self._unscaled), 1.0), (slice(self._unscaled, None), self.scale)):
                 # The fused kernel reads memory in order, whatever the strides.
                 used = [(w, g.contiguous(), *moments) for w, g, moments in rows[group] if g is not None]
                 if used:

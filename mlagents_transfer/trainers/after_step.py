@@ -28,7 +28,11 @@ Stats = dict[str, Tensor | float]
 
 
 class NonFiniteLossError(UserError):
-    pass
+    def __init__(self, behavior_name: str, names: list[str]) -> None:
+        super().__init__(
+            f"{behavior_name}: {', '.join(names)} stopped being finite, so training ends and the last "
+            "checkpoint is kept. Check the scene's rewards and observations, or lower learning_rate."
+        )
 
 
 @dataclass(frozen=True)
@@ -104,10 +108,7 @@ class AfterStep:
         }
         if broken := [name for name, mean in means.items() if not math.isfinite(mean)]:
             # They stay pending, so no later save can get past this check.
-            raise NonFiniteLossError(
-                f"{self._behavior_name}: {', '.join(broken)} stopped being finite, so training ends and the last "
-                "checkpoint is kept. Check the scene's rewards and observations, or lower learning_rate."
-            )
+            raise NonFiniteLossError(self._behavior_name, broken)
         self._pending.clear()
         self._pending_minibatches = 0
         for name, mean in means.items():

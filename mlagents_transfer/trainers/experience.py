@@ -27,11 +27,13 @@ def as_buffer(arrays: dict[AgentBufferKey, np.ndarray]) -> AgentBuffer:
     return buffer
 
 
-def trajectory_buffer(trajectory: Trajectory, actions: ActionSpec) -> AgentBuffer:
-    """The fields of `Trajectory.to_agentbuffer` that we need, at a fraction of its cost."""
+def trajectory_buffer(trajectory: Trajectory, actions: ActionSpec, sensors: list[int]) -> AgentBuffer:
+    """The fields of `Trajectory.to_agentbuffer` that we need, for those sensors, at a fraction of its cost."""
     steps, arrays = trajectory.steps, {}
-    for index, last in enumerate(trajectory.next_obs):
-        frames = np.array([step.obs[index] for step in steps] + [last], dtype=np.float32)
+    for index, sensor in enumerate(sensors):
+        frames = np.array(
+            [step.obs[sensor] for step in steps] + [trajectory.next_obs[sensor]], dtype=np.float32
+        )
         arrays[ObsUtil.get_name_at(index)], arrays[ObsUtil.get_name_at_next(index)] = frames[:-1], frames[1:]
     arrays[BufferKey.CONTINUOUS_ACTION] = np.array(
         [step.action.continuous for step in steps], dtype=np.float32

@@ -44,7 +44,7 @@ class LatentLearner:
         self.adam = Adam(
             networks.trainable(*MODEL_PARTS), encoder if self.moves_encoder else {}, plan.losses.model_weight
         )
-        self.bisimulation_adam = Adam(encoder if plan.losses.bisimulation else {})
+        self.bisimulation_adam = Adam({}, encoder if plan.losses.bisimulation else {})
 
     def learning_rate(self) -> float:
         return self._learning_rate.get_value(self._policy.get_current_step())

@@ -15,6 +15,7 @@ from torch import Tensor
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model.networks import Networks
+from mlagents_transfer.trainers.adam import Adam
 from mlagents_transfer.trainers.after_step import AfterStep
 from mlagents_transfer.trainers.experience import Batch, to_tensor
 from mlagents_transfer.trainers.latent import MIN_LEARNING_RATE, LatentLearner
@@ -23,6 +24,7 @@ from mlagents_transfer.trainers.policy import LatentPolicy
 
 class LatentOptimizer(TorchOptimizer):
     policy: LatentPolicy
+    agent_adams: list[Adam]  # each with the actor's weights as its scaled ones
 
     def __init__(self, policy: LatentPolicy, settings: TrainerSettings, plan: Plan, after: AfterStep) -> None:
         super().__init__(policy, settings)
@@ -38,6 +40,19 @@ class LatentOptimizer(TorchOptimizer):
 
     def batch(self, buffer: AgentBuffer) -> Batch:
         return Batch(buffer, self.policy.actor)
+
+    def set_pace(self, pace: float) -> None:
+        """Scale the learning rate of every step that moves the actor."""
+        self.latent.adam.scale = pace * self.plan.losses.model_weight
+        for adam in (*self.agent_adams, self.latent.bisimulation_adam):
+            adam.scale = pace
+
+    @torch.no_grad()
+    def scale_values(self, signal: str, factor: float) -> None:
+        for critic in self.networks.critics.values():
+            for weight in critic.heads[signal].parameters():
+                weight.mul_(factor)
+        self.after.refresh_slow_copies()
 
     def update_normalization(self, trajectory: AgentBuffer) -> None:
         if Part.NORMALIZER not in self.plan.frozen:

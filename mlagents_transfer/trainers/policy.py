@@ -21,14 +21,23 @@ class LatentPolicy(TorchPolicy):
     actor: LatentActor
 
     def __init__(
-        self, seed: int, spec: BehaviorSpec, network_settings: NetworkSettings, layout: Layout
+        self,
+        seed: int,
+        scene: BehaviorSpec,
+        network_settings: NetworkSettings,
+        layout: Layout,
+        hidden: list[int],
     ) -> None:
+        """The policy's `behavior_spec` is the scene's without the `hidden` sensors, which are a teacher's."""
+        self.scene, self.hidden = scene, hidden
+        self.sensors = [index for index in range(len(scene.observation_specs)) if index not in hidden]
+        spec = BehaviorSpec([scene.observation_specs[index] for index in self.sensors], scene.action_spec)
         super().__init__(seed, spec, network_settings, LatentActor, {"layout": layout})
 
     @timed
     def evaluate(self, decision_requests: DecisionSteps, global_agent_ids: list[str]) -> dict[str, Any]:
         head = self.actor.action_model
-        obs = [to_tensor(values) for values in decision_requests.obs]
+        obs = [to_tensor(decision_requests.obs[index]) for index in self.sensors]
         memory = to_tensor(self.retrieve_memories(global_agent_ids))[None] if self.use_recurrent else None
         with torch.no_grad():
             hidden, memory = self.actor.network_body(obs, memory)

@@ -54,6 +54,9 @@ class PPOTransferTrainer(LatentTrainer, OnPolicyTrainer):
         )
         self.update_buffer.append(steps)
 
+    def _forget_values(self) -> None:
+        self._clear_update_buffer()
+
     def _update_policy(self) -> bool:
         self.cumulative_returns_since_policy_update.clear()
         self.optimizer.update_from(self.update_buffer, self.model_buffer)

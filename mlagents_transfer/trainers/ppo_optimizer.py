@@ -33,9 +33,10 @@ class PPOOptimizer(LatentOptimizer):
     ) -> None:
         keys = settings.hyperparameters
         super().__init__(policy, settings, plan, AfterStep(behavior_name, policy, _TAU, keys.kl_target))
-        agent = (Part.ENCODER, Part.POLICY, Part.VALUE)
-        self._policy_adam = Adam(self.networks.trainable(*agent))
-        self._joint_adam = Adam(self.networks.trainable(*agent, *MODEL_PARTS))
+        actor = self.networks.trainable(Part.ENCODER, Part.POLICY)
+        self._policy_adam = Adam(self.networks.trainable(Part.VALUE), actor)
+        self._joint_adam = Adam(self.networks.trainable(Part.VALUE, *MODEL_PARTS), actor)
+        self.agent_adams = [self._policy_adam, self._joint_adam]
         self._turns = Turns(
             plan.schedule, keys.num_epoch, bool(self.latent.bisimulation_adam.weights), keys.conv_thres
         )

@@ -125,9 +125,11 @@ class Replay(AgentBuffer):
             arrays.update({key: self._next_obs(key, rows) for key in self._end_obs})
         return as_buffer(arrays)
 
-    def sample_mini_batch(self, batch_size: int, sequence_length: int = 1) -> AgentBuffer:
+    def sample_mini_batch(
+        self, batch_size: int, sequence_length: int = 1, next_obs: bool = True
+    ) -> AgentBuffer:
         count = max(batch_size // self.sequence_length, 1)
-        return self.gather(np.random.randint(self._size // self.sequence_length, size=count))
+        return self.gather(np.random.randint(self._size // self.sequence_length, size=count), next_obs)
 
     def shuffled(self, batch_size: int) -> np.ndarray:
         """Sequence numbers for one pass, (minibatches, sequences). As in stock, the remainder sits it out."""

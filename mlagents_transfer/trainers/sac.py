@@ -55,6 +55,7 @@ class SACTransferTrainer(LatentTrainer, OffPolicyTrainer):
                 self.load_replay_buffer()
             refill = max(keys.buffer_init_steps, min(keys.buffer_size, _REFILL_BATCHES * keys.batch_size))
             self._first_update_at = self._step + max(refill - self.update_buffer.num_experiences, 0)
+        self._first_update_at = max(self._first_update_at, self.phase.first_update_at)
 
     def save_replay_buffer(self) -> None:
         path = Path(self.artifact_path) / REPLAY_NAME

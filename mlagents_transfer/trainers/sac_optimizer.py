@@ -73,8 +73,16 @@ class SACOptimizer(LatentOptimizer):
         self._lost_when_done = self._gamma * self._gamma.new_tensor(
             [[not signal.ignore_done] for signal in signals]
         )
-        agent = self.networks.trainable(Part.ENCODER, Part.POLICY, Part.VALUE)
-        self._adam = Adam(agent | {"temperature": self.temperature.log_coefficients})
+        actor = self.networks.trainable(Part.ENCODER, Part.POLICY)
+        self._adam = Adam(
+            self.networks.trainable(Part.VALUE), actor | {"temperature": self.temperature.log_coefficients}
+        )
+        self.agent_adams = [self._adam]
+
+    def scale_values(self, signal: str, factor: float) -> None:
+        """The temperature trades entropy against reward, so it keeps the reward's scale."""
+        super().scale_values(signal, factor)
+        self.temperature.log_coefficients.detach().add_(math.log(factor))
 
     def update_from(self, replay: Replay, updates: int) -> None:
         rate, model_rate = (
@@ -116,9 +124,7 @@ class SACOptimizer(LatentOptimizer):
         chosen = one_hot(batch.discrete, self._branches) if self._branches else None
         q1, q2 = (q(obs, critic_z, q_memory, taken)[0] for q in (self._q1, self._q2))
         backup = self._q_backup(batch, fixed_z)
-        q1_loss, q2_loss = (
-            0.5 * mean_squared_error(self._expect(q, chosen), backup, mask) for q in (q1, q2)
-        )
+        q1_loss, q2_loss = (0.5 * mean_squared_error(self._expect(q, chosen), backup, mask) for q in (q1, q2))
 
         policy = actor.distribution(
             obs, z if moves.policy_moves_encoder else fixed_z, batch.action_mask, batch.memory

@@ -1,23 +1,30 @@
 """What our two trainers do alike: start, take in a trajectory, report and save."""
 
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.buffer import AgentBuffer, BufferKey
+from mlagents.trainers.policy.checkpoint_manager import ModelCheckpoint
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.trainer.rl_trainer import RLTrainer
 from mlagents.trainers.trajectory import ObsUtil, Trajectory
 from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 
-from mlagents_transfer.config.plan import make_plan
+from mlagents_transfer.config.advice import warnings_for
+from mlagents_transfer.config.plan import make_plan, plan_with
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.trainers.experience import trajectory_buffer
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
+from mlagents_transfer.trainers.phase import Phase
 from mlagents_transfer.trainers.policy import LatentPolicy
-from mlagents_transfer.trainers.saver import Saver
+from mlagents_transfer.trainers.saver import Saver, model_of, save_status
+from mlagents_transfer.trainers.start import Resume, Start, first_start
+from mlagents_transfer.transfer.checkpoint import History, Manifest
+from mlagents_transfer.transfer.matching import find_sensor
 
 logger = get_logger(__name__)
 
@@ -28,6 +35,7 @@ class LatentTrainer(RLTrainer):
     policy: LatentPolicy
     optimizer: LatentOptimizer
     model_saver: Saver
+    phase: Phase
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -42,8 +50,15 @@ class LatentTrainer(RLTrainer):
     def create_policy(
         self, parsed_behavior_id: BehaviorIdentifiers, behavior_spec: BehaviorSpec
     ) -> LatentPolicy:
+        sensors = Manifest.describe(self.brain_name, behavior_spec, self.plan.layout).sensors
+        names = self.trainer_settings.hyperparameters.teacher_sensors or []
+        hidden = sorted({find_sensor(name, sensors, f"{self.brain_name}: teacher_sensors") for name in names})
+        if hidden and len(hidden) == len(sensors):
+            raise UserError(
+                f"{self.brain_name}: teacher_sensors names every sensor, which leaves the student none."
+            )
         return LatentPolicy(
-            self.seed, behavior_spec, self.trainer_settings.network_settings, self.plan.layout
+            self.seed, behavior_spec, self.trainer_settings.network_settings, self.plan.layout, hidden
         )
 
     def get_policy(self, name_behavior_id: str) -> LatentPolicy:
@@ -58,19 +73,46 @@ class LatentTrainer(RLTrainer):
             policy.actor = self.policy.actor
             return
         self.policy = self.policies[parsed_behavior_id.behavior_id] = policy
+        start = self._choose_start()
+        self.plan = plan_with(start.method, self.trainer_settings, self.brain_name)
+        for warning in warnings_for(self.trainer_settings, self.plan):
+            logger.warning(f"{self.brain_name}: {warning}")
         self.optimizer = self.create_optimizer()
         for name in self.optimizer.reward_signals:
             self.collected_rewards[name] = defaultdict(int)
-        self.model_saver.start(self.brain_name, self.optimizer)
+        self.phase = start.fill(self.optimizer)
+        history = History(start.method, start.source, start.origins, self.plan.frozen)
+        logger.info("\n\t".join([f"Parts of {self.brain_name}:", *history.table()]))
+        if self.is_training:
+            model_of(self.optimizer)  # an export that cannot work fails now, not after days
+        self.model_saver.begin(self.optimizer, start.agent, history, self.phase)
         self._step = policy.get_current_step()
+
+    def _choose_start(self) -> Start:
+        agent, scene = (
+            Manifest.describe(self.brain_name, spec, self.plan.layout)
+            for spec in (self.policy.behavior_spec, self.policy.scene)
+        )
+        if self.load:
+            return Resume(agent, Path(self.artifact_path))
+        return first_start(agent, scene.sensors, self.policy.hidden, self.trainer_settings)
 
     def end_episode(self) -> None:
         super().end_episode()
         self.optimizer.critic_memory_dict.clear()
+        self.phase.end_episodes()
 
     def save_model(self) -> None:
         if self.model_saver.optimizer is not None:
             RLTrainer.save_model(self)
+
+    def _checkpoint(self) -> ModelCheckpoint:
+        checkpoint = super()._checkpoint()
+        save_status(Path(self.artifact_path).parent / "run_logs")
+        return checkpoint
+
+    def _is_ready_update(self) -> bool:
+        return self._step >= self.phase.first_update_at and super()._is_ready_update()
 
     def _write_summary(self, step: int) -> None:
         self.optimizer.after.report()
@@ -79,7 +121,7 @@ class LatentTrainer(RLTrainer):
     def _process_trajectory(self, trajectory: Trajectory) -> None:
         RLTrainer._process_trajectory(self, trajectory)
         agent_id, optimizer = trajectory.agent_id, self.optimizer
-        steps = trajectory_buffer(trajectory, self.policy.behavior_spec.action_spec)
+        steps = trajectory_buffer(trajectory, self.policy.behavior_spec.action_spec, self.policy.sensors)
         self._refuse_non_finite(steps)
         self._warn_if_group_reward(steps)
         self.collected_rewards["environment"][agent_id] += float(steps[BufferKey.ENVIRONMENT_REWARDS].sum())
@@ -100,7 +142,11 @@ class LatentTrainer(RLTrainer):
                     [step.memory for step in trajectory.steps[:: self.sequence_length]]
                 )
                 steps[BufferKey.CRITIC_MEMORY] = critic_memory
+            values_changed = self.phase.observe(trajectory, steps, rewards, values)
+            optimizer.set_pace(self.phase.pace(self._step))
             self._store(trajectory, steps, rewards, values)
+            if values_changed:
+                self._forget_values()
         for signal, value in zip(optimizer.reward_signals.values(), values, strict=True):
             self.stats_reporter.add_stat(self.VALUE_STAT.format(signal.name.capitalize()), value[:-1].mean())
         if trajectory.done_reached:
@@ -111,6 +157,9 @@ class LatentTrainer(RLTrainer):
     ) -> None:
         """Keep a trajectory for updates. `values` is (signals, steps + 1)."""
         raise NotImplementedError
+
+    def _forget_values(self) -> None:
+        """Drop whatever was computed from the critic as it was."""
 
     def _refuse_non_finite(self, steps: AgentBuffer) -> None:
         """Before it can reach the normaliser, which would never recover."""

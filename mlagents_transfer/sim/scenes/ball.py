@@ -56,7 +56,9 @@ class BallScene:
         self._views = [view() for _ in range(agents)]
         self._ticks = [0] * agents
         self._queue: deque[list[Report]] = deque()
-        self._behavior = Behavior(name, self._views[0].sensors, continuous=2)
+        self._for_teacher: list[View] = [StateView()] * context.teacher_sensor
+        sensors = [sensor for item in (self._views[0], *self._for_teacher) for sensor in item.sensors]
+        self._behavior = Behavior(name, sensors, continuous=2)
 
     def reset(self) -> list[Report]:
         self._queue.clear()
@@ -102,6 +104,8 @@ class BallScene:
 
     def _report(self, agent: int, reward: float, done: bool = False, timed_out: bool = False) -> Report:
         obs = self._views[agent].observe(self._balls[agent])
+        for view in self._for_teacher:
+            obs += view.observe(self._balls[agent])
         return Report(agent, self._behavior, obs, reward, done, timed_out)
 
 

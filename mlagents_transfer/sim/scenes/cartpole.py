@@ -39,7 +39,7 @@ class PixelAgent(GymAgent):
         super().begin()
         self._frames = [np.zeros((SIZE, SIZE), np.uint8)] * FRAMES
 
-    def observe(self) -> list[Any]:
+    def view(self) -> list[Any]:
         position, _, angle, _ = self.obs.tolist()
         self._frames = [*self._frames[1:], render(position, angle)]
         return [np.array(self._frames)]

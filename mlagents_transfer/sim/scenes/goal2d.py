@@ -27,6 +27,7 @@ def _mix(gx: float, gy: float, x: float, y: float) -> list[float]:
 # still hold the plain state keep Unity's default name, since transfer matches sensors by name.
 VARIANTS: dict[str, tuple[str | None, int, Callable[..., list[float]]]] = {
     "normal": (None, 4, lambda gx, gy, x, y, rng: [gx, gy, x, y]),
+    "partial": (None, 3, lambda gx, gy, x, y, rng: [gx, gy, x]),
     "rich1": ("Rich1Sensor", 5, lambda gx, gy, x, y, rng: [gx, gy, x + y, x - y, x * y]),
     "rich2": ("Rich2Sensor", 5, lambda gx, gy, x, y, rng: [gx, gy, x * y, 2 * x + y, 2 * x - y]),
     "long-n": (None, 14, lambda gx, gy, x, y, rng: [gx, gy, x, y, *_noise(10, rng)]),
@@ -40,8 +41,9 @@ class GoalSeeker(Agent):
 
     def __init__(self, name: str, variant: str, context: Context) -> None:
         super().__init__(context)
-        sensor_name, size, self._view = VARIANTS[variant]
-        sensors = [vector(size, sensor_name)]
+        shown = [VARIANTS[item] for item in dict.fromkeys([variant] + ["normal"] * context.teacher_sensor)]
+        sensors = [vector(size, sensor_name) for sensor_name, size, _ in shown]
+        self._views = [view for _, _, view in shown]
         if name == "Goal2DDiscrete":
             self.behavior = Behavior(name, sensors, branches=(2, 2))
         else:
@@ -52,7 +54,7 @@ class GoalSeeker(Agent):
         self._action_scale = self.parameters.get("action_scale", 1.0)
 
     def observe(self) -> list[list[float]]:
-        return [self._view(self._gx, self._gy, self._x, self._y, self.rng)]
+        return [view(self._gx, self._gy, self._x, self._y, self.rng) for view in self._views]
 
     def act(self, action: Action) -> tuple[float, bool]:
         """The reward is the progress towards the goal, in steps, less a cost for the time."""

@@ -9,7 +9,7 @@ from mlagents_transfer.errors import UserError
 from mlagents_transfer.sim.connection import UnknownSceneError
 from mlagents_transfer.sim.scene import Action, Agent, Arena, Behavior, Context, Scene, Sensor, camera, vector
 
-_INSTALL = 'pip install "mlagents-transfer[gym]"'
+_INSTALL = 'pip install "gymnasium[mujoco]"'
 
 try:
     import gymnasium
@@ -21,14 +21,20 @@ AGENTS = 8
 
 
 class GymAgent(Agent):
-    """One copy of an environment. A subclass changes what it sees through `sensors` and `observe`."""
+    """One copy of an environment. A subclass changes what it sees through `sensors` and `view`."""
 
     def __init__(self, env_id: str, context: Context, name: str | None = None, **options: Any) -> None:
         super().__init__(context)
         self.env = _make(env_id, options)
         self._sensor, self._read = _observations(self.env.observation_space)
         continuous, branches, self._translate = _actions(self.env.action_space)
-        self.behavior = Behavior(name or self.env.spec.name, self.sensors(), continuous, branches)
+        self._for_teacher = context.teacher_sensor
+        self.behavior = Behavior(
+            name or self.env.spec.name,
+            self.sensors() + [self._sensor] * self._for_teacher,
+            continuous,
+            branches,
+        )
         self._seeded = False
         self._truncated = False
 
@@ -39,8 +45,11 @@ class GymAgent(Agent):
         self.obs, _ = self.env.reset(seed=None if self._seeded else self.rng.getrandbits(31))
         self._seeded = True
 
-    def observe(self) -> list[Any]:
+    def view(self) -> list[Any]:
         return [self._read(self.obs)]
+
+    def observe(self) -> list[Any]:
+        return self.view() + (GymAgent.view(self) if self._for_teacher else [])
 
     def act(self, action: Action) -> tuple[float, bool]:
         self.obs, reward, terminated, self._truncated, _ = self.env.step(self._translate(action))

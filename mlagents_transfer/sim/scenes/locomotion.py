@@ -34,9 +34,9 @@ class RobotWithSensors(Robot):
         added = [vector(10 * self.bodies, "BodyInertiaSensor"), vector(6 * self.bodies, "BodyVelocitySensor")]
         return super().sensors() + added
 
-    def observe(self) -> list[Any]:
+    def view(self) -> list[Any]:
         return [
-            *super().observe(),
+            *super().view(),
             self.data.cinert[1:].ravel().tolist(),
             self.data.cvel[1:].ravel().tolist(),
         ]
@@ -51,7 +51,7 @@ class TargetCrawler(Robot):
         pose = 5 + 3 * (self.bodies - 1)
         return [vector(pose, "BodyPoseSensor"), vector(6 * self.bodies, "BodyVelocitySensor")]
 
-    def observe(self) -> list[Any]:
+    def view(self) -> list[Any]:
         height_and_rotation = self.data.qpos[2:7].tolist()
         limbs = (self.data.xipos[2:] - self.data.xipos[1]).ravel().tolist()
         return [height_and_rotation + limbs, self.data.cvel[1:].ravel().tolist()]

@@ -1,0 +1,25 @@
+"""End a process, and those that it started, once its parent has been killed."""
+
+import contextlib
+import os
+import threading
+import time
+
+import psutil
+
+_POLL_SECONDS = 0.2
+
+
+def end_with(parent_pid: int) -> None:
+    threading.Thread(target=_watch, args=(parent_pid,), daemon=True).start()
+
+
+def _watch(parent_pid: int) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(parent_pid)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_POLL_SECONDS)
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            child.kill()
+    os._exit(1)  # without saving: a resumed run may already be writing the same files

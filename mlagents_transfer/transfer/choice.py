@@ -1,0 +1,132 @@
+"""Choose how to transfer, from the source's sensors and the scene's, and say why."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mlagents.trainers.settings import TrainerSettings
+
+from mlagents_transfer.config.plan import plan_with
+from mlagents_transfer.config.settings import Method
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.transfer.checkpoint import Actions, Manifest, Sensor
+from mlagents_transfer.transfer.fit import layout_problems, refuse_unfit, scene_problems
+from mlagents_transfer.transfer.graft import graft_problems
+from mlagents_transfer.transfer.matching import Link, label, listed, match
+from mlagents_transfer.transfer.source import Source
+
+NO_MODELS = (
+    "it holds no latent models. Graft a stock run into its own scene for a short while "
+    "(--initialize-from), and use that run as the source"
+)
+
+
+@dataclass(frozen=True)
+class Choice:
+    method: Method
+    source: Source
+    links: dict[int, Link]  # to the scene's sensors when teaching, and otherwise to the agent's
+    table: list[str]
+
+
+def choose(
+    asked: Method,
+    source: Source,
+    agent: Manifest,
+    scene: Sequence[Sensor],
+    hidden: list[int],
+    settings: TrainerSettings,
+) -> Choice:
+    """`agent` has the scene's sensors less the `hidden` ones, which are for a teacher."""
+    if asked is Method.REGULARIZE:
+        _require_models(source, agent, settings)
+        return Choice(asked, source, {}, ["method: regularize, as the config asks"])
+    if asked is Method.GRAFT:
+        scene, hidden = agent.sensors, []
+    source = _split_inputs(_split_options(source, agent), scene, hidden)
+    links = match(source.sensors, scene, settings.hyperparameters.sensor_map or {}, hidden)
+    missing = [label(source.sensors, index) for index in range(len(source.sensors)) if index not in links]
+    obstacles: dict[Method, str] = {}
+    for method in [asked] if asked is not Method.AUTO else [Method.TEACH] if hidden else [*_REASONS]:
+        if method is Method.REGULARIZE:
+            try:
+                _require_models(source, agent, settings)
+                problems = []
+            except UserError as error:
+                problems = [str(error).replace("\n", "\n  ").rstrip(".")]
+        elif missing:
+            problems = [f"the scene lacks the source's {', '.join(missing)}"]
+        elif method is Method.GRAFT:
+            problems = graft_problems(source, agent, links)
+        else:
+            problems = [f"the actions are {source.actions} there and {agent.actions} here"] * (
+                source.actions != agent.actions
+            )
+        if not problems:
+            reason = "as the config asks" if asked is method or hidden else _REASONS[method]
+            table = [*_sensor_table(source, scene, hidden, links), f"method: {method.value}, {reason}"]
+            return Choice(
+                method,
+                source,
+                links,
+                table + [f"not {other.value}: {why}" for other, why in obstacles.items()],
+            )
+        obstacles[method] = "; ".join(problems)
+    lines = "".join(f"\n  {method.value}: {why}." for method, why in obstacles.items())
+    hint = (
+        f"\nThe source has {listed(source.sensors)}, and the scene has {listed(scene)}. Name a renamed sensor in "
+        "sensor_map, or put the old sensor back while training and list it in teacher_sensors."
+    )
+    raise UserError(f"{agent.behavior} cannot start from {source.path}:{lines}{hint * bool(missing)}")
+
+
+# In the order in which `auto` tries them.
+_REASONS = {
+    Method.GRAFT: "since all of the source's inputs are still there",
+    Method.TEACH: "since the source can still see, but its network does not fit",
+    Method.REGULARIZE: "since only the source's latent models fit",
+}
+
+
+def _require_models(source: Source, agent: Manifest, settings: TrainerSettings) -> None:
+    if source.checkpoint is None or not source.has_models:
+        raise UserError(f"{agent.behavior} cannot load from {source.path}: {NO_MODELS}.")
+    theirs, parts = source.checkpoint.manifest, plan_with(Method.REGULARIZE, settings, agent.behavior).loaded
+    refuse_unfit(
+        source.path,
+        agent.behavior,
+        layout_problems(theirs.layout, agent.layout, parts) + scene_problems(theirs, agent, parts),
+    )
+
+
+def _split_options(source: Source, agent: Manifest) -> Source:
+    """An old model records only how many options it has in all."""
+    as_old = Actions(agent.actions.continuous, (sum(agent.actions.branches),))
+    old = source.checkpoint is None and source.export is not None and source.export.old_format
+    return dataclasses.replace(source, actions=agent.actions) if old and source.actions == as_old else source
+
+
+def _split_inputs(source: Source, scene: Sequence[Sensor], hidden: list[int]) -> Source:
+    """An old model takes all vector sensors as one input. Cut that up, if the scene's add up to it."""
+    if source.checkpoint is None and source.export is not None and source.export.old_format:
+        for indices in (hidden, range(len(scene))):
+            vectors = [Sensor("", scene[i].shape, False) for i in indices if len(scene[i].shape) == 1]
+            if (sum(sensor.shape[0] for sensor in vectors),) == source.sensors[-1].shape:
+                return dataclasses.replace(source, sensors=(*source.sensors[:-1], *vectors))
+    return source
+
+
+def _sensor_table(
+    source: Source, scene: Sequence[Sensor], hidden: list[int], links: dict[int, Link]
+) -> list[str]:
+    origins = dict.fromkeys(range(len(scene)), "new")
+    for old, link in links.items():
+        added = scene[link.sensor].shape[0] - len(link.columns)
+        origins[link.sensor] = f"the source's {label(source.sensors, old)}" + f", and {added} new columns" * (
+            added > 0
+        )
+    width = max(len(str(sensor)) for sensor in scene)
+    return [
+        f"{sensor!s:<{width}}  {origins[i]}{', for the teacher only' * (i in hidden)}"
+        for i, sensor in enumerate(scene)
+    ]

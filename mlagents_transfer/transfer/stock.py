@@ -1,0 +1,180 @@
+"""Read a checkpoint of stock's `ppo`, `sac` or `poca` as one of ours that has no latent models."""
+
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from mlagents.torch_utils import torch
+from mlagents.trainers.settings import ConditioningType, EncoderType, NetworkSettings, TrainerSettings
+from torch import Tensor
+
+from mlagents_transfer.config.layout import Layout, Part
+from mlagents_transfer.config.plan import make_plan
+from mlagents_transfer.config.settings import PPO, SAC, SETTINGS
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.events import event_files, read_points
+from mlagents_transfer.transfer.checkpoint import (
+    CHECKPOINT_NAME,
+    MALFORMED,
+    Actions,
+    Checkpoint,
+    History,
+    Manifest,
+    part_key,
+)
+from mlagents_transfer.transfer.exported import Export
+
+Weights = dict[str, Tensor]
+
+_SENSORS, _LAYERS = "network_body.observation_encoder.", "network_body._body_endoder."
+
+
+def export_beside(path: Path) -> Path:
+    """Stock's checkpoints do not record their sensors, but it exports a model with each."""
+    candidates = [path.with_suffix(".onnx")]
+    if path.name == CHECKPOINT_NAME:
+        folder = path.absolute().parent
+        candidates += sorted(folder.glob("*.onnx"), key=lambda file: file.stat().st_mtime_ns, reverse=True)
+        candidates.append(Path(f"{folder}.onnx"))
+    if (found := next(filter(Path.is_file, candidates), None)) is None:
+        raise UserError(
+            f"{path} is a stock checkpoint, and only the model exported with it tells its sensors. "
+            f"Copy that to {candidates[0]}."
+        )
+    return found
+
+
+def companions(path: Path) -> dict[str, Path]:
+    """The files that must travel with a stock checkpoint, by their names beside it."""
+    return {f"{path.stem}.onnx": export_beside(path)} | {file.name: file for file in event_files(path.parent)}
+
+
+def convert(path: Path, states: dict[str, Any], export: Export) -> Checkpoint:
+    try:
+        return _convert(path, states, export)
+    except MALFORMED as error:
+        raise UserError(
+            f"{path} is not laid out as ML-Agents 1.x writes checkpoints ({error!r}). "
+            "Its .onnx file can still teach: name that as the source."
+        ) from None
+
+
+def _convert(path: Path, states: dict[str, Any], export: Export) -> Checkpoint:
+    policy = states["Policy"]
+    branches = tuple(int(size) for size in policy["discrete_act_size_vector"].flatten())
+    actions = Actions(int(policy["continuous_act_size_vector"]), branches)
+    layout, step = _layout(states), int(next(iter(states["global_step"].values())))
+    parts = {
+        Part.ENCODER: _body(policy, "body."),
+        Part.POLICY: _moved(policy, "network_body.lstm.", "tower.lstm.")
+        | _moved(policy, "action_model.", "actions."),
+    }
+    if layout.normalize:
+        parts[Part.NORMALIZER] = _normalizers(policy)
+    if critics := _critics(states):
+        parts[Part.VALUE] = critics
+    ours = {part_key(part): weights for part, weights in parts.items()}
+    ours |= {key: state for key, state in states.items() if key.startswith("Module:")}
+    if layout.trainer_type == SAC:
+        ours |= _temperature(path.parent, step, actions.continuous, len(branches))
+    manifest = Manifest(path.absolute().parent.name, export.sensors, actions, layout)
+    history = History(None, "", {part: "new" for part in Part if part in parts})
+    return Checkpoint(path, manifest, history, step, ours)
+
+
+def _layout(states: dict[str, Any]) -> Layout:
+    """From the weights, since `configuration.yaml` may be missing or from a later run."""
+    policy = states["Policy"]
+    layers = _moved(policy, _LAYERS, "")
+    biases = [bias for name, bias in layers.items() if re.fullmatch(r"\w+\.\d+\.bias", name)]
+    memory_size = int(policy["memory_size_vector"])
+    network = NetworkSettings(
+        normalize=any(".normalizer." in name for name in policy),
+        hidden_units=len(biases[0]),
+        num_layers=len(biases),
+        vis_encode_type=_camera_encoder(_moved(policy, f"{_SENSORS}processors.", "")),
+        memory=NetworkSettings.MemorySettings(memory_size=memory_size) if memory_size else None,
+        goal_conditioning_type=ConditioningType.HYPER
+        if any("hypernet" in name for name in layers)
+        else ConditioningType.NONE,
+    )
+    trainer = SAC if "Optimizer:q_network" in states else PPO
+    keys = SETTINGS[trainer](separate_value_net=not _shares_critic(states))
+    keys.value_layers = 0 if _shares_critic(states) else None
+    return make_plan(TrainerSettings(trainer, keys, network_settings=network), "").layout
+
+
+def _shares_critic(states: dict[str, Any]) -> bool:
+    return any(name.startswith("value_heads.") for name in states["Policy"])
+
+
+def _camera_encoder(processors: Weights) -> EncoderType:
+    shapes = {name.partition(".")[2]: weight.shape for name, weight in processors.items()}
+    if "sequential.0.weight" in shapes:
+        return EncoderType.RESNET
+    if "conv_layers.0.weight" not in shapes:
+        return EncoderType.FULLY_CONNECTED
+    by_channels = {16: EncoderType.SIMPLE, 32: EncoderType.NATURE_CNN, 35: EncoderType.MATCH3}
+    return by_channels[shapes["conv_layers.0.weight"][0]]
+
+
+def _moved(weights: Weights, old: str, new: str) -> Weights:
+    return {new + name.removeprefix(old): tensor for name, tensor in weights.items() if name.startswith(old)}
+
+
+def _transposed(weights: Weights) -> Weights:
+    return {name: tensor.t() for name, tensor in weights.items()}
+
+
+def _body(network: Weights, prefix: str) -> Weights:
+    body = _moved(network, _SENSORS, f"{prefix}sensors.") | _moved(
+        network, f"{_LAYERS}layers.", f"{prefix}hidden.layers."
+    )
+    for name, tensor in _transposed(_moved(network, f"{_LAYERS}seq_layers.", "")).items():
+        index, kind = name.split(".")
+        body[f"{prefix}hidden.{int(index) // 2}.{kind}"] = tensor  # every second module is the activation
+    return {name: tensor for name, tensor in body.items() if ".normalizer." not in name}
+
+
+def _normalizers(policy: Weights) -> Weights:
+    processors = _moved(policy, f"{_SENSORS}processors.", "")
+    found = {
+        name.replace(".normalizer", ""): tensor
+        for name, tensor in processors.items()
+        if ".normalizer." in name
+    }
+    return {
+        name: tensor.expand_as(found[f"{name.partition('.')[0]}.running_mean"])
+        for name, tensor in found.items()
+    }
+
+
+def _critics(states: dict[str, Any]) -> Weights:
+    """POCA's attends to a whole team, so it stays behind."""
+    if _shares_critic(states):
+        return _transposed(_moved(states["Policy"], "value_heads.value_heads.", "v.heads."))
+    if "Optimizer:q_network" in states:
+        networks = {q: _moved(states["Optimizer:q_network"], f"{q}_network.", "") for q in ("q1", "q2")}
+        networks["v"] = states["Optimizer:value_network"]
+    else:
+        networks = {"v": states["Optimizer:critic"]} if "Optimizer:value_optimizer" in states else {}
+    critics: Weights = {}
+    for name, network in networks.items():
+        critics |= _body(network, f"{name}.tower.body.") | _moved(
+            network, "network_body.lstm.", f"{name}.tower.lstm."
+        )
+        critics |= _transposed(_moved(network, "value_heads.value_heads.", f"{name}.heads."))
+    return critics
+
+
+def _temperature(folder: Path, step: int, continuous: int, branches: int) -> dict[str, Weights]:
+    """Stock does not save its entropy coefficients, but it reports them to TensorBoard."""
+    names = ["Policy/Continuous Entropy Coeff"] * (continuous > 0) + [
+        "Policy/Discrete Entropy Coeff"
+    ] * branches
+    for point in reversed(read_points(folder)):
+        if point.step <= step and all(0 < point.scalars.get(name, 0) < math.inf for name in names):
+            logs = torch.tensor([math.log(point.scalars[name]) for name in names], device="cpu")
+            return {"Temperature": {"log_coefficients": logs}}
+    return {}
