@@ -6,38 +6,48 @@ A second call continues where the first stopped.
 import argparse
 import fnmatch
 import sys
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from benchmarks.tasks import TASKS, Task, Training
+from benchmarks.exports import first_good_export
+from benchmarks.tasks import TASKS, Task
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.arms import AS_WRITTEN, Arm
 from mlagents_transfer.experiments.compare import compare
 from mlagents_transfer.experiments.plan import Experiment
 from mlagents_transfer.experiments.summary import Summary
 from mlagents_transfer.experiments.wording import terminal_text
 from mlagents_transfer.launch import PLAYER
 
-_SOURCE_SEED = 10
 
-
-def _experiment(training: Training, **rest: Any) -> Experiment:
-    env_args = ["--scene", training.scene, *training.player_args]
-    return Experiment(
-        training.config, PLAYER, env_args, overrides=training.overrides, behavior=training.behavior, **rest
+def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
+    task = TASKS[name]
+    source = task.source
+    if isinstance(source, tuple):
+        source = run_task(source[0], out, jobs).arms[source[1]].runs[0].folder
+    experiment = Experiment(
+        task.config,
+        PLAYER,
+        task.env_args,
+        source,
+        task.arms,
+        task.seeds,
+        task.overrides,
+        task.behavior,
+        task.arms[-1].name,
+        task.threshold,
     )
+    return compare(experiment, out / name, jobs=jobs)
 
 
-def run_task(task: Task, out: Path, jobs: int | None = None) -> Summary:
-    source = None
-    if task.source is not None:
-        experiment = _experiment(task.source, arms=[Arm("source", base=AS_WRITTEN)], seeds=[_SOURCE_SEED])
-        source = compare(experiment, out / "source").runs[0].folder
-    arms, baseline = task.arms, task.arms[-1].name
-    experiment = _experiment(
-        task.target, source=source, arms=arms, seeds=task.seeds, baseline=baseline, threshold=task.threshold
-    )
-    return compare(experiment, out / "target", jobs=jobs)
+def _details(task: Task, summary: Summary) -> Iterator[str]:
+    for name, arm in summary.arms.items():
+        runs = [run for run in arm.runs if run.status != "failed"]
+        yield f"{name}: lowest summary of each seed: {', '.join(f'{run.curve.returns.min():.3g}' for run in runs)}"
+        if task.scores_exports and task.threshold is not None:
+            student_scene = [arg for arg in task.env_args if arg != "--teacher-sensor"]
+            firsts = [first_good_export(run, student_scene, task.threshold) for run in runs]
+            texts = [f"{first.step:,} ({first.seconds:.0f} s)" if first else "never" for first in firsts]
+            yield f"{name}: step of the first export that scores {task.threshold}: {', '.join(texts)}"
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -51,8 +61,8 @@ def main(argv: list[str] | None = None) -> int:
     failed = 0
     for name in dict.fromkeys(name for pattern in args.patterns for name in fnmatch.filter(TASKS, pattern)):
         print(f"\n== {name}", flush=True)
-        summary = run_task(TASKS[name], args.out / name, args.jobs)
-        print(terminal_text(summary), flush=True)
+        summary = run_task(name, args.out, args.jobs)
+        print(terminal_text(summary), *_details(TASKS[name], summary), sep="\n", flush=True)
         failed += summary.failed
     return 1 if failed else 0
 

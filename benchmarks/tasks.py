@@ -5,59 +5,94 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mlagents_transfer.experiments.arms import AS_WRITTEN, Arm
+from mlagents_transfer.experiments.arms import AS_WRITTEN, SOURCE, Arm
 
 _HERE = Path(__file__).resolve().parent
 _SHIPPED = _HERE.parent / "config"
+_UNITY_MODEL = _HERE.parents[1] / "shared" / "unity-data" / "3DBall.onnx"
 # Tuning used seeds below 10.
-_THREE, _FIVE = range(11, 14), range(11, 16)
-
-
-@dataclass(frozen=True)
-class Training:
-    """A config in a scene of the stand-in player."""
-
-    config: Path
-    scene: str
-    overrides: Mapping[str, Any] = field(default_factory=dict)
-    player_args: Sequence[str] = ()
-
-    @property
-    def behavior(self) -> str:
-        return self.scene.removeprefix("gym:").rsplit("-v", 1)[0]
+_ONE, _THREE, _FIVE = [10], range(11, 14), range(11, 16)
+_OURS = Arm("ours", base=AS_WRITTEN)
 
 
 @dataclass(frozen=True)
 class Task:
-    target: Training
+    """A config in a scene of the stand-in player."""
+
+    config: Path
+    scene: str  # and the player's other arguments
     arms: Sequence[Arm]  # the last is the baseline
     seeds: Sequence[int]
+    overrides: Mapping[str, Any] = field(default_factory=dict)
     threshold: float | None = None
-    source: Training | None = None
+    source: tuple[str, str] | Path | None = None  # a task and its arm, whose first run it is, or a file
+    scores_exports: bool = False
+
+    @property
+    def env_args(self) -> list[str]:
+        return ["--scene", *self.scene.split()]
+
+    @property
+    def behavior(self) -> str:
+        return self.scene.split()[0].removeprefix("gym:").rsplit("-v", 1)[0]
 
 
 def _tasks(trainer: str) -> dict[str, Task]:
     plain, shipped = _HERE / "configs" / f"{trainer}.yaml", _SHIPPED / f"{trainer}_transfer"
-    one_word = [Arm("ours", base=AS_WRITTEN), Arm("stock")]
+    one_word, transfer = [_OURS, Arm("stock")], [Arm("transfer"), Arm("scratch")]
+    goal = {"max_steps": 20000, "reward_signals.extrinsic.gamma": 0.9}
+    # The ball's 12 agents finish their first full episodes together, at step 12,000.
+    ball, short_ball = {"summary_freq": 12000}, {"summary_freq": 12000, "max_steps": 24000}
+    exports = {"checkpoint_interval": 1000, "keep_checkpoints": 1000}
+    ours, stock = (f"parity-ball-{trainer}", "ours"), (f"parity-ball-{trainer}", "stock")
+    with_teacher = {"env_settings.env_args": ["--scene", "3DBallHard", "--teacher-sensor"]}
     return {
-        "parity-ball": Task(Training(plain, "3DBall", {"summary_freq": 12000}), one_word, _THREE, 90),
-        "parity-discrete": Task(
-            Training(plain, "Goal2DDiscrete", {"max_steps": 20000, "reward_signals.extrinsic.gamma": 0.9}),
-            one_word,
-            _THREE,
-        ),
+        "parity-ball": Task(plain, "3DBall", one_word, _THREE, ball, 90),
+        "parity-discrete": Task(plain, "Goal2DDiscrete", one_word, _THREE, goal),
         "parity-gym": Task(
-            Training(plain, "gym:InvertedPendulum-v5", {"max_steps": 48000, "summary_freq": 8000}),
+            plain,
+            "gym:InvertedPendulum-v5",
             one_word,
             _THREE,
+            {"max_steps": 48000, "summary_freq": 8000},
             900,
         ),
-        "paper-ball": Task(
-            Training(shipped / "3DBallHardTransfer.yaml", "3DBallHard"),
-            [Arm("transfer"), Arm("scratch", config=shipped / "3DBallHard.yaml")],
+        "source-ball": Task(shipped / "3DBall.yaml", "3DBall", [_OURS], _ONE),
+        "hard-ball": Task(
+            shipped / "3DBallHardTransfer.yaml",
+            "3DBallHard",
+            [
+                Arm("transfer"),
+                Arm("teach", with_teacher, base="transfer", config=shipped / "3DBallHardTeach.yaml"),
+                Arm("scratch", config=shipped / "3DBallHard.yaml"),
+            ],
             _FIVE,
+            exports,
             90,
-            source=Training(shipped / "3DBall.yaml", "3DBall"),
+            source=(f"source-ball-{trainer}", "ours"),
+            scores_exports=True,
+        ),
+        "graft-ours": Task(plain, "3DBallHard --teacher-sensor", transfer[:1], _FIVE, short_ball, 90, ours),
+        "graft-stock": Task(plain, "3DBallHard --teacher-sensor", transfer[:1], _FIVE, short_ball, 90, stock),
+        "source-goal": Task(plain, "Goal2D --observation partial", [_OURS], _ONE, goal),
+        "graft-goal": Task(plain, "Goal2D", transfer, _FIVE, goal, source=(f"source-goal-{trainer}", "ours")),
+        "physics": Task(
+            plain,
+            "3DBall",
+            [Arm("transfer"), Arm("stock", {"init_path": SOURCE})],
+            _FIVE,
+            {"max_steps": 24000, "summary_freq": 4000, "environment_parameters.gravity": 60},
+            source=stock,
+        ),
+        "camera": Task(
+            shipped / "Visual3DBallTeach.yaml",
+            "Visual3DBall --teacher-sensor",
+            transfer,
+            _THREE,
+            exports,
+            90,
+            source=_UNITY_MODEL,
+            scores_exports=True,
         ),
     }
 

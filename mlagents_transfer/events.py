@@ -23,6 +23,11 @@ def event_files(folder: Path) -> list[Path]:
     return sorted(folder.glob("events.out.tfevents.*"))
 
 
+def start_time(folder: Path) -> float:
+    """When the behaviour first reported anything, in seconds since 1970."""
+    return min(next(_events(path)).wall_time for path in event_files(folder))
+
+
 def read_points(folder: Path) -> list[Point]:
     """One point for each summary, in order of steps.
 

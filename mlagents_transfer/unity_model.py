@@ -1,7 +1,4 @@
-"""An exported .onnx file as Unity sees it: what it must hold, and how it is run.
-
-With conda's torch, import torch before this module: onnxruntime loads a libstdc++ too old for it.
-"""
+"""An exported .onnx file as Unity sees it: what it must hold, and how it is run."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -9,6 +6,9 @@ from typing import Any
 
 import numpy as np
 import onnx
+import torch  # noqa: F401 (after onnxruntime, conda's torch finds a libstdc++ too old for it)
+
+# isort: split
 import onnxruntime
 from mlagents_envs.base_env import ActionSpec, ActionTuple, BehaviorSpec
 

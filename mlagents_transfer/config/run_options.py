@@ -174,7 +174,9 @@ def _inherited(defaults: TrainerSettings, written: dict[str, Any], trainer: str)
 
 def _clean_behavior(section: dict[str, Any], trainer: str, where: str) -> dict[str, Any]:
     values.check_keys(section, [*attr.fields_dict(TrainerSettings), "transfer", "framework"], where)
-    apart = {key: section.pop(key) for key in ("hyperparameters", "transfer", "framework") if key in section}
+    apart: dict[str, Any] = {
+        key: section.pop(key) for key in ("hyperparameters", "transfer", "framework") if key in section
+    }
     hyperparameters = values.clean_section(
         apart.pop("hyperparameters", None), all_trainer_settings[trainer], f"{where}.hyperparameters"
     )

@@ -1,5 +1,7 @@
 """All of one agent's networks, and which part each belongs to."""
 
+from typing import Any
+
 from mlagents.torch_utils import default_device
 from mlagents_envs.base_env import BehaviorSpec
 from torch import nn
@@ -26,7 +28,7 @@ class Networks:
         self.models = LatentModels(int(actions.continuous_size + sum(actions.discrete_branches)), layout)
         self.critics.to(default_device())
         self.models.to(default_device())
-        modules = actor_parts(actor) | {
+        modules: dict[Part, Any] = actor_parts(actor) | {
             Part.VALUE: self.critics,
             Part.ACTION: self.models.action_encoder,
             Part.DYNAMICS: self.models.dynamics,

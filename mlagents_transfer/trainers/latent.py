@@ -105,7 +105,7 @@ class LatentLearner:
             theirs, other_mask = self._outlook(other), other.mask
         z, reward, mean, std = (a - b for a, b in zip(ours, theirs, strict=True))
         rows = losses.bisimulation(z, reward, mean, std, self._extrinsic.gamma)
-        loss = losses.masked_mean(rows, None if mask is None else mask * other_mask)
+        loss = losses.masked_mean(rows, None if mask is None or other_mask is None else mask * other_mask)
         self.bisimulation_adam.minimize(loss, _BISIMULATION_RATE * self.learning_rate())
         stats["Losses/Bisimulation Loss"] = loss
 

@@ -50,7 +50,7 @@ class LatentOptimizer(TorchOptimizer):
     @torch.no_grad()
     def scale_values(self, signal: str, factor: float) -> None:
         for critic in self.networks.critics.values():
-            for weight in critic.heads[signal].parameters():
+            for weight in critic.get_submodule(f"heads.{signal}").parameters():
                 weight.mul_(factor)
         self.after.refresh_slow_copies()
 
@@ -95,7 +95,7 @@ class LatentOptimizer(TorchOptimizer):
 
     def get_modules(self) -> dict[str, Any]:
         """Everything beside the parts that `--resume` needs."""
-        modules = {f"Slow:{name}": slow for name, slow in self.after.slow_copies.items()}
+        modules: dict[str, Any] = {f"Slow:{name}": slow for name, slow in self.after.slow_copies.items()}
         modules |= {"Optimizer:after_step": self.after, **self.latent.get_modules()}
         for name, signal in self.reward_signals.items():
             if learned := signal.get_modules():

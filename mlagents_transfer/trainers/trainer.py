@@ -36,6 +36,7 @@ class LatentTrainer(RLTrainer):
     optimizer: LatentOptimizer
     model_saver: Saver
     phase: Phase
+    _step: int
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -23,7 +23,7 @@ def layout_problems(source: Layout, target: Layout, parts: Iterable[Part]) -> li
 
 
 def scene_problems(source: Manifest, target: Manifest, parts: Iterable[Part]) -> list[tuple[Part, str]]:
-    problems = {}
+    problems: dict[str, tuple[Part, str]] = {}
     for part in reversed(_in_order(parts)):
         if source.actions != target.actions and part not in (Part.NORMALIZER, Part.ENCODER):
             text = f"the actions are {source.actions} there and {target.actions} here. Give the agent the same ones"
