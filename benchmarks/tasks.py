@@ -54,7 +54,7 @@ def _tasks(trainer: str) -> dict[str, Task]:
             "gym:InvertedPendulum-v5",
             one_word,
             _THREE,
-            {"max_steps": 48000, "summary_freq": 8000},
+            {"max_steps": 40000, "summary_freq": 8000},
             900,
         ),
         "source-ball": Task(shipped / "3DBall.yaml", "3DBall", [_OURS], _ONE),

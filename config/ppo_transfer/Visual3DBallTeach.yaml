@@ -4,11 +4,12 @@ behaviors:
   Visual3DBall:
     trainer_type: ppo_transfer
     hyperparameters:
-      batch_size: 256
+      batch_size: 128
       buffer_size: 2048
-      learning_rate: 0.001
+      learning_rate: 0.0003
       beta: 0.001
-      num_epoch: 6
+      num_epoch: 3
+      shared_critic: true
       teacher_sensors: [VectorSensor]
       teacher_steps: 20000
     network_settings:

@@ -27,6 +27,6 @@ behaviors:
       extrinsic:
         gamma: 0.98
         strength: 1.0
-    max_steps: 60000
+    max_steps: 48000
     time_horizon: 64
     summary_freq: 12000

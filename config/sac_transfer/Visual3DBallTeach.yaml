@@ -4,14 +4,15 @@ behaviors:
   Visual3DBall:
     trainer_type: sac_transfer
     hyperparameters:
-      batch_size: 128
+      batch_size: 64
       buffer_size: 20000
       buffer_init_steps: 1000
-      learning_rate: 0.002
+      learning_rate: 0.0005
       learning_rate_schedule: linear
       tau: 0.05
-      steps_per_update: 10
+      steps_per_update: 20
       init_entcoef: 0.05
+      separate_value_net: false
       teacher_sensors: [VectorSensor]
       teacher_steps: 20000
     network_settings:

@@ -1,7 +1,7 @@
 """All that acting needs, and so all that self-play copies and Unity receives."""
 
 from mlagents.torch_utils import torch
-from mlagents.trainers.settings import NetworkSettings
+from mlagents.trainers.settings import EncoderType, NetworkSettings
 from mlagents.trainers.torch_entities.networks import SimpleActor
 from mlagents_envs.base_env import ActionSpec, ObservationSpec
 from torch import Tensor, nn
@@ -48,7 +48,9 @@ class LatentActor(SimpleActor):
         action_spec: ActionSpec,
         layout: Layout,
     ) -> None:
-        super().__init__(observation_specs, network_settings, action_spec)
+        # Ours replaces the body that this builds, so it is the smallest that stock allows.
+        super().__init__(observation_specs, NetworkSettings(hidden_units=1, num_layers=1, vis_encode_type=EncoderType.FULLY_CONNECTED), action_spec)
+        self.memory_size_vector.data.fill_(layout.memory_size)
         deterministic = network_settings.deterministic
         self.network_body = ActorBody(observation_specs, layout, deterministic)
         self.encoding_size = self.network_body.tower.size

@@ -22,7 +22,7 @@ from mlagents_transfer.trainers.phase import Phase
 from mlagents_transfer.trainers.replay import Replay, bytes_per_step
 from mlagents_transfer.transfer.teacher import Teacher
 
-_LEARNING_RATE, _BATCH_SIZE, _STEPS_PER_UPDATE = 1e-3, 64, 4
+_LEARNING_RATE, _BATCH_SIZE, _STEPS_PER_UPDATE = 1e-3, 32, 4
 _MAX_LESSONS, _MAX_LESSON_BYTES = 50_000, 2**30
 _SPREAD_WEIGHT, _MIN_SPREAD = 0.01, 0.02
 _NOISE = BufferKey.NEXT_CONT_ACTION  # an `AgentBuffer` takes only stock's keys, and this one is spare

@@ -1,6 +1,5 @@
 """A source that says what it would have done. It is always an exported model, whatever it came from."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +17,9 @@ from mlagents_transfer.transfer.checkpoint import MALFORMED, Actions, Checkpoint
 from mlagents_transfer.transfer.exported import describe_export
 from mlagents_transfer.transfer.matching import Link
 from mlagents_transfer.transfer.source import Source
+
+
+_SAMPLES = 16
 
 
 class Advice(NamedTuple):
@@ -91,8 +93,8 @@ class Teacher:
             mean = np.tanh(mean) if self._export.lacks_tanh else mean
             noise = sample.continuous - mean
         elif self._spec.action_spec.continuous_size:  # an older model only samples
-            other = act(deterministic=False)[0].continuous
-            mean, noise = (sample.continuous + other) / 2, (sample.continuous - other) / math.sqrt(2)
+            mean = np.mean([act(deterministic=False)[0].continuous for _ in range(_SAMPLES)], axis=0)
+            noise = sample.continuous - mean
         return Advice(mean, noise, sample.discrete), next_memory
 
 
@@ -101,8 +103,7 @@ def _exported(checkpoint: Checkpoint) -> bytes:
     spec = behavior_spec(manifest.sensors, manifest.actions)
 
     def build() -> LatentActor:
-        small = NetworkSettings(hidden_units=1, num_layers=1)  # for the stock body, which ours replaces
-        return LatentActor(spec.observation_specs, small, spec.action_spec, manifest.layout)
+        return LatentActor(spec.observation_specs, NetworkSettings(), spec.action_spec, manifest.layout)
 
     parts = [part for part in (Part.NORMALIZER, Part.ENCODER, Part.POLICY) if part in manifest.layout.parts]
     try:
