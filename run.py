@@ -25,6 +25,8 @@ PYTHON_VERSION = "3.10.12"
 # Builds that work together with mlagents 1.1.0. grpcio 1.48 has no wheel for Apple Silicon.
 CONDA_PACKAGES = ["pytorch-cpu=2.8", "numpy=1.23.5", "setuptools<80", "pip"]
 CONDA_PACKAGES += ["grpcio=1.48"] if sys.platform == "darwin" else []
+# For the C# and Docker checks, which skip without them.
+TOOLS, TOOL_PACKAGES = ROOT / ".tools", ["dotnet-sdk=8", "shellcheck", "hadolint"]
 EXTRAS = {"demo": "", "test": "[dev]"}
 
 
@@ -63,15 +65,19 @@ def uv() -> str:
     return found
 
 
+def conda_create(folder: Path, packages: list[str]) -> bool:
+    """False if there is no conda to do it with."""
+    conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
+    if conda:
+        call(conda, "create", "-y", "-q", "-p", folder, "--override-channels", "-c", "conda-forge", *packages)
+    return conda is not None
+
+
 def create_environment() -> None:
     if ENV.exists():
         shutil.rmtree(ENV)  # left by a set-up that was cut short
     print(f"Creating a Python {PYTHON_VERSION} environment in {ENV}.", flush=True)
-    conda = next(filter(None, map(shutil.which, ["micromamba", "mamba", "conda"])), None)
-    if conda:
-        channel = ["--override-channels", "-c", "conda-forge"]
-        call(conda, "create", "-y", "-q", "-p", ENV, *channel, f"python={PYTHON_VERSION}", *CONDA_PACKAGES)
-    else:
+    if not conda_create(ENV, [f"python={PYTHON_VERSION}", *CONDA_PACKAGES]):
         call(uv(), "venv", "--python", PYTHON_VERSION, ENV)
     STAMP.touch()
 
@@ -102,6 +108,8 @@ def main(arguments: list[str]) -> None:
             ENV / ("Scripts/mlagents-transfer.exe" if WINDOWS else "bin/mlagents-transfer"), "demo", *options
         )
     else:
+        if sys.platform == "linux" and not (TOOLS / "conda-meta" / "history").exists():
+            conda_create(TOOLS, TOOL_PACKAGES)
         call(python(), "-m", "ruff", "check")
         call(python(), "-m", "ruff", "format", "--check")
         call(python(), "-m", "mypy")

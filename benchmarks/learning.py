@@ -42,7 +42,10 @@ def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
 def _details(task: Task, summary: Summary) -> Iterator[str]:
     for name, arm in summary.arms.items():
         runs = [run for run in arm.runs if run.status != "failed"]
-        yield f"{name}: lowest summary of each seed: {', '.join(f'{run.curve.returns.min():.3g}' for run in runs)}"
+        yield (
+            f"{name}: lowest summary of each seed: "
+            f"{', '.join(f'{run.curve.returns.min():.3g}' for run in runs)}"
+        )
         if task.scores_exports and task.threshold is not None:
             student_scene = [arg for arg in task.env_args if arg != "--teacher-sensor"]
             firsts = [first_good_export(run, student_scene, task.threshold) for run in runs]

@@ -1,14 +1,17 @@
 """The post-run hook: work out the run that a `transfer:` block names, check it early, and launch it."""
 
+import json
 import os
+import shlex
 import signal
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import attr
 import yaml
+from mlagents.trainers.settings import RunOptions
 from mlagents_envs.env_utils import validate_environment_path
 from mlagents_envs.logging_util import get_logger
 
@@ -32,7 +35,7 @@ logger = get_logger(__name__)
 
 MAX_RUNS = 32
 TARGET_CONFIG_NAME = "target.yaml"
-PARENT_VARIABLE = "MLAGENTS_TRANSFER_PARENT_PID"
+_HANDOVER_VARIABLE = "MLAGENTS_TRANSFER_HANDOVER"
 SCENE_FLAG, SCENE_VARIABLE = "--mlagents-scene-name", "SCENE_NAME"
 EDITOR_WAIT_SECONDS = 7 * 24 * 3600  # whoever presses Play may have left for the weekend
 
@@ -45,6 +48,19 @@ class Target:
     config: Config
     resume: bool
     force: bool
+
+
+class Handover(NamedTuple):
+    """What a target learns from the run that launched it."""
+
+    parent_pid: int
+    source_run: str
+    editor_scene: str | None  # the scene that a person was asked to open
+
+
+def take_handover() -> Handover | None:
+    text = os.environ.pop(_HANDOVER_VARIABLE, None)
+    return None if text is None else Handover(*json.loads(text))
 
 
 def check_chain(first: Config, first_path: Path | None) -> Target | None:
@@ -79,7 +95,7 @@ def check_chain(first: Config, first_path: Path | None) -> Target | None:
 
 
 def launch(source: Config, target: Target) -> int:
-    """Run the target in a new process, since ML-Agents keeps much of a run in globals. Returns its exit code."""
+    """Run the target in a new process, as ML-Agents keeps a run in globals. Returns its exit code."""
     assert source.block is not None
     path = Path(source.options.checkpoint_settings.write_path) / TARGET_CONFIG_NAME
     with atomic_path(path) as partial:
@@ -96,7 +112,9 @@ def launch(source: Config, target: Target) -> int:
             else f"the scene with {', '.join(options.behaviors) or 'the target'}"
         )
         logger.info(f"Open {wanted} in the Unity Editor, then press Play.")
-    environment = {**os.environ, PARENT_VARIABLE: str(os.getpid())}
+    in_editor = options.env_settings.env_path is None
+    handover = Handover(os.getpid(), str(path.parent), scene if in_editor else None)
+    environment = {**os.environ, _HANDOVER_VARIABLE: json.dumps(handover)}
     if scene and SCENE_VARIABLE in environment:  # it would overrule the flag
         environment[SCENE_VARIABLE] = scene
     process = subprocess.Popen([*learn_command(), str(path), *flags], env=environment)
@@ -104,7 +122,15 @@ def launch(source: Config, target: Target) -> int:
     signal.signal(signal.SIGINT, lambda *_: process.terminate() if os.name == "posix" else None)
     signal.signal(signal.SIGTERM, lambda *_: process.terminate())
     code = process.wait()
+    if code:
+        words = ["mlagents-learn", str(path), "--resume" if _has_checkpoint(options) else "--force"]
+        command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+        logger.info(f"The source is saved. To continue with the target: {command}")
     return code if code >= 0 else 128 - code
+
+
+def _has_checkpoint(options: RunOptions) -> bool:
+    return any(Path(options.checkpoint_settings.write_path).glob("*/*.pt"))
 
 
 def _folder(run: Path, behavior: str | None) -> Path:
@@ -140,8 +166,7 @@ def _target(source: Config, path: Path) -> Target:
 
     _name_source(content, source)
     config = parse_config(content)
-    run = Path(config.options.checkpoint_settings.write_path)
-    saved, force = any(run.glob("*/*.pt")), saving.force or own_saving.get("force", False)
+    saved, force = _has_checkpoint(config.options), saving.force or own_saving.get("force", False)
     # While the source is unfinished, a target's results can only be those of an earlier chain.
     resume = (is_complete(finished) or own_saving.pop("resume", False)) and saved
     # A target that stopped before its first checkpoint has nothing to resume, and nothing to lose.

@@ -9,6 +9,7 @@ from mlagents_transfer.errors import UserError
 # Each name is a module of `commands` with `add_arguments(parser)` and `run(args) -> int`.
 COMMANDS = {
     "demo": "train on 3DBall and transfer to 3DBallHard, with no Unity needed",
+    "doctor": "check the installation, and name the fix for each fault",
     "compare": "find out whether transfer helps, over several arms and seeds",
     "report": "write the comparison report for runs that already exist",
     "inspect": "print a run's sensors, actions, parts and final reward",

@@ -10,6 +10,12 @@ import psutil
 _POLL_SECONDS = 0.2
 
 
+def is_alive(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
 def end_with(parent_pid: int) -> None:
     threading.Thread(target=_watch, args=(parent_pid,), daemon=True).start()
 
@@ -17,7 +23,7 @@ def end_with(parent_pid: int) -> None:
 def _watch(parent_pid: int) -> None:
     with contextlib.suppress(psutil.NoSuchProcess):
         parent = psutil.Process(parent_pid)
-        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+        while is_alive(parent):
             time.sleep(_POLL_SECONDS)
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):

@@ -1,7 +1,7 @@
 """The `mlagents.trainer_type` entry point, and the only module that patches ML-Agents.
 
 ML-Agents has no hooks for reading a config or for the end of a run, so we wrap three functions.
-Each hands a config that does not concern us straight to the original.
+Each hands a config that does not concern us straight to the original. The rest holds only during our runs.
 """
 
 import copy
@@ -20,17 +20,25 @@ from types import ModuleType
 from typing import Any
 from unittest.mock import patch
 
+import attr
+import numpy as np
 from mlagents.torch_utils import default_device, torch
 from mlagents.trainers import learn, settings
 from mlagents.trainers.agent_processor import AgentManagerQueue
-from mlagents.trainers.cli_utils import StoreConfigFile
+from mlagents.trainers.cli_utils import DetectDefault, StoreConfigFile
 from mlagents.trainers.env_manager import EnvironmentStep, EnvManager
+from mlagents.trainers.exception import TrainerConfigError
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 from mlagents.trainers.subprocess_env_manager import SubprocessEnvManager
 from mlagents.trainers.trainer import Trainer
 from mlagents.trainers.trainer_controller import TrainerController
 from mlagents.trainers.training_analytics_side_channel import TrainingAnalyticsSideChannel
-from mlagents_envs.exception import UnityCommunicatorStoppedException, UnityException
+from mlagents_envs import rpc_utils
+from mlagents_envs.exception import (
+    UnityCommunicatorStoppedException,
+    UnityEnvironmentException,
+    UnityException,
+)
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer import chain
@@ -46,6 +54,7 @@ from mlagents_transfer.config.run_options import (
 )
 from mlagents_transfer.config.settings import PPO, SAC, SETTINGS
 from mlagents_transfer.config.yaml_file import MAX_BYTES
+from mlagents_transfer.editor import refuse_source_scene
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.launch import resolve_env
 from mlagents_transfer.orphans import end_with
@@ -65,6 +74,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _stock_load_config = settings.load_config
 _stock_from_dict = RunOptions.from_dict
 _stock_run_training = learn.run_training
+_stock_read_sensor = rpc_utils._process_rank_one_or_two_observation
 _stock_write_run_options = learn.write_run_options
 _parsed: list[Config] = []  # the config of this process's run, if it concerns us
 
@@ -89,7 +99,7 @@ def _running_script(name: str) -> ModuleType | None:
 def _message_without_traceback() -> Iterator[None]:
     try:
         yield
-    except (UserError, UnityException) as error:
+    except (UserError, UnityException, TrainerConfigError) as error:
         sys.exit(f"[ERROR] {error}")
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -128,8 +138,14 @@ def _from_dict(options_dict: dict[str, Any]) -> RunOptions:
             path := _config_path()
         ) is not None:  # mlagents-run-experiment reads its file before we are loaded
             anchor_blocks(options_dict, path)
-        _parsed[:] = [parse_config(options_dict)]
-    TrainerSettings.default_override = _parsed[0].options.default_settings
+        # Flags such as --deterministic arrive as top-level keys, and stock applies them afterwards.
+        flags = DetectDefault.non_default_args - attr.fields_dict(RunOptions).keys()
+        _parsed[:] = [parse_config({key: value for key, value in options_dict.items() if key not in flags})]
+    defaults = TrainerSettings.default_override = _parsed[0].options.default_settings
+    if (
+        defaults is not None and "deterministic" in flags
+    ):  # stock forgets behaviours that the config does not name
+        defaults.network_settings.deterministic = True
     return _parsed[0].options
 
 
@@ -139,8 +155,9 @@ def _run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
     config = _parsed[0]
     with _message_without_traceback():
         options.env_settings.env_path = resolve_env(options.env_settings.env_path)
-        if (parent := os.environ.pop(chain.PARENT_VARIABLE, None)) is not None:
-            end_with(int(parent))
+        _Controller.handover = handover = chain.take_handover()
+        if handover is not None:
+            end_with(handover.parent_pid)
         notices = config.notices + check_run(options, promised={})
         target = None if options.checkpoint_settings.inference else chain.check_chain(config, _config_path())
         for notice in notices:
@@ -191,6 +208,7 @@ class _Controller(TrainerController):
     """Tells completion from an interruption, and lets no trainer thread fail unseen or outlive the save."""
 
     completed = False
+    handover: chain.Handover | None = None
     _failure: BaseException | None = None
 
     def _not_done_training(self) -> bool:
@@ -198,6 +216,13 @@ class _Controller(TrainerController):
             raise self._failure
         _Controller.completed = not super()._not_done_training()
         return not _Controller.completed
+
+    def _create_trainers_and_managers(self, env_manager: EnvManager, behavior_ids: set[str]) -> None:
+        if not self.trainers and self.handover is not None and self.handover.editor_scene:
+            refuse_source_scene(
+                env_manager.training_behaviors, self.handover.source_run, self.handover.editor_scene
+            )
+        super()._create_trainers_and_managers(env_manager, behavior_ids)
 
     def trainer_update_func(self, trainer: Trainer) -> None:
         if default_device().type == "cuda":  # the default is local to a thread, and reward signals rely on it
@@ -237,12 +262,19 @@ class _EnvManager(SubprocessEnvManager):
 
     def _assert_worker_can_restart(self, worker_id: int, exception: Exception) -> None:
         # Stock takes the Editor's Stop button for a crash, and waits for Play with nothing saved.
-        if (
-            isinstance(exception, UnityCommunicatorStoppedException)
-            and not self.run_options.env_settings.env_path
-        ):
-            raise exception
-        super()._assert_worker_can_restart(worker_id, exception)
+        in_editor = not self.run_options.env_settings.env_path
+        try:
+            if isinstance(exception, _NotFiniteError) or (
+                in_editor and isinstance(exception, UnityCommunicatorStoppedException)
+            ):
+                raise exception
+            super()._assert_worker_can_restart(worker_id, exception)
+        except BaseException:
+            self.env_workers[
+                worker_id
+            ].closed = True  # or `close` would wait for a message that is already read
+            self.workers_alive -= 1
+            raise
 
     def on_training_started(self, behavior_name: str, trainer_settings: TrainerSettings) -> None:
         super().on_training_started(behavior_name, _hash_source(copy.deepcopy(trainer_settings)))
@@ -262,7 +294,27 @@ class _EnvManager(SubprocessEnvManager):
 def _watched_env(trainer_pid: int, env_factory: Callable[..., Any], *args: Any) -> Any:
     """Runs in a worker, which would otherwise outlive a killed trainer and keep its port."""
     end_with(trainer_pid)
+    rpc_utils._raise_on_nan_and_inf = _refuse_non_finite
+    rpc_utils._process_rank_one_or_two_observation = _read_named_sensor
     return env_factory(*args)
+
+
+class _NotFiniteError(UnityEnvironmentException):
+    pass
+
+
+def _refuse_non_finite(data: np.ndarray, source: str) -> None:
+    if not np.isfinite(data).all():
+        raise _NotFiniteError(f"The scene sent a value that is not finite, among its {source}.")
+
+
+def _read_named_sensor(index: int, sensor: Any, agents: Any) -> np.ndarray:
+    try:
+        return _stock_read_sensor(index, sensor, agents)
+    except _NotFiniteError:
+        raise _NotFiniteError(
+            f"The scene sent a sensor {index} ({sensor.name}) value that is not finite."
+        ) from None
 
 
 def _hash_source(behavior: TrainerSettings) -> TrainerSettings:

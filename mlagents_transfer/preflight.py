@@ -1,4 +1,7 @@
-"""The checks on a run that need files but no scene. They come before the player starts, and change no file."""
+"""The checks on a run that need files but no scene.
+
+They come before the player starts, and change no file.
+"""
 
 import os
 from pathlib import Path
@@ -29,7 +32,8 @@ def check_run(options: RunOptions, promised: Promised) -> list[str]:
     run = Path(saving.write_path)
     if run.is_dir() and not (saving.resume or saving.force):
         raise UserError(
-            f"{run} holds an earlier run. Choose another run id, continue it with --resume, or replace it with --force."
+            f"{run} holds an earlier run. Choose another run id, continue it with --resume, or replace it "
+            "with --force."
         )
     for name, settings in our_behaviors(options).items():
         _check_demonstrations(name, settings)

@@ -17,12 +17,21 @@ MEMORY = {"memory": {"memory_size": 8, "sequence_length": 4}}
 
 def scene(*sensors, continuous=2, branches=()):
     """Each sensor is a size, for an agent's own vector, or (name, *shape). "Goal" in a name marks a goal."""
-    sensors = [(f"VectorSensor_size{item}", item) if isinstance(item, int) else item for item in sensors or [5]]
-    return behavior_spec([Sensor(name, tuple(shape), "Goal" in name) for name, *shape in sensors], Actions(continuous, branches))
+    sensors = [
+        (f"VectorSensor_size{item}", item) if isinstance(item, int) else item for item in sensors or [5]
+    ]
+    return behavior_spec(
+        [Sensor(name, tuple(shape), "Goal" in name) for name, *shape in sensors],
+        Actions(continuous, branches),
+    )
 
 
 def section(trainer_type, network=None, top=None, **keys):
-    sizes = {"buffer_size": 1000, "steps_per_update": 16} if trainer_type.startswith("sac") else {"buffer_size": 32, "num_epoch": 2}
+    sizes = (
+        {"buffer_size": 1000, "steps_per_update": 16}
+        if trainer_type.startswith("sac")
+        else {"buffer_size": 32, "num_epoch": 2}
+    )
     return {
         "trainer_type": trainer_type,
         "hyperparameters": {"batch_size": 16, **sizes, **keys},
@@ -68,7 +77,9 @@ def a_batch(trainer):
 
 
 def weights(trainer):
-    return {part: copy.deepcopy(module.state_dict()) for part, module in trainer.optimizer.networks.parts.items()}
+    return {
+        part: copy.deepcopy(module.state_dict()) for part, module in trainer.optimizer.networks.parts.items()
+    }
 
 
 def same(a, b):

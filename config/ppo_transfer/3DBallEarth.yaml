@@ -1,4 +1,4 @@
-# The source of a change in physics: the same sensors, and then six times the gravity.
+# The source of a change in physics: the same sensors, and then the strongest gravity that Unity suggests.
 behaviors:
   3DBall:
     trainer_type: ppo_transfer

@@ -35,4 +35,4 @@ behaviors:
     time_horizon: 64
     summary_freq: 12000
 environment_parameters:
-  gravity: 60
+  gravity: 105

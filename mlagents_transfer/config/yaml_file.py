@@ -81,7 +81,8 @@ def _review(root: yaml.Node, origin: str) -> None:
                 if key.tag != _MERGE:
                     if key.value in lines:
                         raise UserError(
-                            f"{origin} sets {key.value} twice, on lines {lines[key.value]} and {line}. Remove one."
+                            f"{origin} sets {key.value} twice, on lines {lines[key.value]} and {line}. "
+                            "Remove one."
                         )
                     key.tag, lines[key.value] = _STRING, line
                 pending.append((value, key.value in _TEXT_KEYS))

@@ -49,7 +49,11 @@ class LatentActor(SimpleActor):
         layout: Layout,
     ) -> None:
         # Ours replaces the body that this builds, so it is the smallest that stock allows.
-        super().__init__(observation_specs, NetworkSettings(hidden_units=1, num_layers=1, vis_encode_type=EncoderType.FULLY_CONNECTED), action_spec)
+        super().__init__(
+            observation_specs,
+            NetworkSettings(hidden_units=1, num_layers=1, vis_encode_type=EncoderType.FULLY_CONNECTED),
+            action_spec,
+        )
         self.memory_size_vector.data.fill_(layout.memory_size)
         deterministic = network_settings.deterministic
         self.network_body = ActorBody(observation_specs, layout, deterministic)

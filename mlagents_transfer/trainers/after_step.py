@@ -117,8 +117,9 @@ class AfterStep:
         if means.get(LATENT_SPREAD, math.inf) < COLLAPSED_SPREAD and not self._warned_of_collapse:
             self._warned_of_collapse = True
             logger.warning(
-                f"{self._behavior_name}: the latent has collapsed (spread {means[LATENT_SPREAD]:.1e}): it hardly "
-                "depends on the observations. If those do vary, lower model_weight or set separate_model_train."
+                f"{self._behavior_name}: the latent has collapsed (spread {means[LATENT_SPREAD]:.1e}): it "
+                "hardly depends on the observations. If those do vary, lower model_weight or set "
+                "separate_model_train."
             )
         return means
 

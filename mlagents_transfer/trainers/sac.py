@@ -77,7 +77,8 @@ class SACTransferTrainer(LatentTrainer, OffPolicyTrainer):
     def _store(
         self, trajectory: Trajectory, steps: AgentBuffer, rewards: dict[str, np.ndarray], values: np.ndarray
     ) -> None:
-        # A time-out is no terminal state. Stock also replaces its next observation, which no model should see.
+        # A time-out is no terminal state. Stock also replaces its next observation, which no model should
+        # see.
         steps[BufferKey.DONE][-1] &= not trajectory.interrupted
         self.update_buffer.append(steps)
 
@@ -111,6 +112,6 @@ class SACTransferTrainer(LatentTrainer, OffPolicyTrainer):
         available = psutil.virtual_memory().available
         if size * min(self.get_max_steps / steps, 1) > available:
             logger.warning(
-                f"The replay of {self.brain_name} will not fit in the {available / 1e6:,.0f} MB of free memory. "
-                "Lower buffer_size."
+                f"The replay of {self.brain_name} will not fit in the {available / 1e6:,.0f} MB of free "
+                "memory. Lower buffer_size."
             )

@@ -38,7 +38,8 @@ from mlagents_transfer.transfer.teacher import Teacher
 logger = get_logger(__name__)
 
 TEMPERATURE = "Temperature"
-# Where the source has none to hand over. SAC's starting value would push a good policy back to random actions.
+# Where the source has none to hand over. SAC's starting value would push a good policy back to random
+# actions.
 _FALLBACK_TEMPERATURE = 0.01
 
 

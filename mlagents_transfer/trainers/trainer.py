@@ -10,7 +10,7 @@ from mlagents.trainers.buffer import AgentBuffer, BufferKey
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpoint
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.trainer.rl_trainer import RLTrainer
-from mlagents.trainers.trajectory import ObsUtil, Trajectory
+from mlagents.trainers.trajectory import Trajectory
 from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 
@@ -18,6 +18,7 @@ from mlagents_transfer.config.advice import warnings_for
 from mlagents_transfer.config.plan import make_plan, plan_with
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.trainers.experience import trajectory_buffer
+from mlagents_transfer.trainers.inputs import InputWatch
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.phase import Phase
 from mlagents_transfer.trainers.policy import LatentPolicy
@@ -74,6 +75,7 @@ class LatentTrainer(RLTrainer):
             policy.actor = self.policy.actor
             return
         self.policy = self.policies[parsed_behavior_id.behavior_id] = policy
+        self._watch = InputWatch(self.brain_name, policy.behavior_spec)
         start = self._choose_start()
         self.plan = plan_with(start.method, self.trainer_settings, self.brain_name)
         for warning in warnings_for(self.trainer_settings, self.plan):
@@ -123,7 +125,7 @@ class LatentTrainer(RLTrainer):
         RLTrainer._process_trajectory(self, trajectory)
         agent_id, optimizer = trajectory.agent_id, self.optimizer
         steps = trajectory_buffer(trajectory, self.policy.behavior_spec.action_spec, self.policy.sensors)
-        self._refuse_non_finite(steps)
+        self._watch.see(steps)
         self._warn_if_group_reward(steps)
         self.collected_rewards["environment"][agent_id] += float(steps[BufferKey.ENVIRONMENT_REWARDS].sum())
         steps[BufferKey.ENVIRONMENT_REWARDS] += steps.pop(BufferKey.GROUP_REWARD)
@@ -161,12 +163,3 @@ class LatentTrainer(RLTrainer):
 
     def _forget_values(self) -> None:
         """Drop whatever was computed from the critic as it was."""
-
-    def _refuse_non_finite(self, steps: AgentBuffer) -> None:
-        """Before it can reach the normaliser, which would never recover."""
-        inputs = {"reward": steps[BufferKey.ENVIRONMENT_REWARDS]}
-        for index, sensor in enumerate(self.policy.behavior_spec.observation_specs):
-            inputs[f"sensor {index} ({sensor.name})"] = steps[ObsUtil.get_name_at(index)]
-        for name, values in inputs.items():
-            if not np.isfinite(values).all():
-                raise UserError(f"{self.brain_name}: the scene sent a {name} value that is not finite.")

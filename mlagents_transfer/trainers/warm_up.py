@@ -84,15 +84,17 @@ class WarmUp(Phase):
                 name = self._optimizer.policy.behavior_spec.observation_specs[index].name or f"obs_{index}"
                 listed = ", ".join(map(str, columns[:_MAX_NAMED])) + ", ..." * (len(columns) > _MAX_NAMED)
                 logger.warning(
-                    f"{self._behavior}: the values of {name} (column {listed}) look nothing like what the source "
-                    "saw. If columns were inserted or sensors swapped, say so in sensor_map and start again."
+                    f"{self._behavior}: the values of {name} (column {listed}) look nothing like what the "
+                    "source saw. If columns were inserted or sensors swapped, say so in sensor_map and "
+                    "start again."
                 )
 
 
 def _reward_scale(products: np.ndarray) -> float | None:
     """The factor on V that best meets the Bellman equation (LSTD with V as its only feature).
 
-    Each row is one trajectory's sums of V r and of V (V - gamma V'). None unless the factor is clearly far from 1.
+    Each row is one trajectory's sums of V r and of V (V - gamma V'). None unless the factor is clearly far
+    from 1.
     """
     if len(products) < 2 or products[:, 1].sum() <= 0:
         return None

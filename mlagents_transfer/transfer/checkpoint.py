@@ -208,8 +208,8 @@ def read_checkpoint(path: Path, states: dict[str, Any] | None = None) -> Checkpo
         version = states["manifest"]["format_version"]
         if version > FORMAT_VERSION:
             raise UserError(
-                f"{path} has format version {version}, and this mlagents-transfer reads up to {FORMAT_VERSION}. "
-                "Upgrade the package."
+                f"{path} has format version {version}, and this mlagents-transfer reads up to "
+                f"{FORMAT_VERSION}. Upgrade the package."
             )
         manifest, history = Manifest.from_dict(states["manifest"]), History.from_dict(states["history"])
         return Checkpoint(path, manifest, history, int(states["step"]), states)

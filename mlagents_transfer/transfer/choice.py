@@ -74,8 +74,8 @@ def choose(
         obstacles[method] = "; ".join(problems)
     lines = "".join(f"\n  {method.value}: {why}." for method, why in obstacles.items())
     hint = (
-        f"\nThe source has {listed(source.sensors)}, and the scene has {listed(scene)}. Name a renamed sensor in "
-        "sensor_map, or put the old sensor back while training and list it in teacher_sensors."
+        f"\nThe source has {listed(source.sensors)}, and the scene has {listed(scene)}. Name a renamed "
+        "sensor in sensor_map, or put the old sensor back while training and list it in teacher_sensors."
     )
     raise UserError(f"{agent.behavior} cannot start from {source.path}:{lines}{hint * bool(missing)}")
 

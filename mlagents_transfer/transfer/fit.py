@@ -26,7 +26,10 @@ def scene_problems(source: Manifest, target: Manifest, parts: Iterable[Part]) ->
     problems: dict[str, tuple[Part, str]] = {}
     for part in reversed(_in_order(parts)):
         if source.actions != target.actions and part not in (Part.NORMALIZER, Part.ENCODER):
-            text = f"the actions are {source.actions} there and {target.actions} here. Give the agent the same ones"
+            text = (
+                f"the actions are {source.actions} there and {target.actions} here. Give the agent the same "
+                "ones"
+            )
             problems["actions"] = part, text
         shapes = [[(sensor.shape, sensor.is_goal) for sensor in side.sensors] for side in (source, target)]
         if shapes[0] != shapes[1] and part in KEY_OF and target.layout.reads_observations(part):

@@ -1,4 +1,7 @@
-"""Give a source's output layers more actions. The new ones start rare or quiet, so behaviour hardly changes."""
+"""Give a source's output layers more actions.
+
+The new ones start rare or quiet, so behaviour hardly changes.
+"""
 
 import itertools
 

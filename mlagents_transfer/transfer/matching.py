@@ -125,8 +125,9 @@ class _Matcher:
             raise UserError(f"sensor_map uses the source's {entry.source} twice.")
         if not self._link(old, new, entry.new_columns, entry.source_stacks):
             raise UserError(
-                f"sensor_map: {self.scene[new]} cannot hold the source's {self.source[old]}. It needs as many "
-                "frames or more, and in each frame the source's columns plus those of new_columns, counted from 0."
+                f"sensor_map: {self.scene[new]} cannot hold the source's {self.source[old]}. It needs as "
+                "many frames or more, and in each frame the source's columns plus those of new_columns, "
+                "counted from 0."
             )
 
     def by_name(self) -> None:
@@ -185,8 +186,9 @@ class _Matcher:
         )
         if len(counts) > 1:
             raise UserError(
-                f"The source's {label(self.source, old)} may have stacked {' or '.join(map(str, counts))} frames. "
-                f"Say which, under hyperparameters:\n  sensor_map:\n    {json.dumps(label(self.scene, new))}: "
+                f"The source's {label(self.source, old)} may have stacked {' or '.join(map(str, counts))} "
+                "frames. Say which, under hyperparameters:\n  sensor_map:\n    "
+                f"{json.dumps(label(self.scene, new))}: "
                 f"{{source: {json.dumps(label(self.source, old))}, source_stacks: {counts[0]}}}"
             )
         columns = _columns(self.source[old], counts[0], self.scene[new], added) if counts else None
@@ -202,6 +204,7 @@ class _Matcher:
             for new, guess in zip(news, guesses, strict=False)
         ]
         raise UserError(
-            f"The source's sensors [{listed(self.source)}] match the scene's [{listed(self.scene)}] in more than one "
-            f"way. Correct this map, and write it under hyperparameters:\n  sensor_map:{''.join(lines)}"
+            f"The source's sensors [{listed(self.source)}] match the scene's [{listed(self.scene)}] in more "
+            "than one way. Correct this map, and write it under hyperparameters:\n  "
+            f"sensor_map:{''.join(lines)}"
         )

@@ -18,7 +18,6 @@ from mlagents_transfer.transfer.exported import describe_export
 from mlagents_transfer.transfer.matching import Link
 from mlagents_transfer.transfer.source import Source
 
-
 _SAMPLES = 16
 
 

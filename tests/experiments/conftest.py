@@ -6,8 +6,6 @@ import numpy as np
 import psutil
 import pytest
 import yaml
-from tensorboard.compat.proto.event_pb2 import Event
-from tensorboard.summary.writer.record_writer import RecordWriter
 
 from mlagents_transfer.experiments.runs import REWARD, Curve, Run
 
@@ -24,26 +22,6 @@ def make_run():
         return Run(arm, seed, fields.pop("behavior", "Ball"), Path(f"/runs/{arm}-{seed}"), curve, **fields)
 
     return make
-
-
-@pytest.fixture
-def write_events():
-    """Write {step: {tag: value}} as TensorBoard does, at 50 steps a second from `start`."""
-
-    def write(folder, summaries, start=1000, first_step=0):
-        folder.mkdir(parents=True, exist_ok=True)
-        path = folder / f"events.out.tfevents.{start}.host"
-        with path.open("wb") as file:
-            records = RecordWriter(file)
-            records.write(Event(wall_time=start, file_version="brain.Event:2").SerializeToString())
-            for step, scalars in summaries.items():
-                for tag, value in scalars.items():
-                    event = Event(wall_time=start + (step - first_step) / 50, step=step)
-                    event.summary.value.add(tag=tag, simple_value=value)
-                    records.write(event.SerializeToString())
-        return path
-
-    return write
 
 
 @pytest.fixture

@@ -16,7 +16,9 @@ def test_forward_distance_is_half_the_squared_norm():
 def test_reward_error_pairs_each_prediction_with_its_own_label():
     rewards = tensor([1.0, -1.0, 3.0])
     assert losses.mean_squared_error(rewards, rewards, None) == 0
-    assert losses.mean_squared_error(rewards + tensor([2.0, 0, 9]), rewards, tensor([1.0, 1, 0])) == pytest.approx(2)
+    assert losses.mean_squared_error(
+        rewards + tensor([2.0, 0, 9]), rewards, tensor([1.0, 1, 0])
+    ) == pytest.approx(2)
     with pytest.raises(AssertionError, match="broadcasting"):
         losses.mean_squared_error(rewards[:, None], rewards, None)
 
@@ -38,7 +40,9 @@ def test_inverse_loss_adds_squared_error_and_each_branch():
 
 
 def test_bisimulation_target_is_reward_gap_plus_discounted_wasserstein():
-    loss = losses.bisimulation(tensor([[1.0, -2.0]]), tensor([-1.5]), tensor([[3.0, 0]]), tensor([[0, 4.0]]), 0.5)
+    loss = losses.bisimulation(
+        tensor([[1.0, -2.0]]), tensor([-1.5]), tensor([[3.0, 0]]), tensor([[0, 4.0]]), 0.5
+    )
     assert loss.item() == pytest.approx((3 - 1.5 - 2.5) ** 2)
 
 
@@ -48,9 +52,13 @@ def test_bisimulation_has_a_gradient_where_two_states_agree():
     assert gap.grad.isfinite().all()
 
 
-@pytest.mark.parametrize(("ratio", "advantage", "loss"), [(2, 1, -1.2), (2, -1, 2), (0.5, 1, -0.5), (0.5, -1, 0.8)])
+@pytest.mark.parametrize(
+    ("ratio", "advantage", "loss"), [(2, 1, -1.2), (2, -1, 2), (0.5, 1, -0.5), (0.5, -1, 0.8)]
+)
 def test_surrogate_clips_only_what_would_gain(ratio, advantage, loss):
-    assert losses.clipped_surrogate(tensor([[math.log(ratio)]]), tensor([advantage * 1.0]), 0.2).item() == pytest.approx(loss)
+    assert losses.clipped_surrogate(
+        tensor([[math.log(ratio)]]), tensor([advantage * 1.0]), 0.2
+    ).item() == pytest.approx(loss)
 
 
 def test_kl_estimate_averages_to_the_true_kl():

@@ -164,4 +164,4 @@ def test_a_missing_package_names_the_extra(package):
     )
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.returncode == 2
-    assert "mlagents-transfer[gym]" in result.stderr and "Traceback" not in result.stderr
+    assert "gymnasium[mujoco]" in result.stderr and "Traceback" not in result.stderr

@@ -42,7 +42,9 @@ def test_log_probabilities_and_entropy_are_stocks():
     distribution = head.distribution(hidden, mask)
     continuous, discrete = distribution.sample()
     log_probs, entropy = stock.evaluate(hidden, mask, AgentAction(continuous, list(discrete.T)))
-    torch.testing.assert_close(distribution.log_probs(continuous, discrete), log_probs.flatten(), atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        distribution.log_probs(continuous, discrete), log_probs.flatten(), atol=1e-4, rtol=0
+    )
     torch.testing.assert_close(distribution.entropy(), entropy, atol=1e-4, rtol=0)
     assert set(discrete[:, 1].tolist()) == {0, 2, 3}
 
@@ -75,7 +77,9 @@ def test_ppo_advantages_and_losses_are_stocks(tmp_path, network):
     for trainer in (stock, ours):
         trainer._process_trajectory(trajectory)
     plain = stock.update_buffer
-    np.testing.assert_allclose(ours.update_buffer[BufferKey.ADVANTAGES], plain[BufferKey.ADVANTAGES], atol=1e-4)
+    np.testing.assert_allclose(
+        ours.update_buffer[BufferKey.ADVANTAGES], plain[BufferKey.ADVANTAGES], atol=1e-4
+    )
     np.testing.assert_allclose(ours.update_buffer[LOG_PROBS][:, :2], plain[BufferKey.CONTINUOUS_LOG_PROBS])
     optimizer, stats = ours.optimizer, {}
     optimizer._clip, optimizer._entropy_weight = 0.1, 0.0
@@ -86,7 +90,9 @@ def test_ppo_advantages_and_losses_are_stocks(tmp_path, network):
         assert stats[name].item() == pytest.approx(expected[name], rel=1e-3)
 
 
-@pytest.mark.parametrize("actions", [{}, {"continuous": 0, "branches": (2, 3)}], ids=["continuous", "discrete"])
+@pytest.mark.parametrize(
+    "actions", [{}, {"continuous": 0, "branches": (2, 3)}], ids=["continuous", "discrete"]
+)
 def test_sac_losses_are_stocks(tmp_path, actions, monkeypatch):
     monkeypatch.setattr(torch, "randn_like", lambda x: torch.full_like(x, 0.3))
     spec, keys = scene(5, **actions), {"network": {"normalize": False}, "init_entcoef": 0.005}

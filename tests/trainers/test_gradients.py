@@ -56,7 +56,14 @@ def test_a_loss_reaches_only_its_parts(trainer_type, keys, loss, parts):
 def test_the_forward_loss_is_the_specified_one(tmp_path, reuse_encoder, target):
     keys = PAPER | {"reuse_encoder": reuse_encoder}
     saved(PPO, tmp_path, **keys)
-    trainer = train(build(PPO, learning_rate=0.01, **keys, **({"transfer_path": tmp_path, "load_model": True} if target else {})))
+    trainer = train(
+        build(
+            PPO,
+            learning_rate=0.01,
+            **keys,
+            **({"transfer_path": tmp_path, "load_model": True} if target else {}),
+        )
+    )
     found, batch = terms(trainer)
     networks, slow = trainer.optimizer.networks, trainer.optimizer.latent.ema_encoder
     action = networks.models.action_encoder(batch.continuous.clamp(-3, 3) / 3)
@@ -71,16 +78,27 @@ def test_the_forward_loss_is_the_specified_one(tmp_path, reuse_encoder, target):
     if reuse_encoder:
         halves = distance(predict(z), next_z.detach()), distance(predict(z).detach(), next_z)
     else:
-        halves = distance(predict(z), slow(batch.next_obs).mean), distance(predict(slow(batch.obs).mean), next_z)
+        halves = (
+            distance(predict(z), slow(batch.next_obs).mean),
+            distance(predict(slow(batch.obs).mean), next_z),
+        )
     expected = sum(halves) / 2 if target else halves[0]
     encoder = list(networks.encoder.parameters())
     torch.testing.assert_close(found["Forward"], expected)
-    torch.testing.assert_close(torch.autograd.grad(found["Forward"], encoder), torch.autograd.grad(expected, encoder, retain_graph=True))
+    torch.testing.assert_close(
+        torch.autograd.grad(found["Forward"], encoder),
+        torch.autograd.grad(expected, encoder, retain_graph=True),
+    )
 
 
 def test_the_model_loss_weighs_its_terms(trainer_type):
-    found, _ = terms(build(trainer_type, scene(branches=(3,)), **ALL_MODELS, use_var_encoder=True, with_prior=True))
-    torch.testing.assert_close(found["Model"], found["Forward"] + 0.5 * found["Reward"] + 0.2 * found["Prior"] + 0.5 * found["Inverse"])
+    found, _ = terms(
+        build(trainer_type, scene(branches=(3,)), **ALL_MODELS, use_var_encoder=True, with_prior=True)
+    )
+    torch.testing.assert_close(
+        found["Model"],
+        found["Forward"] + 0.5 * found["Reward"] + 0.2 * found["Prior"] + 0.5 * found["Inverse"],
+    )
 
 
 def test_the_reward_label_is_the_scenes_reward_times_its_strength():
@@ -95,9 +113,18 @@ def test_the_reward_label_is_the_scenes_reward_times_its_strength():
 def test_frozen_parts_stay_bit_identical(trainer_type, tmp_path, key):
     keys = ALL_MODELS | {"use_var_predict": True, "use_bisim": True, "in_batch_alter": True}
     source = saved(trainer_type, tmp_path, **keys)
-    target = build(trainer_type, transfer_path=tmp_path, transfer_type="dynamics", load_encoder=True, **keys, **{f"train_{key}": False})
+    target = build(
+        trainer_type,
+        transfer_path=tmp_path,
+        transfer_type="dynamics",
+        load_encoder=True,
+        **keys,
+        **{f"train_{key}": False},
+    )
     assert same(weights(target), weights(source))
-    frozen = {part for part in KEY_OF if KEY_OF[part] == key} | ({Part.NORMALIZER} if key == "encoder" else set())
+    frozen = {part for part in KEY_OF if KEY_OF[part] == key} | (
+        {Part.NORMALIZER} if key == "encoder" else set()
+    )
     assert moved(target) == set(Part) - frozen
 
 

@@ -47,7 +47,9 @@ def test_without_predict_return_there_is_no_reward_model(trainer_type):
 def test_a_variational_encoder_samples_unless_deterministic():
     obs = [torch.ones(2, 5)]
     for deterministic in (False, True):
-        actor = build(PPO, network={"deterministic": deterministic}, **PAPER, use_var_encoder=True).policy.actor
+        actor = build(
+            PPO, network={"deterministic": deterministic}, **PAPER, use_var_encoder=True
+        ).policy.actor
         assert torch.equal(*actor.network_body(obs)[0]) == deterministic
 
 
@@ -82,12 +84,21 @@ def test_train_type_freezes(tmp_path, train_type, trained):
 
 
 def steps_of(passes, minibatches=1):
-    return ["+".join(step.name[0] for step in steps) for one in passes for steps in itertools.islice(one, minibatches)]
+    return [
+        "+".join(step.name[0] for step in steps)
+        for one in passes
+        for steps in itertools.islice(one, minibatches)
+    ]
 
 
 @pytest.mark.parametrize(
     ("key", "expected"),
-    [(None, "J J"), ("in_epoch_alter", "P M B P M B"), ("in_batch_alter", "M+P+B M+P+B"), ("use_alter", "M M")],
+    [
+        (None, "J J"),
+        ("in_epoch_alter", "P M B P M B"),
+        ("in_batch_alter", "M+P+B M+P+B"),
+        ("use_alter", "M M"),
+    ],
 )
 def test_schedules(key, expected):
     trainer = build(PPO, **PAPER, use_var_predict=True, use_bisim=True, **({key: True} if key else {}))
@@ -97,13 +108,21 @@ def test_schedules(key, expected):
 
 def test_use_alter_takes_turns_of_400():
     steps = steps_of(Turns(Schedule.BLOCKS, 1, False, 0).passes(), 1200)
-    assert [(step, len(list(run))) for step, run in itertools.groupby(steps)] == [("M", 400), ("P", 400), ("M", 400)]
+    assert [(step, len(list(run))) for step, run in itertools.groupby(steps)] == [
+        ("M", 400),
+        ("P", 400),
+        ("M", 400),
+    ]
 
 
 @pytest.mark.parametrize(("conv_thres", "step"), [(100, Step.POLICY), (0, Step.JOINT)])
 def test_smart_transfer_stops_the_model_loss_once_it_settles(tmp_path, conv_thres, step):
     saved(PPO, tmp_path, **PAPER)
-    trainer = train(build(PPO, transfer_path=tmp_path, load_model=True, smart_transfer=True, conv_thres=conv_thres, **PAPER))
+    trainer = train(
+        build(
+            PPO, transfer_path=tmp_path, load_model=True, smart_transfer=True, conv_thres=conv_thres, **PAPER
+        )
+    )
     assert next(trainer.optimizer._turns.passes()[0]) == [step]
 
 
@@ -136,7 +155,10 @@ def test_model_weight_scales_the_pull_on_the_encoder(trainer_type):
 
 def test_slow_copies_follow_at_tau(trainer_type):
     trainer = build(trainer_type, **PAPER, **({"tau": 0.25} if trainer_type == SAC else {}))
-    online, slow = trainer.optimizer.networks.encoder.projection.bias, trainer.optimizer.latent.ema_encoder.projection.bias
+    online, slow = (
+        trainer.optimizer.networks.encoder.projection.bias,
+        trainer.optimizer.latent.ema_encoder.projection.bias,
+    )
     online.detach().add_(1)
     trainer.optimizer.after.minibatch_done({}, 1)
     assert slow.tolist() == pytest.approx([0.25 if trainer_type == SAC else 0.1] * 4)
@@ -154,7 +176,9 @@ def test_kl_target_adapts_its_coefficient():
 def test_kl_target_holds_the_policy_back():
     def change(kl_target):
         torch.manual_seed(0)
-        trainer = build(PPO, learning_rate=0.01, num_epoch=8, kl_target=kl_target, in_epoch_alter=True, **PAPER)
+        trainer = build(
+            PPO, learning_rate=0.01, num_epoch=8, kl_target=kl_target, in_epoch_alter=True, **PAPER
+        )
         trainer.optimizer.after.kl_coefficient *= 100
         for _ in range(2):
             trainer._process_trajectory(episode(trainer))
@@ -167,7 +191,9 @@ def test_kl_target_holds_the_policy_back():
 def test_callbacks_get_each_update_and_may_report(trainer_type, monkeypatch):
     seen = []
     entry = SimpleNamespace(load=lambda: lambda update: seen.append(update) or {"Mine/Score": 7})
-    monkeypatch.setattr(after_step, "entry_points", lambda group: [entry] * (group == "mlagents_transfer.after_update"))
+    monkeypatch.setattr(
+        after_step, "entry_points", lambda group: [entry] * (group == "mlagents_transfer.after_update")
+    )
     trainer = train(build(trainer_type))
     assert stats(trainer)["Mine/Score"] == 7
     assert (seen[0].behavior_name, seen[0].policy) == ("Agent", trainer.policy)
@@ -212,3 +238,15 @@ def test_the_replays_size_is_logged_and_checked(caplog):
     assert "will take 50.0 MB" in caplog.text and "will not fit" not in caplog.text
     build(SAC, scene(("Camera", 3, 84, 84)), buffer_size=10**9, top={"max_steps": 10**9})
     assert "will not fit" in caplog.text
+
+
+@pytest.mark.parametrize("blind", [True, False])
+def test_a_camera_that_sends_one_image_is_named(caplog, blind):
+    def greyed(trajectory):
+        for step in trajectory.steps:
+            step.obs[0][:] = 0.8 if blind or step is not trajectory.steps[5] else 0.7
+        trajectory.steps[0].obs[0][0] = 0  # a stack's older frame, at the start of an episode
+        return trajectory
+
+    train(build(PPO, scene(("Eye", 2, 20, 20)), buffer_size=5000), 640, greyed)
+    assert caplog.text.count("sensor 0 (Eye) has sent one constant image") == blind

@@ -29,7 +29,9 @@ def test_it_holds_what_a_plain_list_would(lengths, capacity, sequence_length):
     for number, length in enumerate(lengths):
         frames = 100 * number + np.arange(length + 1, dtype=np.float32)[:, None]
         replay.append(steps(frames))
-        plain += [(frames[i, 0], frames[i + 1, 0]) for i in range(length)] + [None] * (-length % sequence_length)
+        plain += [(frames[i, 0], frames[i + 1, 0]) for i in range(length)] + [None] * (
+            -length % sequence_length
+        )
         expected = [row for row in plain[-replay.capacity :] if row]
         assert rows(replay) == expected
     sample = replay.sample_mini_batch(32)

@@ -23,9 +23,21 @@ def sources(tmp_path_factory):
         ("ours", PPO, scene(5), {"load_policy": False}, "method: regularize"),
         ("ours", PPO, scene(5), {"transfer_method": "Teach"}, "method: teach"),
         ("ours", SAC, scene(5), {}, "not graft: trainer_type is ppo_transfer there"),
-        ("stock", PPO, scene(5), {"network": {"hidden_units": 32}}, "not graft: hidden_units is 8 there and 32 here"),
+        (
+            "stock",
+            PPO,
+            scene(5),
+            {"network": {"hidden_units": 32}},
+            "not graft: hidden_units is 8 there and 32 here",
+        ),
         ("stock/Agent.onnx", PPO, scene(6), {}, "method: teach"),
-        ("stock", PPO, scene(RAYS, 5), {"teacher_sensors": ["VectorSensor"]}, "for the teacher only\n\tmethod: teach"),
+        (
+            "stock",
+            PPO,
+            scene(RAYS, 5),
+            {"teacher_sensors": ["VectorSensor"]},
+            "for the teacher only\n\tmethod: teach",
+        ),
         ("ours", PPO, scene(("Goal", 2), 5), {}, "method: teach"),
     ],
 )
@@ -42,9 +54,24 @@ def test_the_method_is_chosen_and_explained(sources, caplog, source, trainer, sp
         ("ours", scene(RAYS), {"transfer_method": "graft"}, "lacks the source's VectorSensor_size5"),
         ("ours", scene(5), {"teacher_sensors": ["VectorSensor"]}, "leaves the student none"),
         ("ours", scene(5), {"teacher_sensors": ["Vector"]}, r"names Vector,.*VectorSensor_size5 \(5\)"),
-        ("ours", scene(5), {"transfer_method": "graft", "load_model": True}, "only regularize reads load_model"),
-        ("ours", scene(6), {"load_encoder": True}, r"size5 \(5\)\] there and \[VectorSensor_size6 \(6\).*load_encoder: false"),
-        ("paper", scene(6), {"load_model": True, **PAPER, "feature_size": 9}, "feature_size is 4 there and 9 here"),
+        (
+            "ours",
+            scene(5),
+            {"transfer_method": "graft", "load_model": True},
+            "only regularize reads load_model",
+        ),
+        (
+            "ours",
+            scene(6),
+            {"load_encoder": True},
+            r"size5 \(5\)\] there and \[VectorSensor_size6 \(6\).*load_encoder: false",
+        ),
+        (
+            "paper",
+            scene(6),
+            {"load_model": True, **PAPER, "feature_size": 9},
+            "feature_size is 4 there and 9 here",
+        ),
     ],
 )
 def test_an_unsuitable_source_is_refused_with_the_cause(sources, source, spec, keys, message):
@@ -55,4 +82,6 @@ def test_an_unsuitable_source_is_refused_with_the_cause(sources, source, spec, k
 def test_each_part_is_listed_at_start_up(sources, caplog):
     build(PPO, scene(RAYS), transfer_path=sources / "paper", train_model=False, **PAPER)
     rows = [" ".join(line.split()) for line in caplog.text.splitlines()]
-    assert {"encoder new trained", "dynamics model loaded frozen", "action encoder loaded trained"} <= set(rows)
+    assert {"encoder new trained", "dynamics model loaded frozen", "action encoder loaded trained"} <= set(
+        rows
+    )

@@ -14,7 +14,9 @@ def sensors(*items):
 
 
 def vector(name, stacks, size):
-    return Sensor(f"StackingSensor_size{stacks}_" * (stacks > 1) + f"{name}_size{size}", (stacks * size,), False)
+    return Sensor(
+        f"StackingSensor_size{stacks}_" * (stacks > 1) + f"{name}_size{size}", (stacks * size,), False
+    )
 
 
 def mapped(text):
@@ -30,12 +32,17 @@ def test_every_old_value_is_found_after_growth_and_reordering(changes, random):
         return [(index, age, column) for age in reversed(range(stacks)) for column in range(size)]
 
     source = [vector(f"S{i}", stacks, size) for i, (stacks, size, _, _) in enumerate(changes)]
-    scene = [(vector(f"S{i}", s + more, n + wider), contents(i, s + more, n + wider)) for i, (s, n, more, wider) in enumerate(changes)]
+    scene = [
+        (vector(f"S{i}", s + more, n + wider), contents(i, s + more, n + wider))
+        for i, (s, n, more, wider) in enumerate(changes)
+    ]
     scene.append((vector("Added", 1, 3), []))
     random.shuffle(scene)
     links = match(source, [sensor for sensor, _ in scene], {})
     for index, (stacks, size, _, _) in enumerate(changes):
-        assert [scene[links[index].sensor][1][column] for column in links[index].columns] == contents(index, stacks, size)
+        assert [scene[links[index].sensor][1][column] for column in links[index].columns] == contents(
+            index, stacks, size
+        )
 
 
 @pytest.mark.parametrize(
@@ -71,7 +78,10 @@ def test_an_ambiguous_match_shows_a_map_that_settles_it(source, scene):
 
 
 def test_a_map_states_renames_and_inserted_columns():
-    source, scene = sensors(("Old", 2), ("VectorSensor_size4", 4)), sensors(("VectorSensor_size6", 6), ("New", 2))
+    source, scene = (
+        sensors(("Old", 2), ("VectorSensor_size4", 4)),
+        sensors(("VectorSensor_size6", 6), ("New", 2)),
+    )
     sensor_map = mapped("sensor_map: {New: Old, VectorSensor: {source: obs_1, new_columns: [1, 2]}}")
     assert match(source, scene, sensor_map) == {0: Link(1, (0, 1)), 1: Link(0, (0, 3, 4, 5))}
 

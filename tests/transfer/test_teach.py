@@ -24,14 +24,27 @@ def test_the_student_comes_to_act_as_the_teacher_from_its_own_sensor(tmp_path, t
     for name, weight in source.policy.actor.action_model.named_parameters():
         weight.detach().mul_(300 if "branches" in name else 10 if "mu" in name else 0)
     source.save_model()
-    keys = {"network": {"hidden_units": 64}, "steps_per_update": 1000} if student == SAC else {"network": {"hidden_units": 64}, "buffer_size": 2000}
-    target = build(student, scene(5, CHEAP, branches=(3,)), tmp_path / "new", transfer_path=tmp_path / "old", **TEACHING, **keys)
+    keys = (
+        {"network": {"hidden_units": 64}, "steps_per_update": 1000}
+        if student == SAC
+        else {"network": {"hidden_units": 64}, "buffer_size": 2000}
+    )
+    target = build(
+        student,
+        scene(5, CHEAP, branches=(3,)),
+        tmp_path / "new",
+        transfer_path=tmp_path / "old",
+        **TEACHING,
+        **keys,
+    )
     train(target, 2400, twice_the_same).save_model()
     final_scene = scene(CHEAP, branches=(3,))
     assert contract_problems(tmp_path / "new/Agent.onnx", final_scene) == []
     obs = np.random.default_rng(9).standard_normal((300, 5), dtype=np.float32)
     wanted = UnityModel(tmp_path / "old/Agent.onnx").act(final_scene, [obs], deterministic=True)[0]
-    found = UnityModel(tmp_path / "new/Agent.onnx").act(final_scene, [obs[:, ::-1] * 3], deterministic=True)[0]
+    found = UnityModel(tmp_path / "new/Agent.onnx").act(final_scene, [obs[:, ::-1] * 3], deterministic=True)[
+        0
+    ]
     continuous = np.tanh(wanted.continuous) if teacher == "sac" else wanted.continuous
     assert np.mean((found.continuous - continuous) ** 2) < 0.15 * continuous.var(0).mean()
     assert np.mean(found.discrete == wanted.discrete) > 0.85 > np.bincount(wanted.discrete[:, 0]).max() / 300
@@ -53,8 +66,12 @@ def test_ppo_keeps_the_students_own_actions_and_probabilities(tmp_path):
     target = build(PPO, scene(5, CHEAP), transfer_path=tmp_path, **TEACHING)
     trajectory = episode(target)
     target._process_trajectory(trajectory)
-    np.testing.assert_array_equal(target.update_buffer[BufferKey.CONTINUOUS_ACTION], [s.action.continuous for s in trajectory.steps])
-    np.testing.assert_allclose(target.update_buffer[LOG_PROBS], [s.action_probs.continuous for s in trajectory.steps])
+    np.testing.assert_array_equal(
+        target.update_buffer[BufferKey.CONTINUOUS_ACTION], [s.action.continuous for s in trajectory.steps]
+    )
+    np.testing.assert_allclose(
+        target.update_buffer[LOG_PROBS], [s.action_probs.continuous for s in trajectory.steps]
+    )
 
 
 def test_a_teacher_remembers_across_trajectories_and_respects_masks(tmp_path):
@@ -63,11 +80,17 @@ def test_a_teacher_remembers_across_trajectories_and_respects_masks(tmp_path):
     target = build(SAC, spec, transfer_path=tmp_path, network=MEMORY)
     whole, teacher = episode(target), target.phase._teacher
     allowed = np.tile([False, True, False], (8, 1))
-    halves = [teacher.advise(whole._replace(steps=steps), allowed) for steps in (whole.steps[:8], whole.steps[8:])]
+    halves = [
+        teacher.advise(whole._replace(steps=steps), allowed) for steps in (whole.steps[:8], whole.steps[8:])
+    ]
     actor = source.policy.actor
-    hidden, _ = actor.network_body([torch.tensor(np.array([s.obs[0] for s in whole.steps]))], torch.zeros(1, 1, 8))
+    hidden, _ = actor.network_body(
+        [torch.tensor(np.array([s.obs[0] for s in whole.steps]))], torch.zeros(1, 1, 8)
+    )
     expected = actor.action_model.distribution(hidden, torch.ones(16, 3)).mean / 3
-    np.testing.assert_allclose(np.concatenate([half.continuous for half in halves]), expected.detach(), atol=1e-5)
+    np.testing.assert_allclose(
+        np.concatenate([half.continuous for half in halves]), expected.detach(), atol=1e-5
+    )
     assert (halves[0].discrete == 1).all() and not teacher.memories
     assert "Losses/Imitation Loss" in stats(train(target, 96))
 

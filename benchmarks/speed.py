@@ -1,0 +1,141 @@
+"""Our trainers' speed and memory beside stock's: python -m benchmarks.speed [updates] [runs] [replay]
+
+Contenders take turns, and each round gives one ratio. Run it on an idle machine.
+"""
+
+import argparse
+import gc
+import platform
+import statistics
+import sys
+import tempfile
+import tracemalloc
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+from mlagents.torch_utils import torch
+from mlagents_envs.base_env import BehaviorSpec
+
+from benchmarks import updates, whole_runs
+from benchmarks.synthetic import behavior_spec, feed, make_trainer
+from benchmarks.updates import SIZES, Contender
+
+
+def take_turns(contenders: dict[str, Contender], rounds: int, warm_up: bool = True) -> dict[str, list[float]]:
+    seconds: dict[str, list[float]] = {name: [] for name in contenders}
+    for number in range(rounds + warm_up):
+        for name in list(contenders)[:: 1 if number % 2 else -1]:
+            gc.collect()
+            seconds[name].append(contenders[name]())
+    return {name: values[warm_up:] for name, values in seconds.items()}
+
+
+def ratio(slower: list[float], faster: list[float]) -> str:
+    ratios = [a / b for a, b in zip(slower, faster, strict=True)]
+    return f"{statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def update_times(rounds: int) -> Iterator[str]:
+    for algorithm, make in (("sac", updates.sac), ("ppo", updates.ppo)):
+        for size in SIZES[algorithm]:
+            contenders = {
+                "stock": make(algorithm, size),
+                "Stable-Baselines3": updates.stable_baselines3(algorithm, size),
+                "stock's network": make(f"{algorithm}_transfer", size),
+                "the paper's network": make(f"{algorithm}_transfer", size, **updates.paper_keys(size)),
+            }
+            seconds = take_turns(contenders, rounds)
+            yield (
+                f"{algorithm.upper()} update, {size.name} size; stock takes "
+                f"{1000 * statistics.median(seconds['stock']):.1f} ms"
+            )
+            for ours in list(contenders)[2:]:
+                yield f"  ours on {ours}: " + ", ".join(
+                    f"{ratio(seconds[peer], seconds[ours])} {peer}" for peer in list(contenders)[:2]
+                )
+
+
+def run_times(rounds: int) -> Iterator[str]:
+    for algorithm in ("sac", "ppo"):
+        with tempfile.TemporaryDirectory() as folder:
+            seconds = take_turns(
+                whole_runs.contenders(algorithm, Path(folder)), max(rounds // 3, 1), warm_up=False
+            )
+        yield (
+            f"{algorithm.upper()} run on 3DBall; stock makes {1 / statistics.median(seconds['stock']):,.0f} "
+            "steps a second"
+        )
+        yield f"  ours: {ratio(seconds['stock'], seconds['ours'])} stock"
+        if "inference" in seconds:
+            yield f"  ours: {ratio(seconds['inference'], seconds['ours'])} stock's --inference"
+
+
+def _bytes_a_step(trainer_type: str, spec: BehaviorSpec, steps: int) -> float:
+    """All that Python and numpy hold on to after filling the replay."""
+    section = updates.section(
+        trainer_type, SIZES["sac"][0], buffer_size=steps, buffer_init_steps=updates.NEVER
+    )
+    trainer, rng = make_trainer(section, spec, "unused"), np.random.default_rng(0)
+    tracemalloc.start()
+    feed(trainer, steps, rng)
+    trainer.stats_reporter.stats_dict.clear()
+    gc.collect()
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    return held / trainer.update_buffer.num_experiences
+
+
+def replay_sizes(rounds: int) -> Iterator[str]:
+    for size in SIZES["sac"]:
+        raw = 4 * (
+            sum(sensor.shape[0] for sensor in size.spec.observation_specs)
+            + size.spec.action_spec.continuous_size
+            + 2
+        )
+        ours, stock = (_bytes_a_step(name, size.spec, 12_800) for name in ("sac_transfer", "sac"))
+        yield (
+            f"Replay, {size.name} size: {ours:.0f} bytes a step, {ours / raw:.2f}x a raw step (stock: "
+            f"{stock / raw:.1f}x)"
+        )
+    ours, stock = (
+        _bytes_a_step(name, behavior_spec([(3, 84, 84)], 2), 1280) for name in ("sac_transfer", "sac")
+    )
+    yield f"Replay, 3x84x84 camera: {ours:,.0f} bytes a step, {ours / stock:.2f}x stock"
+    ball = SIZES["sac"][0]
+    seconds = take_turns(
+        {str(steps): updates.sac("sac_transfer", ball, steps) for steps in (128_000, 12_800)}, 3 * rounds
+    )
+    large, small = (_bytes_a_step("sac_transfer", ball.spec, steps) for steps in (128_000, 12_800))
+    yield (
+        f"With 10x the replay (128,000 steps): {ratio(*seconds.values())} the update time, "
+        f"{large / small:.2f}x the bytes a step"
+    )
+
+
+PARTS: dict[str, Callable[[int], Iterator[str]]] = {
+    "updates": update_times,
+    "runs": run_times,
+    "replay": replay_sizes,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--rounds", type=int, default=9, help="whole runs get a third of them")
+    args = parser.parse_args()
+    if args.rounds < 1 or not set(args.parts) <= PARTS.keys():
+        parser.error(f"the parts are {', '.join(PARTS)}, and --rounds is at least 1")
+    torch.set_num_threads(1)
+    print(
+        f"{platform.platform()}, Python {sys.version.split()[0]}, torch {torch.__version__}, one thread. "
+        "Median (range)."
+    )
+    for part in args.parts:
+        for line in PARTS[part](args.rounds):
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

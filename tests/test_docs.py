@@ -1,0 +1,40 @@
+import re
+from pathlib import Path
+
+import attr
+import pytest
+
+from mlagents_transfer.config import settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "unity_envs/README.md"]
+
+
+def rows(cls):
+    """The lines of docs/settings.md for the keys that this class adds."""
+    for field in attr.fields(cls):
+        if "meaning" in field.metadata:
+            default = "required" if field.default is attr.NOTHING else str(field.default).lower()
+            yield (
+                f"| `{field.name}` | {field.metadata.get('default', default)} | {field.metadata['meaning']} |"
+            )
+
+
+def test_the_settings_reference_is_in_step_with_the_code():
+    classes = [*settings.SETTINGS.values(), settings.TransferBlock, settings.SensorEntry]
+    written = re.findall(r"^\| `\w+` \|.*", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    assert sorted(written) == sorted({row for cls in classes for row in rows(cls)})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_named_configs_exist(page):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
+    assert [name for name in re.findall(r"config/\w+/\w+\.yaml", text) if not (ROOT / name).is_file()] == []

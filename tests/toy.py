@@ -1,0 +1,87 @@
+"""A player for tests, whose scene is a JSON object: see `Guesser`. The reward is for repeating a cue."""
+
+import json
+import os
+import time
+
+from mlagents_transfer.sim.connection import serve
+from mlagents_transfer.sim.scene import Agent, Arena, Behavior, buffer, camera, grid, vector
+
+SENSORS = {
+    "vector": vector(2),
+    "wide": vector(3),
+    "other": vector(4, "Other"),
+    "rays": vector(14, "StackingSensor_size2_RayPerceptionSensor"),
+    "goal": vector(2, "GoalSensor", goal=True),
+    "entities": buffer(3, 2),
+    "camera": camera(3, 36, 36),
+    "small camera": camera(1, 20, 20),
+    "grid": grid(2, 20, 20),
+}
+
+
+def filled(shape, value):
+    return [filled(shape[1:], value) for _ in range(shape[0])] if shape else value
+
+
+class Guesser(Agent):
+    """Earns 1 for each kind of action that matches the cue, over the number of kinds, and 0 by chance.
+
+    With `memory`, the cue shows only on the first of two steps. With `fault`, it misbehaves at step
+    `fault_at`.
+    """
+
+    def __init__(
+        self,
+        context,
+        name="Toy",
+        team=0,
+        sensors=("vector",),
+        continuous=1,
+        branches=(),
+        memory=False,
+        fault=None,
+        fault_at=100,
+    ):
+        super().__init__(context)
+        sensors = [SENSORS.get(item) or vector(item) for item in sensors]
+        self.behavior = Behavior(name, sensors, continuous, branches, team)
+        self.memory, self.fault, self.fault_at, self.total = memory, fault, fault_at, 0
+
+    def begin(self):
+        self.cue, self.steps = self.rng.choice([0, 1]), 0
+
+    def observe(self):
+        value = 0.5 if self.memory and self.steps else 0.25 + 0.5 * self.cue
+        if self.fault == "nan" and self.total > self.fault_at:
+            value = float("nan")
+        return [filled(sensor.shape, value) for sensor in self.behavior.sensors]
+
+    def mask(self):
+        return [option == 2 for size in self.behavior.branches for option in range(size)]
+
+    def act(self, action):
+        assert 2 not in action.discrete, "the trainer chose a masked option"
+        self.steps, self.total = self.steps + 1, self.total + 1
+        faulty = self.total > self.fault_at and self.fault
+        if faulty == "die":
+            os._exit(1)
+        if faulty == "hang":
+            time.sleep(60)
+        if self.memory and self.steps == 1:
+            return 0.0, False
+        guesses = [value > 0 for value in action.continuous[:1]] + [
+            choice == 1 for choice in action.discrete[:1]
+        ]
+        reward = sum(1 if guess == self.cue else -1 for guess in guesses) / len(guesses)
+        return (1e30 if faulty == "huge" else reward) + self.parameters.get("bonus", 0.0), True
+
+
+def build(context):
+    described = json.loads(context.scene or "{}")
+    kinds = described if isinstance(described, list) else [described]
+    return Arena(Guesser(context, **kind) for kind in kinds for _ in range(kind.pop("agents", 16)))
+
+
+if __name__ == "__main__":
+    raise SystemExit(serve(build))

@@ -1,0 +1,131 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import hypothesis
+import numpy as np
+import pytest
+import torch
+from hypothesis import strategies as st
+
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.trainers.replay import FORMAT_VERSION as REPLAY_VERSION
+from mlagents_transfer.transfer.checkpoint import FORMAT_VERSION, read_checkpoint
+from tests.agents import MEMORY, PAPER, PPO, SAC, build, same, saved, scene, train, weights
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+OPTIONS = [
+    "use_var_encoder",
+    "use_var_predict",
+    "use_inverse_model",
+    "separate_value_net",
+    "reuse_encoder",
+    "use_alter",
+]
+
+
+def everything(trainer):
+    modules = {name: module.state_dict() for name, module in trainer.optimizer.get_modules().items()}
+    return [weights(trainer), modules, trainer.phase.state_dict(), trainer.get_step, trainer.plan.losses]
+
+
+@hypothesis.settings(max_examples=10)
+@hypothesis.given(
+    st.sampled_from([PPO, SAC]),
+    st.sets(st.sampled_from(OPTIONS)),
+    st.booleans(),
+    st.sampled_from([(), (2, 3)]),
+)
+def test_a_checkpoint_restores_all_of_the_state(trainer_type, options, memory, branches):
+    keys = (
+        PAPER
+        | dict.fromkeys(options, True)
+        | {"network": MEMORY if memory else {}, "top": {"reward_signals": {"extrinsic": {}, "rnd": {}}}}
+    )
+    with tempfile.TemporaryDirectory() as run:
+        first = saved(trainer_type, run, scene(branches=branches), **keys)
+        assert same(
+            everything(build(trainer_type, scene(branches=branches), run, resume=True, **keys)),
+            everything(first),
+        )
+
+
+@pytest.mark.parametrize(
+    "method",
+    [{"transfer_method": "graft", "warmup_steps": 128}, {"transfer_method": "teach"}, {"load_model": True}],
+    ids=["graft", "teach", "regularize"],
+)
+def test_the_phase_of_a_transfer_survives_without_the_source(trainer_type, tmp_path, method):
+    saved(trainer_type, tmp_path / "source")
+    first = saved(trainer_type, tmp_path / "run", transfer_path=tmp_path / "source", **method)
+    shutil.rmtree(tmp_path / "source")
+    second = build(trainer_type, run=tmp_path / "run", resume=True, **method)
+    assert same(everything(second), everything(first))
+    assert second.phase.pace(100) == first.phase.pace(100) and (second.phase.pace(100) < 1) == (
+        "transfer_method" in method
+    )
+
+
+def test_resumed_ppo_goes_on_as_if_it_had_not_stopped(tmp_path):
+    keys = PAPER | {"kl_target": 0.01, "in_batch_alter": True}
+    first = train(build(PPO, run=tmp_path, **keys), 96)
+    first.save_model()
+    results = []
+    for trainer in (first, build(PPO, run=tmp_path, resume=True, **keys)):
+        np.random.seed(1)
+        torch.manual_seed(1)
+        results.append(everything(train(trainer, 96)))
+    assert same(*results)
+
+
+@pytest.mark.parametrize(("save_replay_buffer", "waits"), [(False, 320), (True, 0)])
+def test_sac_refills_a_lost_replay_and_makes_no_burst_of_updates(tmp_path, save_replay_buffer, waits):
+    train(build(SAC, run=tmp_path, save_replay_buffer=save_replay_buffer), 480).save_model()
+    resumed = build(SAC, run=tmp_path, resume=True, save_replay_buffer=save_replay_buffer)
+    assert train(resumed, 400).optimizer.after.gradient_steps == (480 + 400 - waits) // 16
+
+
+def test_a_damaged_replay_only_costs_the_replay(tmp_path, caplog):
+    saved(SAC, tmp_path, save_replay_buffer=True)
+    (tmp_path / "Agent/last_replay_buffer.hdf5").write_bytes(b"\x89HDF")
+    assert build(SAC, run=tmp_path, resume=True, save_replay_buffer=True).get_step == 64
+    assert "starts empty" in caplog.text
+
+
+def test_a_changed_scene_is_not_resumed_and_nothing_is_saved(tmp_path):
+    saved(PPO, tmp_path)
+    with pytest.raises(UserError, match=r"(?s)cannot resume.*size5.*size6.*--initialize-from"):
+        build(PPO, scene(6), tmp_path, resume=True)
+
+
+def test_there_is_a_fixture_for_each_format():
+    assert {path.name for path in FIXTURES.iterdir()} == {
+        f"format-{number}" for number in range(1, max(FORMAT_VERSION, REPLAY_VERSION) + 1)
+    }
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(FIXTURES.glob("*/*")), ids=lambda path: f"{path.parent.name}/{path.name}"
+)
+def test_stored_runs_resume_and_serve_as_sources(folder, tmp_path):
+    """The SAC run is being taught and has a replay. The PPO run is warming up after a graft."""
+    shutil.copytree(folder, tmp_path / "run")
+    keys = PAPER | ({"save_replay_buffer": True} if folder.name == SAC else {})
+    resumed = build(folder.name, run=tmp_path / "run", resume=True, **keys)
+    stored = read_checkpoint(folder / "Agent/checkpoint.pt")
+    assert same(
+        weights(resumed),
+        {part: stored.states[f"Part:{part.name.lower()}"] for part in stored.manifest.layout.parts},
+    )
+    assert (
+        resumed.update_buffer.num_experiences == (64 if folder.name == SAC else 0)
+        and resumed.phase.pace(64) < 1
+    )
+    assert train(resumed).get_step == 128
+    for method, spec in (("graft", scene(6)), ("teach", scene(6)), ("regularize", scene(("Other", 3)))):
+        assert (
+            train(
+                build(folder.name, spec, transfer_path=folder, transfer_method=method, **PAPER)
+            ).plan.method.value
+            == method
+        )
