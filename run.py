@@ -26,7 +26,7 @@ PYTHON_VERSION = "3.10.12"
 CONDA_PACKAGES = ["pytorch-cpu=2.8", "numpy=1.23.5", "setuptools<80", "pip"]
 CONDA_PACKAGES += ["grpcio=1.48"] if sys.platform == "darwin" else []
 # For the C# and Docker checks, which skip without them.
-TOOLS, TOOL_PACKAGES = ROOT / ".tools", ["dotnet-sdk=8", "shellcheck", "hadolint"]
+TOOLS, TOOL_PACKAGES = ROOT / ".tools", ["dotnet-sdk=8", "shellcheck", "docker-compose"]
 EXTRAS = {"demo": "", "test": "[dev]"}
 
 

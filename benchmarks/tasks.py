@@ -41,7 +41,8 @@ def _tasks(trainer: str) -> dict[str, Task]:
     plain, shipped = _HERE / "configs" / f"{trainer}.yaml", _SHIPPED / f"{trainer}_transfer"
     one_word, transfer = [_OURS, Arm("stock")], [Arm("transfer"), Arm("scratch")]
     goal = {"max_steps": 20000, "reward_signals.extrinsic.gamma": 0.9}
-    long_goal = goal | {"max_steps": 40000, "summary_freq": 4000}
+    goal_steps = {"ppo": 32000, "sac": 12000}[trainer]  # until scratch levels off
+    long_goal = goal | {"max_steps": goal_steps, "summary_freq": goal_steps // 8}
     # The ball's 12 agents finish their first full episodes together, at step 12,000.
     ball, short_ball = {"summary_freq": 12000}, {"summary_freq": 12000, "max_steps": 24000}
     exports = {"checkpoint_interval": 1000, "keep_checkpoints": 1000}
@@ -75,7 +76,7 @@ def _tasks(trainer: str) -> dict[str, Task]:
         ),
         "graft-ours": Task(plain, "3DBallHard --teacher-sensor", transfer[:1], _FIVE, short_ball, 90, ours),
         "graft-stock": Task(plain, "3DBallHard --teacher-sensor", transfer[:1], _FIVE, short_ball, 90, stock),
-        "source-goal": Task(plain, "Goal2D --observation partial", [_OURS], _ONE, goal),
+        "source-goal": Task(plain, "Goal2D --observation partial", [_OURS], _ONE, long_goal),
         "graft-goal": Task(
             plain, "Goal2D", transfer, _FIVE, long_goal, source=(f"source-goal-{trainer}", "ours")
         ),
@@ -84,7 +85,7 @@ def _tasks(trainer: str) -> dict[str, Task]:
             "3DBall",
             [Arm("transfer"), Arm("stock", {"init_path": SOURCE})],
             _FIVE,
-            {"max_steps": 24000, "summary_freq": 4000, "environment_parameters.gravity": 105},
+            {"max_steps": 20000, "summary_freq": 4000, "environment_parameters.gravity": 105},
             source=stock,
         ),
         "camera": Task(
@@ -92,7 +93,7 @@ def _tasks(trainer: str) -> dict[str, Task]:
             "Visual3DBall --teacher-sensor",
             transfer,
             _THREE,
-            exports,
+            exports | {"max_steps": 14000, "summary_freq": 2000, "checkpoint_interval": 2000},
             90,
             source=_UNITY_MODEL,
             scores_exports=True,

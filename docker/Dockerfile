@@ -2,7 +2,6 @@ FROM mambaorg/micromamba:2.0.5-debian12-slim
 
 USER root
 # Debian drops superseded versions from its archive, so these cannot be pinned.
-# hadolint ignore=DL3008
 RUN apt-get update \
     && apt-get install -y --no-install-recommends xvfb libgl1 libgl1-mesa-dri libglu1-mesa libxcursor1 libxrandr2 \
     && rm -rf /var/lib/apt/lists/* \
@@ -16,7 +15,6 @@ ENV PATH=/opt/conda/bin:$PATH PYTHONUNBUFFERED=1 HOME=/tmp
 
 WORKDIR /app
 COPY --chown=$MAMBA_USER . .
-# hadolint ignore=DL3013
 RUN pip install --no-cache-dir -c docker/constraints.txt . && mlagents-transfer doctor
 
 ENTRYPOINT ["/app/docker/entrypoint.sh"]

@@ -68,7 +68,7 @@ def _check_resume(options: RunOptions, run: Path) -> None:
 
 
 def _apply_initialize_from(options: RunOptions) -> None:
-    """Stock would insist on a checkpoint under each behaviour's own name, so it gets only its own behaviours."""
+    """Stock would insist on a checkpoint under each behaviour's own name, so it gets only its own."""
     saving, ours = options.checkpoint_settings, our_behaviors(options)
     if saving.initialize_from is None:
         return

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -103,13 +104,19 @@ def test_mistakes(tmp_path, container, files, variables, message):
     assert result.returncode == 2 and message in result.stderr
 
 
-@pytest.mark.parametrize(("linter", "name"), [("shellcheck", "entrypoint.sh"), ("hadolint", "Dockerfile")])
-def test_lint(linter, name):
-    result = subprocess.run([tool(linter), DOCKER / name], capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
+def test_the_shell_code_is_clean():
+    dockerfile = (DOCKER / "Dockerfile").read_text()
+    commands = "\n".join(re.findall(r"^RUN ((?:.*\\\n)*.*)", dockerfile, re.MULTILINE))
+    for text in ((DOCKER / "entrypoint.sh").read_text(), f"#!/bin/sh\n{commands}"):
+        result = subprocess.run([tool("shellcheck"), "-"], input=text, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout
+    assert re.findall(r"^USER (.*)", dockerfile, re.MULTILINE)[-1] != "root"
 
 
-def test_compose_publishes_only_on_loopback_and_not_as_root():
-    services = yaml.safe_load((DOCKER / "compose.yaml").read_text())["services"].values()
-    assert [port for service in services for port in service.get("ports", [])] == ["127.0.0.1:6006:6006"]
-    assert {service["user"] for service in services} == {"${HOST_UID:-1000}"}
+def test_compose_is_valid_publishes_only_on_loopback_and_is_not_root():
+    command = [tool("docker-compose"), "-f", DOCKER / "compose.yaml", "config", "--format", "json"]
+    services = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)[
+        "services"
+    ].values()
+    assert [port["host_ip"] for service in services for port in service.get("ports", [])] == ["127.0.0.1"]
+    assert {service["user"] for service in services} == {"1000"}

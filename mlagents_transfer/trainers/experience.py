@@ -28,7 +28,7 @@ def as_buffer(arrays: dict[AgentBufferKey, np.ndarray]) -> AgentBuffer:
 
 
 def trajectory_buffer(trajectory: Trajectory, actions: ActionSpec, sensors: list[int]) -> AgentBuffer:
-    """The fields of `Trajectory.to_agentbuffer` that we need, for those sensors, at a fraction of its cost."""
+    """The fields of `Trajectory.to_agentbuffer` that we need, at a fraction of its cost."""
     steps, arrays = trajectory.steps, {}
     for index, sensor in enumerate(sensors):
         frames = np.array(

@@ -48,7 +48,7 @@ def test_ml_agents_looks_up_what_we_replace_by_name(caller, looked_up):
 
 @pytest.mark.parametrize("ours", [plugin._Controller, plugin._EnvManager])
 def test_our_overrides_take_what_stocks_methods_take(ours):
-    for name, _ in inspect.getmembers(ours, inspect.isfunction):
+    for name in [name for name in vars(ours) if inspect.isfunction(getattr(ours, name))]:
         stock = getattr(ours.__base__, name)
         stock = inspect.getclosurevars(stock).nonlocals.get("func", stock)  # under @timed
         assert (
