@@ -96,6 +96,8 @@ def clean_top_level(config: Mapping[str, Any]) -> dict[str, Any]:
     values.check_keys(clean, fields, "The config")
     for name in clean.keys() & RUN_SECTIONS:
         clean[name] = values.clean_section(clean[name], fields[name].type, name)  # type: ignore[arg-type]
+    if "environment_parameters" in clean:
+        clean["environment_parameters"] = values.parameter_values(clean["environment_parameters"])
     if "debug" in clean:
         clean["debug"] = values.boolean(clean["debug"], "debug")
     return clean

@@ -148,6 +148,25 @@ def choice(value: Any, choices: Iterable[str], where: str) -> str:
     return by_word[word]
 
 
+def parameter_values(value: Any, key: str = "") -> Any:
+    """`environment_parameters`, with numbers and flags that YAML left as text (1e2, "false") made what they
+    mean.
+    """
+    if isinstance(value, Mapping):
+        return {name: parameter_values(item, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [parameter_values(item) for item in value]
+    if key in ("signal_smoothing", "require_reset"):
+        return boolean(value, f"environment_parameters: {key}")
+    if (
+        isinstance(value, str)
+        and key not in ("name", "behavior")
+        and _NUMBER.fullmatch(value.strip().lower())
+    ):
+        return float(value.replace("_", ""))
+    return value
+
+
 def _text(value: Any, where: str) -> str:
     if value is None or isinstance(value, Mapping | list):
         raise UserError(f"{where} must be text, not {value!r}.")

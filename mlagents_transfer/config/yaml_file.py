@@ -58,6 +58,9 @@ def parse_yaml(text: str, origin: str) -> Any:
         line = error.problem_mark.line if error.problem_mark else 0
         has_tab = "\t" in "".join(text.splitlines()[line : line + 1])
         hint = " Use spaces, not tabs." if has_tab else ""
+        if "\xa0" in text:
+            first = text[: text.index("\xa0")].count("\n") + 1
+            hint += f" Line {first} has a non-breaking space, as text from a web page often does. Retype it."
         raise UserError(f"{origin}, line {line + 1}: {error.problem}.{hint}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise UserError(f"{origin} is not valid YAML: {error}") from None

@@ -69,6 +69,7 @@ def test_values_mean_what_their_writer_meant(line, value):
         ("hyperparameters: {teacher_sensors: A}", "teacher_sensors must be a list"),
         ("max_steps: 500,000", "max_steps must be a whole number"),
         ("max_steps: .inf", "max_steps must be a whole number"),
+        ("hyperparameters:\xa0\n  batch_size: 5", "Line 4 has a non-breaking space"),
         ("max_steps:", "max_steps has no value"),
         ("max_steps: 5\nmax_steps: 6", "sets max_steps twice, on lines 4 and 5"),
         ("hyperparameters:\n\tbatch_size: 5", "line 5.*Use spaces, not tabs"),
@@ -130,6 +131,18 @@ def test_any_value_is_refused_or_survives_being_saved(trainer, data):
     assert (
         parse_options(parse_yaml(yaml.safe_dump(options.as_dict()), "saved")).behaviors == options.behaviors
     )
+
+
+def test_environment_parameters_are_read_the_same_way():
+    criteria = "{measure: progress, behavior: Agent, threshold: 5e-1, require_reset: 'false'}"
+    lessons = f"[{{name: 1, value: '3', completion_criteria: {criteria}}}, {{name: 2, value: 4}}]"
+    text = f"environment_parameters:\n  a: 1e2\n  b: {{curriculum: {lessons}}}"
+    a, b = (
+        item.curriculum[0]
+        for item in parse_options(parse_yaml(HEAD + text, "file")).environment_parameters.values()
+    )
+    assert (a.value.value, b.value.value, b.name) == (100, 3, "1")
+    assert (b.completion_criteria.threshold, b.completion_criteria.require_reset) == (0.5, False)
 
 
 def test_beta_and_epsilon_follow_the_learning_rates_schedule_as_in_stock():
