@@ -16,21 +16,19 @@ from mlagents_transfer.events import start_time
 from mlagents_transfer.experiments.runs import Run
 from mlagents_transfer.launch import PLAYER
 
-EPISODES = 24
-
 
 class Reached(NamedTuple):
     step: int
     seconds: float
 
 
-def first_good_export(run: Run, env_args: Sequence[str], threshold: float) -> Reached | None:
+def first_good_export(run: Run, env_args: Sequence[str], threshold: float, episodes: int) -> Reached | None:
     """Scores are kept beside the run. Each model plays the same episodes, with sampled actions."""
     folder, cache = run.folder / run.behavior, run.folder / "export_scores.json"
     scores = json.loads(cache.read_text()) if cache.exists() else {}
     for model in sorted(folder.glob("*.onnx"), key=_step):
         if model.name not in scores:
-            scores[model.name] = statistics.fmean(episode_returns(model, PLAYER, env_args, episodes=EPISODES))
+            scores[model.name] = statistics.fmean(episode_returns(model, PLAYER, env_args, episodes=episodes))
             write_whole(cache, json.dumps(scores).encode())
         if scores[model.name] >= threshold:
             return Reached(_step(model), model.stat().st_mtime - start_time(folder))

@@ -18,6 +18,8 @@ from mlagents_transfer.experiments.summary import Summary
 from mlagents_transfer.experiments.wording import terminal_text
 from mlagents_transfer.launch import PLAYER
 
+DEFAULT_OUT = Path("results/benchmarks")
+
 
 def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
     task = TASKS[name]
@@ -46,9 +48,11 @@ def _details(task: Task, summary: Summary) -> Iterator[str]:
             f"{name}: lowest summary of each seed: "
             f"{', '.join(f'{run.curve.returns.min():.3g}' for run in runs)}"
         )
-        if task.scores_exports and task.threshold is not None:
+        if task.export_episodes and task.threshold is not None:
             student_scene = [arg for arg in task.env_args if arg != "--teacher-sensor"]
-            firsts = [first_good_export(run, student_scene, task.threshold) for run in runs]
+            firsts = [
+                first_good_export(run, student_scene, task.threshold, task.export_episodes) for run in runs
+            ]
             texts = [f"{first.step:,} ({first.seconds:.0f} s)" if first else "never" for first in firsts]
             yield f"{name}: step of the first export that scores {task.threshold}: {', '.join(texts)}"
 
@@ -56,7 +60,7 @@ def _details(task: Task, summary: Summary) -> Iterator[str]:
 def main(argv: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__, epilog=f"Tasks: {', '.join(TASKS)}")
     parser.add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN", help="such as 'parity-*'")
-    parser.add_argument("--out", type=Path, default=Path("results/benchmarks"))
+    parser.add_argument("--out", type=Path, default=DEFAULT_OUT)
     parser.add_argument("--jobs", type=int)
     args = parser.parse_args(argv)
     if unknown := [pattern for pattern in args.patterns if not fnmatch.filter(TASKS, pattern)]:

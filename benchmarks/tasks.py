@@ -26,7 +26,7 @@ class Task:
     overrides: Mapping[str, Any] = field(default_factory=dict)
     threshold: float | None = None
     source: tuple[str, str] | Path | None = None  # a task and its arm, whose first run it is, or a file
-    scores_exports: bool = False
+    export_episodes: int = 0  # to play each exported model for, until one reaches the threshold
 
     @property
     def env_args(self) -> list[str]:
@@ -56,7 +56,7 @@ def _tasks(trainer: str) -> dict[str, Task]:
             "gym:InvertedPendulum-v5",
             one_word,
             _THREE,
-            {"max_steps": 40000, "summary_freq": 8000},
+            {"max_steps": {"ppo": 40000, "sac": 24000}[trainer], "summary_freq": 8000},
             900,
         ),
         "source-ball": Task(shipped / "3DBall.yaml", "3DBall", [_OURS], _ONE),
@@ -72,7 +72,7 @@ def _tasks(trainer: str) -> dict[str, Task]:
             exports,
             90,
             source=(f"source-ball-{trainer}", "ours"),
-            scores_exports=True,
+            export_episodes=24,
         ),
         "graft-ours": Task(plain, "3DBallHard --teacher-sensor", transfer[:1], _FIVE, short_ball, 90, ours),
         "graft-stock": Task(plain, "3DBallHard --teacher-sensor", transfer[:1], _FIVE, short_ball, 90, stock),
@@ -96,7 +96,7 @@ def _tasks(trainer: str) -> dict[str, Task]:
             exports | {"max_steps": 14000, "summary_freq": 2000, "checkpoint_interval": 2000},
             90,
             source=_UNITY_MODEL,
-            scores_exports=True,
+            export_episodes=16,
         ),
     }
 
