@@ -48,7 +48,20 @@ def _tasks(trainer: str) -> dict[str, Task]:
     exports = {"checkpoint_interval": 1000, "keep_checkpoints": 1000}
     ours, stock = (f"parity-ball-{trainer}", "ours"), (f"parity-ball-{trainer}", "stock")
     with_teacher = {"env_settings.env_args": ["--scene", "3DBallHard", "--teacher-sensor"]}
-    return {
+    teach = Arm("teach", with_teacher, base="transfer", config=shipped / "3DBallHardTeach.yaml")
+    ball_source = (f"source-ball-{trainer}", "ours")
+    # SAC's student runs for fewer steps than the arms of hard-ball, whose curves it would cut short.
+    short_teach = Task(
+        shipped / "3DBallHardTeach.yaml",
+        "3DBallHard --teacher-sensor",
+        transfer[:1],
+        _FIVE,
+        exports,
+        90,
+        ball_source,
+        24,
+    )
+    return ({"teach-ball": short_teach} if trainer == "sac" else {}) | {
         "parity-ball": Task(plain, "3DBall", one_word, _THREE, ball, 90),
         "parity-discrete": Task(plain, "Goal2DDiscrete", one_word, _THREE, goal),
         "parity-gym": Task(
@@ -65,13 +78,13 @@ def _tasks(trainer: str) -> dict[str, Task]:
             "3DBallHard",
             [
                 Arm("transfer"),
-                Arm("teach", with_teacher, base="transfer", config=shipped / "3DBallHardTeach.yaml"),
+                *[teach] * (trainer == "ppo"),
                 Arm("scratch", config=shipped / "3DBallHard.yaml"),
             ],
             _FIVE,
             exports,
             90,
-            source=(f"source-ball-{trainer}", "ours"),
+            source=ball_source,
             export_episodes=24,
         ),
         "graft-ours": Task(plain, "3DBallHard --teacher-sensor", transfer[:1], _FIVE, short_ball, 90, ours),

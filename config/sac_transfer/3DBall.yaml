@@ -9,16 +9,15 @@ behaviors:
       batch_size: 128
       buffer_size: 200000
       buffer_init_steps: 1000
-      learning_rate: 0.002
+      learning_rate: 0.001
       learning_rate_schedule: linear
-      tau: 0.05
+      tau: 0.02
       steps_per_update: 10
-      init_entcoef: 0.05
+      init_entcoef: 0.1
       feature_size: 16
       encoder_layers: 2
       policy_layers: 1
       value_layers: 2
-      separate_policy_train: true
       forward_layers: 0
       action_layers: -1
       predict_return: true
@@ -31,6 +30,6 @@ behaviors:
       extrinsic:
         gamma: 0.98
         strength: 1.0
-    max_steps: 40000
+    max_steps: 48000
     time_horizon: 64
-    summary_freq: 4000
+    summary_freq: 12000

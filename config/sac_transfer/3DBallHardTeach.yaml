@@ -22,7 +22,7 @@ behaviors:
       reuse_encoder: true
       separate_model_train: true
       teacher_sensors: [VectorSensor]
-      teacher_steps: 24000
+      teacher_steps: 12000
     network_settings:
       normalize: true
       hidden_units: 64
@@ -30,6 +30,6 @@ behaviors:
       extrinsic:
         gamma: 0.98
         strength: 1.0
-    max_steps: 48000
+    max_steps: 24000
     time_horizon: 64
     summary_freq: 12000
