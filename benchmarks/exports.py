@@ -16,6 +16,8 @@ from mlagents_transfer.events import start_time
 from mlagents_transfer.experiments.runs import Run
 from mlagents_transfer.launch import PLAYER
 
+_SPACING = 1.15  # between the steps of two models that are played
+
 
 class Reached(NamedTuple):
     step: int
@@ -26,7 +28,11 @@ def first_good_export(run: Run, env_args: Sequence[str], threshold: float, episo
     """Scores are kept beside the run. Each model plays the same episodes, with sampled actions."""
     folder, cache = run.folder / run.behavior, run.folder / "export_scores.json"
     scores = json.loads(cache.read_text()) if cache.exists() else {}
+    env_args, last_step = [*env_args, "--agents", str(episodes)], 0
     for model in sorted(folder.glob("*.onnx"), key=_step):
+        if _step(model) < _SPACING * last_step:
+            continue
+        last_step = _step(model)
         if model.name not in scores:
             scores[model.name] = statistics.fmean(episode_returns(model, PLAYER, env_args, episodes=episodes))
             write_whole(cache, json.dumps(scores).encode())
