@@ -12,7 +12,6 @@ from mlagents_transfer.experiments.plots import arm_style
 
 # Label: a task and its arm.
 _CURVES = {
-    "graft (old sensor kept)": ("graft-stock-ppo", "transfer"),
     "teach (old sensor while training)": ("hard-ball-ppo", "teach"),
     "regularize (old sensor gone)": ("hard-ball-ppo", "transfer"),
     "from scratch": ("hard-ball-ppo", "scratch"),

@@ -50,18 +50,7 @@ def _tasks(trainer: str) -> dict[str, Task]:
     with_teacher = {"env_settings.env_args": ["--scene", "3DBallHard", "--teacher-sensor"]}
     teach = Arm("teach", with_teacher, base="transfer", config=shipped / "3DBallHardTeach.yaml")
     ball_source = (f"source-ball-{trainer}", "ours")
-    # SAC's student runs for fewer steps than the arms of hard-ball, whose curves it would cut short.
-    short_teach = Task(
-        shipped / "3DBallHardTeach.yaml",
-        "3DBallHard --teacher-sensor",
-        transfer[:1],
-        _FIVE,
-        exports,
-        90,
-        ball_source,
-        24,
-    )
-    return ({"teach-ball": short_teach} if trainer == "sac" else {}) | {
+    return {
         "parity-ball": Task(plain, "3DBall", one_word, _THREE, ball, 90),
         "parity-discrete": Task(plain, "Goal2DDiscrete", one_word, _THREE, goal),
         "parity-gym": Task(
@@ -78,7 +67,7 @@ def _tasks(trainer: str) -> dict[str, Task]:
             "3DBallHard",
             [
                 Arm("transfer"),
-                *[teach] * (trainer == "ppo"),
+                teach,
                 Arm("scratch", config=shipped / "3DBallHard.yaml"),
             ],
             _FIVE,
@@ -106,7 +95,7 @@ def _tasks(trainer: str) -> dict[str, Task]:
             "Visual3DBall --teacher-sensor",
             transfer,
             _THREE,
-            exports | {"max_steps": 14000, "summary_freq": 2000, "checkpoint_interval": 2000},
+            exports,
             90,
             source=_UNITY_MODEL,
             export_episodes=16,

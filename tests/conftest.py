@@ -83,3 +83,9 @@ hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=60
 )
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _no_trial_export(monkeypatch):
+    """It would be most of the cost of a trainer in this process. Runs of the real command keep it."""
+    monkeypatch.setattr("mlagents_transfer.trainers.trainer.model_of", lambda optimizer: b"")

@@ -1,5 +1,6 @@
 # A 3DBall agent teaches one that has only a camera. Start it with --initialize-from SOURCE_RUN or
 # MODEL.onnx, in a scene that still has the old sensor: --env-args --scene Visual3DBall --teacher-sensor
+# A starting point: it has not been tuned, nor run to its end.
 behaviors:
   Visual3DBall:
     trainer_type: ppo_transfer

@@ -22,7 +22,7 @@ behaviors:
       reuse_encoder: true
       separate_model_train: true
       teacher_sensors: [VectorSensor]
-      teacher_steps: 12000
+      teacher_steps: 36000   # with 12000, RL takes over before the critic is ready
     network_settings:
       normalize: true
       hidden_units: 64
@@ -30,6 +30,6 @@ behaviors:
       extrinsic:
         gamma: 0.98
         strength: 1.0
-    max_steps: 24000
+    max_steps: 48000
     time_horizon: 64
     summary_freq: 12000

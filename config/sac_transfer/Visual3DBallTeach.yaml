@@ -1,5 +1,6 @@
 # A 3DBall agent teaches one that has only a camera. Start it with --initialize-from SOURCE_RUN or
 # MODEL.onnx, in a scene that still has the old sensor: --env-args --scene Visual3DBall --teacher-sensor
+# A starting point: it has not been tuned, nor run to its end.
 behaviors:
   Visual3DBall:
     trainer_type: sac_transfer
@@ -14,7 +15,7 @@ behaviors:
       init_entcoef: 0.05
       separate_value_net: false
       teacher_sensors: [VectorSensor]
-      teacher_steps: 20000
+      teacher_steps: 72000
     network_settings:
       normalize: true
       hidden_units: 64
@@ -22,6 +23,6 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.98
-    max_steps: 40000
+    max_steps: 96000
     time_horizon: 64
     summary_freq: 8000

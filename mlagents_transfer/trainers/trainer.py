@@ -37,6 +37,7 @@ class LatentTrainer(RLTrainer):
     optimizer: LatentOptimizer
     model_saver: Saver
     phase: Phase
+    _watch: InputWatch
     _step: int
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
