@@ -40,12 +40,14 @@ class Guesser(Agent):
         continuous=1,
         branches=(),
         memory=False,
+        rounds=1,
         fault=None,
         fault_at=100,
     ):
         super().__init__(context)
         sensors = [SENSORS.get(item) or vector(item) for item in sensors]
         self.behavior = Behavior(name, sensors, continuous, branches, team)
+        self.rounds = rounds
         self.memory, self.fault, self.fault_at, self.total = memory, fault, fault_at, 0
 
     def begin(self):
@@ -74,7 +76,9 @@ class Guesser(Agent):
             choice == 1 for choice in action.discrete[:1]
         ]
         reward = sum(1 if guess == self.cue else -1 for guess in guesses) / len(guesses)
-        return (1e30 if faulty == "huge" else reward) + self.parameters.get("bonus", 0.0), True
+        self.cue = self.rng.choice([0, 1])
+        reward = (1e30 if faulty == "huge" else reward) + self.parameters.get("bonus", 0.0)
+        return reward, self.steps >= self.rounds
 
 
 def build(context):

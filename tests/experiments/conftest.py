@@ -71,6 +71,7 @@ def assert_ended(wait_for):
 def source(tmp_path, monkeypatch):
     """Enough of a run to be found as a source. Nothing loads it."""
     monkeypatch.setattr("mlagents_transfer.experiments.plan.check_run", lambda *_, **__: None)
+    monkeypatch.setattr("mlagents_transfer.experiments.plan.read_states", lambda path: {})
     (tmp_path / "source" / "Ball").mkdir(parents=True)
     (tmp_path / "source" / "Ball" / "checkpoint.pt").write_bytes(b"weights")
     return tmp_path / "source"

@@ -79,7 +79,7 @@ def test_arms_train_side_by_side_and_a_broken_one_is_reported(tmp_path, config, 
     assert "3DBall" in failed.error
 
     # In the same test, because each pytest worker that asks for the source has to train one.
-    unfit = Arm("unfit", {"forward_layers": 3})
+    unfit = Arm("unfit", {"forward_layers": 3, "load_model": True})
     with pytest.raises(UserError, match=r"(?s)Arm unfit: .*forward_layers"):
         compare(Experiment(config, source=trained_source, arms=[Arm("scratch"), unfit]), tmp_path / "unfit")
     assert not (tmp_path / "unfit").exists()

@@ -42,7 +42,8 @@ def check(project, behavior="Toy", *statistics):
 
 
 def test_every_kind_of_sensor_and_camera_encoder(project, trainer_type):
-    cameras = ["simple", "nature_cnn", "resnet", "match3", "fully_connected"]
+    # Both trainers build encoders with the same code, so they share out the kinds.
+    cameras = ["simple", "nature_cnn", "resnet"] if trainer_type == PPO else ["match3", "fully_connected"]
     sensors = ["vector", "rays", "goal", "entities", "grid", "small camera"]
     behaviors = {
         name: toy(
@@ -77,11 +78,11 @@ def test_every_kind_of_sensor_and_camera_encoder(project, trainer_type):
 )
 def test_it_learns(project, trainer_type, scene, network, keys):
     own = {"init_entcoef": 0.02, "steps_per_update": 8, "tau": 0.05} if trainer_type == SAC else {}
-    project.learn(
-        toy(trainer_type, 2400, {"normalize": True, **network}, learning_rate=0.005, **own, **keys),
-        scene=scene,
-    )
-    assert project.curve()[-1] > 0.8  # chance is 0, and the best is 1
+    rounds = 1 if network else 8
+    top = {"reward_signals": {"extrinsic": {"gamma": 0.9 if network else 0}}}
+    config = toy(trainer_type, 2048, {"normalize": True, **network}, top, learning_rate=0.005, **own, **keys)
+    project.learn(config, scene=scene | {"rounds": rounds})
+    assert project.curve()[-1] > 0.8 * rounds  # chance is 0, and the best is 1 a round
     check(project)
 
 

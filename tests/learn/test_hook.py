@@ -160,7 +160,7 @@ def test_an_interrupted_chain_resumes_at_its_unfinished_run(project):
     wait_until(lambda: not any(map(is_alive, family)), 20)
 
 
-@pytest.mark.xdist_group("editor port")
+@pytest.mark.xdist_group("editor")
 def test_in_the_editor_it_asks_for_the_scene_and_waits_for_play(project):
     def play(scene):
         return subprocess.Popen([launch.player_path(), "--scene", scene])

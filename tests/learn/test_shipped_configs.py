@@ -67,7 +67,7 @@ def test_it_trains_without_a_warning(project, path):
     assert all("[WARNING]" not in log and "Copied" in log for log in logs), logs
 
 
-@pytest.mark.xdist_group("editor port")
+@pytest.mark.xdist_group("editor")
 @pytest.mark.parametrize(
     "path",
     [path for path in sorted(CONFIGS.glob("*/*.yaml")) if "transfer:\n" in path.read_text()],

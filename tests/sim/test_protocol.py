@@ -242,7 +242,7 @@ def test_it_gives_up_when_no_trainer_comes(capsys):
         (["--mlagents-port", "high"], 2, "not 'high'"),
         (["--scene"], 2, "expected one argument"),
         (["--observation", "rich1"], 2, "3DBall has no --observation variants"),
-        (["--scene", "Goal2D", "--observation", "poor"], 2, "Choose from normal, rich1"),
+        (["--scene", "Goal2D", "--observation", "poor"], 2, "Choose from normal, partial, rich1"),
     ],
 )
 def test_a_bad_flag_is_explained_in_the_terminal_and_the_log(flags, code, message, tmp_path, capsys):
