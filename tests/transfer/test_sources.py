@@ -38,7 +38,8 @@ def test_paths_as_people_give_them(run, path, monkeypatch):
     assert find_checkpoint(path, "Renamed").resolve() == run / "Agent/checkpoint.pt"
 
 
-def test_a_wrong_path_lists_the_runs(run):
+def test_a_wrong_path_lists_the_runs(run, monkeypatch):
+    monkeypatch.chdir(run)  # away from the results of a demo
     with pytest.raises(UserError, match=r"no checkpoint at .*old rnu.*These runs exist: .*old run\."):
         find_checkpoint(run.with_name("old rnu"), "Agent")
 
