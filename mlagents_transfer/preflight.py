@@ -17,7 +17,6 @@ from mlagents_transfer.config.settings import Method
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.status import read_status
 from mlagents_transfer.transfer.checkpoint import newest_checkpoint
-from mlagents_transfer.transfer.choice import NO_MODELS
 from mlagents_transfer.transfer.fit import layout_problems, refuse_unfit
 from mlagents_transfer.transfer.paths import as_path, behaviors_in, find_checkpoint
 from mlagents_transfer.transfer.source import open_source
@@ -126,9 +125,8 @@ def _check_file(path: Path, name: str, plan: Plan) -> None:
     if plan.method is Method.GRAFT and source.checkpoint is None:
         raise UserError(f"{name} cannot graft {path}: an .onnx file can only teach. Remove transfer_method.")
     if plan.regularizes:
-        if source.checkpoint is None or not source.has_models:
-            raise UserError(f"{name} cannot load from {path}: {NO_MODELS}.")
-        refuse_unfit(path, name, layout_problems(source.checkpoint.manifest.layout, plan.layout, plan.loaded))
+        layout = source.with_models(name).manifest.layout
+        refuse_unfit(path, name, layout_problems(layout, plan.layout, plan.loaded))
 
 
 def _promised_layout(source: Path, name: str, promised: Promised) -> Layout | None:

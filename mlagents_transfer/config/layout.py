@@ -18,6 +18,8 @@ class Part(Enum):
     INVERSE = "inverse model"
 
 
+MODEL_PARTS = (Part.ACTION, Part.DYNAMICS, Part.REWARD, Part.INVERSE)
+
 # The X in a part's load_X and train_X.
 KEY_OF = {
     Part.ENCODER: "encoder",

@@ -9,7 +9,7 @@ from mlagents.trainers.settings import RewardSignalSettings, RewardSignalType, T
 from mlagents.trainers.torch_entities.utils import ModelUtils
 from torch import Tensor
 
-from mlagents_transfer.config.layout import Part
+from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model import losses
 from mlagents_transfer.model.actions import one_hot
@@ -19,7 +19,6 @@ from mlagents_transfer.trainers.adam import Adam
 from mlagents_transfer.trainers.after_step import LATENT_SPREAD, AfterStep, Stats
 from mlagents_transfer.trainers.experience import Batch
 
-MODEL_PARTS = (Part.ACTION, Part.DYNAMICS, Part.REWARD, Part.INVERSE)
 MODEL_LOSS = "Losses/Model Loss"
 MIN_LEARNING_RATE = 1e-10
 _WEIGHTS = {"Forward": 1.0, "Reward": 0.5, "Prior": 0.2, "Inverse": 0.5, "Forward Spread": 1.0}

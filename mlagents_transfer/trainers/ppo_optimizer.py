@@ -9,14 +9,13 @@ from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.torch_entities.utils import ModelUtils
 from torch import Tensor
 
-from mlagents_transfer.config.layout import Part
+from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model import losses
 from mlagents_transfer.model.actions import ActionDistribution
 from mlagents_transfer.trainers.adam import Adam
 from mlagents_transfer.trainers.after_step import AfterStep, Stats
 from mlagents_transfer.trainers.experience import Batch
-from mlagents_transfer.trainers.latent import MODEL_PARTS
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.policy import LatentPolicy
 from mlagents_transfer.trainers.ppo_schedule import Pass, Step, Turns

@@ -15,11 +15,6 @@ from mlagents_transfer.transfer.graft import graft_problems
 from mlagents_transfer.transfer.matching import Link, label, listed, match
 from mlagents_transfer.transfer.source import Source
 
-NO_MODELS = (
-    "it holds no latent models. Graft a stock run into its own scene for a short while "
-    "(--initialize-from), and use that run as the source"
-)
-
 
 @dataclass(frozen=True)
 class Choice:
@@ -89,9 +84,8 @@ _REASONS = {
 
 
 def _require_models(source: Source, agent: Manifest, settings: TrainerSettings) -> None:
-    if source.checkpoint is None or not source.has_models:
-        raise UserError(f"{agent.behavior} cannot load from {source.path}: {NO_MODELS}.")
-    theirs, parts = source.checkpoint.manifest, plan_with(Method.REGULARIZE, settings, agent.behavior).loaded
+    theirs = source.with_models(agent.behavior).manifest
+    parts = plan_with(Method.REGULARIZE, settings, agent.behavior).loaded
     refuse_unfit(
         source.path,
         agent.behavior,

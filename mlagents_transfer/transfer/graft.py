@@ -13,7 +13,7 @@ from mlagents.trainers.torch_entities.conditioning import ConditionalEncoder
 from mlagents.trainers.torch_entities.networks import ObservationEncoder
 from torch import Tensor, nn
 
-from mlagents_transfer.config.layout import Layout, Part
+from mlagents_transfer.config.layout import MODEL_PARTS, Layout, Part
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.model.layers import Body
 from mlagents_transfer.model.networks import Networks
@@ -26,7 +26,6 @@ from mlagents_transfer.transfer.source import Source
 Weights = dict[str, Tensor]
 
 _ACTOR = (Part.NORMALIZER, Part.ENCODER, Part.POLICY)
-_MODELS = (Part.ACTION, Part.DYNAMICS, Part.REWARD, Part.INVERSE)
 _STATISTICS = ("normalization_steps", "running_mean", "running_variance")
 
 
@@ -66,7 +65,7 @@ def graft(checkpoint: Checkpoint, agent: Manifest, links: dict[int, Link], netwo
     stored = {part for part in networks.parts if part_key(part) in checkpoint.states}
     same = {part for part in stored if not layout_problems(theirs.layout, agent.layout, [part])}
     if theirs.actions != agent.actions or Part.DYNAMICS not in same:
-        same -= set(_MODELS)
+        same -= set(MODEL_PARTS)
     if agent.layout.separate_value_net and agent.layout.value_layers == 0 and not _same_inputs(agent, links):
         same.discard(Part.VALUE)
     parts = same | {Part.ENCODER, Part.POLICY}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlagents_transfer.errors import UserError
 from mlagents_transfer.transfer import stock
 from mlagents_transfer.transfer.checkpoint import (
     Actions,
@@ -26,6 +27,15 @@ class Source:
     @property
     def has_models(self) -> bool:
         return self.export is None
+
+    def with_models(self, behavior: str) -> Checkpoint:
+        """The checkpoint, for a behaviour that needs its latent models."""
+        if self.checkpoint is None or not self.has_models:
+            raise UserError(
+                f"{behavior} cannot load from {self.path}: it holds no latent models. Graft a stock run into "
+                "its own scene for a short while (--initialize-from), and use that run as the source."
+            )
+        return self.checkpoint
 
 
 def open_source(path: Path) -> Source:

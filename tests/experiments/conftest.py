@@ -3,11 +3,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-import psutil
 import pytest
 import yaml
 
 from mlagents_transfer.experiments.runs import REWARD, Curve, Run
+from mlagents_transfer.orphans import is_alive
 
 
 @pytest.fixture
@@ -58,13 +58,7 @@ def wait_for():
 
 @pytest.fixture
 def assert_ended(wait_for):
-    def ended(process):
-        try:
-            return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    return lambda processes: wait_for(lambda: all(map(ended, processes)))
+    return lambda processes: wait_for(lambda: not any(map(is_alive, processes)))
 
 
 @pytest.fixture
