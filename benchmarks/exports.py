@@ -1,22 +1,30 @@
 """When a run first exported a model that reaches a return.
 
 A learning curve cannot show a good return before a whole episode has been played, which in the ball scenes
-takes 12,000 steps. Playing each checkpoint's export can.
+takes 12,000 steps. Playing each checkpoint's export can. The scene runs in this process, for speed.
 """
 
 import json
+import math
+import random
 import statistics
-from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
+from mlagents_envs.rpc_utils import process_pixels
 
 from mlagents_transfer.atomic import write_whole
-from mlagents_transfer.commands.evaluate import episode_returns
 from mlagents_transfer.events import start_time
 from mlagents_transfer.experiments.runs import Run
-from mlagents_transfer.launch import PLAYER
+from mlagents_transfer.sim.player import build_scene
+from mlagents_transfer.sim.scene import Action, Context, Report
+from mlagents_transfer.sim.scene import Sensor as SceneSensor
+from mlagents_transfer.transfer.checkpoint import Actions, Sensor, behavior_spec
+from mlagents_transfer.unity_model import UnityModel
 
 _SPACING = 1.15  # between the steps of two models that are played
+_BEST_RETURN, _HOPELESS = 100.0, 79.0
 
 
 class Reached(NamedTuple):
@@ -24,21 +32,71 @@ class Reached(NamedTuple):
     seconds: float
 
 
-def first_good_export(run: Run, env_args: Sequence[str], threshold: float, episodes: int) -> Reached | None:
-    """Scores are kept beside the run. Each model plays the same episodes, with sampled actions."""
+def first_good_export(run: Run, scene: str, threshold: float, episodes: int) -> Reached | None:
+    """Scores are kept beside the run."""
     folder, cache = run.folder / run.behavior, run.folder / "export_scores.json"
-    scores = json.loads(cache.read_text()) if cache.exists() else {}
-    env_args, last_step = [*env_args, "--agents", str(episodes)], 0
+    scores, last_step = json.loads(cache.read_text()) if cache.exists() else {}, 0
     for model in sorted(folder.glob("*.onnx"), key=_step):
         if _step(model) < _SPACING * last_step:
             continue
         last_step = _step(model)
         if model.name not in scores:
-            scores[model.name] = statistics.fmean(episode_returns(model, PLAYER, env_args, episodes=episodes))
+            scores[model.name] = mean_return(model, scene, episodes, _HOPELESS)
             write_whole(cache, json.dumps(scores).encode())
         if scores[model.name] >= threshold:
             return Reached(_step(model), model.stat().st_mtime - start_time(folder))
     return None
+
+
+def mean_return(path: Path | None, scene: str, episodes: int, hopeless: float = -math.inf) -> float:
+    """Over the same first episodes each time, with sampled actions. Without a model, uniformly random ones.
+
+    `scene` is a name and the player's flags. An export has no teacher's sensor, so that flag is left out.
+    Once a ball scene's mean is sure to be below `hopeless`, that is the answer.
+    """
+    name, *flags = scene.split()
+    observation = flags[flags.index("--observation") + 1] if "--observation" in flags else None
+    player = build_scene(Context(name, episodes, observation, rng=random.Random(0)))
+    reports = player.reset()
+    behavior, rng = reports[0].behavior, np.random.default_rng(0)
+    sensors = sorted(enumerate(behavior.sensors), key=lambda item: item[1].name)
+    spec = behavior_spec(
+        [Sensor(sensor.name, sensor.shape, sensor.goal) for _, sensor in sensors],
+        Actions(behavior.continuous, tuple(behavior.branches)),
+    )
+    model = None if path is None else UnityModel(path)
+    returns, playing = [0.0] * episodes, set(range(episodes))
+    while playing:
+        deciding: list[Report] = []
+        for report in reports:
+            returns[report.agent] += report.reward * (report.agent in playing)
+            if report.done:
+                playing.discard(report.agent)
+            else:
+                deciding.append(report)
+        if np.mean([_BEST_RETURN if i in playing else value for i, value in enumerate(returns)]) < hopeless:
+            return hopeless
+        actions = {
+            report.agent: Action(
+                rng.uniform(-1, 1, behavior.continuous).tolist(),
+                [int(rng.integers(size)) for size in behavior.branches],
+            )
+            for report in deciding
+        }
+        if model is not None and (asking := [report for report in deciding if report.agent in playing]):
+            obs = [np.stack([_array(report.obs[i], sensor) for report in asking]) for i, sensor in sensors]
+            chosen = model.act(spec, obs)[0]
+            for report, continuous, discrete in zip(asking, chosen.continuous, chosen.discrete, strict=True):
+                actions[report.agent] = Action(continuous.tolist(), discrete.tolist())
+        reports = player.step(actions)
+    return statistics.fmean(returns)
+
+
+def _array(value: Any, sensor: SceneSensor) -> np.ndarray:
+    if isinstance(value, bytes):
+        return process_pixels(value, sensor.shape[0])
+    array = np.asarray(value)
+    return (array / 255 if array.dtype == np.uint8 else array).astype(np.float32)
 
 
 def _step(model: Path) -> int:

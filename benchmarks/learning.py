@@ -9,23 +9,32 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.exports import first_good_export
+from benchmarks.exports import first_good_export, mean_return
 from benchmarks.tasks import TASKS, Task
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.compare import compare
 from mlagents_transfer.experiments.plan import Experiment
-from mlagents_transfer.experiments.summary import Summary
+from mlagents_transfer.experiments.summary import THRESHOLD_SHARE, Summary
 from mlagents_transfer.experiments.wording import terminal_text
 from mlagents_transfer.launch import PLAYER
 
 DEFAULT_OUT = Path("results/benchmarks")
+_EPISODES, _GOOD_BALL = 48, 90
 
 
 def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
     task = TASKS[name]
-    source = task.source
-    if isinstance(source, tuple):
-        source = run_task(source[0], out, jobs).arms[source[1]].runs[0].folder
+    source, threshold = task.source, task.threshold
+    if isinstance(source, str):
+        (run,) = run_task(source, out, jobs).runs
+        if threshold is None:
+            low, high = (
+                mean_return(model, TASKS[source].scene, _EPISODES)
+                for model in (None, run.folder / f"{run.behavior}.onnx")
+            )
+            threshold = low + THRESHOLD_SHARE * (high - low)
+            print(f"Random actions score {low:.3g}, and the source {high:.3g}.")
+        source = run.folder
     experiment = Experiment(
         task.config,
         PLAYER,
@@ -36,7 +45,7 @@ def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
         task.overrides,
         task.behavior,
         task.arms[-1].name,
-        task.threshold,
+        threshold,
     )
     return compare(experiment, out / name, jobs=jobs)
 
@@ -44,17 +53,12 @@ def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
 def _details(task: Task, summary: Summary) -> Iterator[str]:
     for name, arm in summary.arms.items():
         runs = [run for run in arm.runs if run.status != "failed"]
-        yield (
-            f"{name}: lowest summary of each seed: "
-            f"{', '.join(f'{run.curve.returns.min():.3g}' for run in runs)}"
-        )
-        if task.export_episodes and task.threshold is not None:
-            student_scene = [arg for arg in task.env_args if arg != "--teacher-sensor"]
-            firsts = [
-                first_good_export(run, student_scene, task.threshold, task.export_episodes) for run in runs
-            ]
+        lowest = ", ".join(f"{run.curve.returns.min():.3g}" for run in runs)
+        yield f"{name}: lowest summary of each seed: {lowest}"
+        for threshold in sorted({summary.threshold or 0, _GOOD_BALL}) if task.export_episodes else ():
+            firsts = [first_good_export(run, task.scene, threshold, task.export_episodes) for run in runs]
             texts = [f"{first.step:,} ({first.seconds:.0f} s)" if first else "never" for first in firsts]
-            yield f"{name}: step of the first export that scores {task.threshold}: {', '.join(texts)}"
+            yield f"{name}: step of the first export that scores {threshold:.3g}: {', '.join(texts)}"
 
 
 def main(argv: list[str] | None = None) -> int:

@@ -124,6 +124,8 @@ def _check_file(path: Path, name: str, plan: Plan) -> None:
     source = open_source(path)
     if plan.method is Method.GRAFT and source.checkpoint is None:
         raise UserError(f"{name} cannot graft {path}: an .onnx file can only teach. Remove transfer_method.")
+    if plan.method is Method.ALIGN and (problem := source.why_no_sample()):
+        raise UserError(f"{name} cannot align to {path}: {problem}.")
     if plan.regularizes:
         layout = source.with_models(name).manifest.layout
         refuse_unfit(path, name, layout_problems(layout, plan.layout, plan.loaded))

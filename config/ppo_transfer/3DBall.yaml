@@ -19,7 +19,7 @@ behaviors:
       policy_layers: 0
       value_layers: 2
       separate_value_net: true
-      forward_layers: 0
+      forward_layers: 1
       action_layers: -1
       predict_return: true
       reuse_encoder: true

@@ -17,13 +17,12 @@ behaviors:
       policy_layers: 0
       value_layers: 2
       separate_value_net: true
-      forward_layers: 0
+      forward_layers: 1
       action_layers: -1
       predict_return: true
       reuse_encoder: true
       model_weight: 0.1
       teacher_sensors: [VectorSensor]
-      teacher_steps: 24000
     network_settings:
       normalize: true
       hidden_units: 64

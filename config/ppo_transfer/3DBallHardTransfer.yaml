@@ -17,11 +17,10 @@ behaviors:
       policy_layers: 0
       value_layers: 2
       separate_value_net: true
-      forward_layers: 0
+      forward_layers: 1
       action_layers: -1
       predict_return: true
       reuse_encoder: true
-      model_weight: 0.1
       use_transfer: true
       load_model: true
       train_model: false

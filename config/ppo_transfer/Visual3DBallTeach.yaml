@@ -1,18 +1,16 @@
 # A 3DBall agent teaches one that has only a camera. Start it with --initialize-from SOURCE_RUN or
 # MODEL.onnx, in a scene that still has the old sensor: --env-args --scene Visual3DBall --teacher-sensor
-# A starting point: it has not been tuned, nor run to its end.
+# Only its first 16,000 steps, which are all imitation, have been measured.
 behaviors:
   Visual3DBall:
     trainer_type: ppo_transfer
     hyperparameters:
       batch_size: 128
       buffer_size: 2048
-      learning_rate: 0.0003
+      learning_rate: 0.001
       beta: 0.001
       num_epoch: 3
-      shared_critic: true
       teacher_sensors: [VectorSensor]
-      teacher_steps: 20000
     network_settings:
       normalize: true
       hidden_units: 64
@@ -20,6 +18,6 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.98
-    max_steps: 40000
+    max_steps: 60000
     time_horizon: 64
     summary_freq: 8000

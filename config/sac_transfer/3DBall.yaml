@@ -18,7 +18,7 @@ behaviors:
       encoder_layers: 2
       policy_layers: 1
       value_layers: 2
-      forward_layers: 0
+      forward_layers: 1
       action_layers: -1
       predict_return: true
       reuse_encoder: true

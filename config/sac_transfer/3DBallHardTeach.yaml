@@ -16,13 +16,12 @@ behaviors:
       encoder_layers: 2
       policy_layers: 1
       value_layers: 2
-      forward_layers: 0
+      forward_layers: 1
       action_layers: -1
       predict_return: true
       reuse_encoder: true
       separate_model_train: true
       teacher_sensors: [VectorSensor]
-      teacher_steps: 36000   # with 12000, RL takes over before the critic is ready
     network_settings:
       normalize: true
       hidden_units: 64

@@ -16,11 +16,10 @@ behaviors:
       encoder_layers: 2
       policy_layers: 1
       value_layers: 2
-      forward_layers: 0
+      forward_layers: 1
       action_layers: -1
       predict_return: true
       reuse_encoder: true
-      model_weight: 0.1
       use_transfer: true
       load_model: true
       train_model: false

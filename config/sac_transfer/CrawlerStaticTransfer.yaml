@@ -19,7 +19,6 @@ behaviors:
       action_layers: -1
       predict_return: true
       reuse_encoder: true
-      model_weight: 0.1
       use_transfer: true
       load_model: true
       train_model: false

@@ -1,6 +1,6 @@
 # A 3DBall agent teaches one that has only a camera. Start it with --initialize-from SOURCE_RUN or
 # MODEL.onnx, in a scene that still has the old sensor: --env-args --scene Visual3DBall --teacher-sensor
-# A starting point: it has not been tuned, nor run to its end.
+# Only its first 16,000 steps, which are all imitation, have been measured.
 behaviors:
   Visual3DBall:
     trainer_type: sac_transfer
@@ -15,7 +15,6 @@ behaviors:
       init_entcoef: 0.05
       separate_value_net: false
       teacher_sensors: [VectorSensor]
-      teacher_steps: 72000
     network_settings:
       normalize: true
       hidden_units: 64

@@ -51,7 +51,7 @@ def _idle_keys(settings: TrainerSettings, plan: Plan) -> list[tuple[bool, list[s
         (not plan.regularizes, [*_LOAD_KEYS, "smart_transfer"], "the method is not regularize"),
         (plan.regularizes, ["sensor_map"], "regularize matches no sensors"),
         (plan.method is not Method.GRAFT, ["warmup_steps"], "the method is not graft"),
-        (plan.method is not Method.TEACH, ["teacher_steps"], "the method is not teach"),
+        (plan.method not in (Method.TEACH, Method.ALIGN), ["teacher_steps"], "the method has no teacher"),
         (True, [key for key in _TURNS if key != schedule.value], f"{schedule.value} takes priority"),
         (schedule is not Schedule.UNTIL_SETTLED, ["conv_thres"], "only smart_transfer reads it"),
         (not model_steps, ["model_schedule"], "a joint step follows learning_rate_schedule"),

@@ -13,6 +13,7 @@ from mlagents_transfer.errors import UserError
 
 T = TypeVar("T")
 
+_SOURCE_MODEL_WEIGHT = 0.01  # pulling harder towards a source's models slows RL down
 _MODELS = {Part.ACTION, Part.DYNAMICS, Part.REWARD}
 _SHORTHAND_LOADS = {
     None: _MODELS,
@@ -83,11 +84,15 @@ def plan_with(method: Method | None, settings: TrainerSettings, behavior: str) -
     keys, transfers = settings.hyperparameters, method is Method.REGULARIZE
     layout = _layout(settings)
     paper = layout.feature_size is not None
+    by_policy = not (keys.separate_policy_train or layout.separate_policy_net)
+    by_value = not (keys.separate_value_train or layout.separate_value_net)
     losses = Losses(
-        policy_moves_encoder=not (keys.separate_policy_train or layout.separate_policy_net),
-        value_moves_encoder=not (keys.separate_value_train or layout.separate_value_net),
+        policy_moves_encoder=by_policy,
+        value_moves_encoder=by_value,
         model_moves_encoder=not _or(keys.separate_model_train, not (paper or transfers)),
-        model_weight=keys.model_weight,
+        model_weight=_or(
+            keys.model_weight, _SOURCE_MODEL_WEIGHT if transfers and (by_policy or by_value) else 1.0
+        ),
         ema_next=not _or(keys.reuse_encoder, not paper),
         two_sided=transfers,
         prior=keys.with_prior,

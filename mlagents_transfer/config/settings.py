@@ -23,6 +23,7 @@ class Method(Enum):
     REGULARIZE = "regularize"
     GRAFT = "graft"
     TEACH = "teach"
+    ALIGN = "align"
 
 
 class TransferType(Enum):
@@ -73,12 +74,15 @@ class NetworkKeys:
     use_var_predict: bool = _key(False, "The dynamics model also predicts its spread.")
     predict_return: Optional[bool] = _unset("true / false", "Learn a model of the one-step extrinsic reward.")
     use_inverse_model: bool = _key(False, "Learn to tell the action from two consecutive latents.")
+    sample_steps: int = _key(
+        24_000, "How many of its steps a run keeps in its checkpoints, so that a target can `align` to it."
+    )
 
 
 @attr.s(auto_attribs=True)
 class LossKeys:
-    model_weight: float = _key(
-        1.0,
+    model_weight: Optional[float] = _unset(
+        "1; 0.01 under `regularize`, if RL trains the encoder too",
         "How hard the model loss pulls on the encoder: its weight in a joint step, "
         "and a factor on the encoder's learning rate in a model step.",
     )
@@ -126,7 +130,8 @@ class SourceKeys:
         "`init_path` and `--initialize-from` can name it too.",
     )
     transfer_method: Optional[Method] = _unset(
-        "auto", "`auto`, `graft`, `teach` or `regularize`. Any key of the next table means `regularize`."
+        "auto",
+        "`auto`, `graft`, `teach`, `align` or `regularize`. Any key of the next table means `regularize`.",
     )
     sensor_map: Optional[Dict[str, Any]] = _unset(
         "none", "For each sensor whose match cannot be inferred: the source's sensor, or `new`."
@@ -139,8 +144,9 @@ class SourceKeys:
         "Graft: steps over which the policy's learning rate rises from 0, while the critic catches up.",
     )
     teacher_steps: Optional[int] = _unset(
-        "40,000, or 5 default warm-ups if more; at most half of `max_steps`",
-        "Teach: the first half of these steps is imitation. Over the second, RL takes over.",
+        "40,000, or more if the critic is slow; at most three quarters of `max_steps`",
+        "Teach: the first half of these steps is imitation. Over the second, RL takes over. "
+        "Align: the same, after a perfect trial.",
     )
 
 

@@ -30,7 +30,7 @@ _RANGES = {
         "batch_size buffer_size sequence_length": (1, MAX_STEPS_IN_MEMORY),
         "num_epoch time_horizon summary_freq checkpoint_interval num_envs num_areas window": (1, math.inf),
         "max_steps timeout_wait teacher_steps source_stacks": (1, math.inf),
-        "warmup_steps new_columns": (0, math.inf),
+        "warmup_steps sample_steps new_columns": (0, math.inf),
         "buffer_init_steps beta epsilon model_weight conv_thres learning_rate steps": (0, math.inf),
         "steps_per_update reward_signal_steps_per_update init_entcoef kl_target": (_TINY, math.inf),
         "gamma lambd tau play_against_latest_model_ratio": (0, 1),

@@ -24,6 +24,7 @@ SCENES = {
     "CrawlerStaticTarget": "locomotion",
 }
 
+_WITH_VARIANTS = ("Goal2D", "Goal2DDiscrete", "CartPole", "Hopper", "Walker2d", "CrawlerStatic")
 _WITH_TEACHER = (
     "3DBallHard",
     "Visual3DBall",
@@ -39,7 +40,7 @@ def build_scene(context: Context) -> Scene:
     module = "gym" if name.startswith("gym:") else SCENES.get(name)
     if module is None:
         raise UnknownSceneError(f"There is no scene {name!r}. The scenes are {', '.join(SCENES)} and gym:ID.")
-    if context.observation is not None and module != "goal2d":
+    if context.observation is not None and not (name in _WITH_VARIANTS or module == "gym"):
         raise UserError(f"{name} has no --observation variants. Leave the flag out.")
     if context.teacher_sensor and name not in _WITH_TEACHER:
         raise UserError(

@@ -9,7 +9,10 @@ from mlagents.trainers.trajectory import ObsUtil, Trajectory
 from mlagents_envs.base_env import ActionSpec
 from torch import Tensor
 
+from mlagents_transfer.align.steps import Steps, flat
+from mlagents_transfer.model.actions import one_hot
 from mlagents_transfer.model.actor import LatentActor
+from mlagents_transfer.trainers.phase import Arrival
 
 
 class Field(np.ndarray):
@@ -55,6 +58,23 @@ def trajectory_buffer(trajectory: Trajectory, actions: ActionSpec, sensors: list
 def to_tensor(array: np.ndarray) -> Tensor:
     # Torch's default device is local to a thread, so a threaded trainer cannot rely on it.
     return torch.from_numpy(array).to(default_device())
+
+
+def as_steps(arrival: Arrival, actor: LatentActor) -> Steps:
+    steps, head, frames = arrival.steps, actor.action_model, []
+    for index in range(len(actor.network_body.normalizers)):
+        now, then = steps[ObsUtil.get_name_at(index)], steps[ObsUtil.get_name_at_next(index)]
+        frames.append(flat(to_tensor(np.concatenate([now, then[-1:]]))))
+    actions = [head.to_env(to_tensor(steps[BufferKey.CONTINUOUS_ACTION]))]
+    if branches := tuple(map(int, head.action_spec.discrete_branches)):
+        actions.append(one_hot(to_tensor(steps[BufferKey.DISCRETE_ACTION]).long(), branches))
+    _, length, ended = arrival.outcome
+    return Steps(
+        torch.cat(frames, dim=1),
+        torch.cat(actions, dim=1),
+        to_tensor(steps[BufferKey.ENVIRONMENT_REWARDS]),
+        *(to_tensor(np.array([value])) for value in (length, arrival.began, ended)),
+    )
 
 
 class Batch:

@@ -12,6 +12,7 @@ from mlagents.trainers.torch_entities.utils import ModelUtils
 from mlagents.trainers.trajectory import ObsUtil
 from torch import Tensor
 
+from mlagents_transfer.align.sample import SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model.networks import Networks
@@ -25,6 +26,7 @@ from mlagents_transfer.trainers.policy import LatentPolicy
 class LatentOptimizer(TorchOptimizer):
     policy: LatentPolicy
     agent_adams: list[Adam]  # each with the actor's weights as its scaled ones
+    log_temperature: Tensor | None = None  # SAC's, to be changed in place
 
     def __init__(self, policy: LatentPolicy, settings: TrainerSettings, plan: Plan, after: AfterStep) -> None:
         super().__init__(policy, settings)
@@ -36,6 +38,10 @@ class LatentOptimizer(TorchOptimizer):
         self.learning_rate = ModelUtils.DecayedValue(
             self.keys.learning_rate_schedule, self.keys.learning_rate, MIN_LEARNING_RATE, settings.max_steps
         )
+        sensors = [sensor.shape for sensor in policy.behavior_spec.observation_specs]
+        self.sample = None
+        if self.keys.sample_steps and can_model(sensors):
+            self.sample = Sample(self.keys.sample_steps, sum(shape[0] for shape in sensors))
         self.signals_learn = any(signal.get_modules() for signal in self.reward_signals.values())
 
     def batch(self, buffer: AgentBuffer) -> Batch:
@@ -100,6 +106,8 @@ class LatentOptimizer(TorchOptimizer):
         for name, signal in self.reward_signals.items():
             if learned := signal.get_modules():
                 modules |= {**learned, f"Optimizer:{name}": signal.optimizer}
+        if self.sample is not None:
+            modules[SAMPLE_KEY] = self.sample
         if self.bc_module:
             modules["Optimizer:cloning"] = self.bc_module.optimizer
         return modules

@@ -1,10 +1,31 @@
 """What a run does differently in its first steps after a transfer."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from mlagents.trainers.buffer import AgentBuffer
+from mlagents.trainers.buffer import AgentBuffer, BufferKey
 from mlagents.trainers.trajectory import Trajectory
+
+
+class Arrival(NamedTuple):
+    """A trajectory, and what the trainer has worked out about it."""
+
+    trajectory: Trajectory
+    steps: AgentBuffer
+    began: bool  # at the start of an episode
+    rewards: dict[str, np.ndarray]  # by signal
+    values: np.ndarray  # (signals, steps + 1)
+
+    @property
+    def outcome(self) -> tuple[float, int, bool]:
+        """The scene's reward, the steps, and whether they ended in a terminal state."""
+        ended = self.trajectory.done_reached and not self.trajectory.interrupted
+        return float(self.steps[BufferKey.ENVIRONMENT_REWARDS].sum()), self.steps.num_experiences, ended
+
+    @property
+    def allowed(self) -> np.ndarray | None:
+        """(steps, all options)"""
+        return np.asarray(self.steps[BufferKey.ACTION_MASK]) if BufferKey.ACTION_MASK in self.steps else None
 
 
 class Phase:
@@ -16,14 +37,9 @@ class Phase:
         """A factor on the learning rate with which RL and the models move the actor."""
         return 1.0
 
-    def observe(
-        self, trajectory: Trajectory, steps: AgentBuffer, rewards: dict[str, np.ndarray], values: np.ndarray
-    ) -> bool:
-        """See a trajectory. True if the critic has jumped, so that stored advantages no longer hold."""
+    def observe(self, arrival: Arrival) -> bool:
+        """True if the critic or the policy has jumped, so that what PPO has stored no longer holds."""
         return False
-
-    def end_episodes(self) -> None:
-        pass
 
     def state_dict(self) -> dict[str, Any]:
         """Empty once the phase is over."""

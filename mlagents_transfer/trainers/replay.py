@@ -6,6 +6,7 @@ from typing import BinaryIO
 
 import h5py
 import numpy as np
+from mlagents.torch_utils import torch
 from mlagents.trainers.buffer import AgentBuffer, AgentBufferKey, BufferKey, ObservationKeyPrefix
 from mlagents_envs.base_env import BehaviorSpec
 
@@ -27,11 +28,14 @@ def _pack(values: np.ndarray) -> np.ndarray:
 
 
 def _unpack(values: np.ndarray) -> np.ndarray:
-    return np.divide(values, np.float32(255), dtype=np.float32) if values.dtype == np.uint8 else values
+    return torch.from_numpy(values).float().div_(255).numpy() if values.dtype == np.uint8 else values
 
 
 class _Column:
-    """An array that grows in place as it fills. Rows leave only as copies, so moving it is safe."""
+    """An array that grows in place as it fills. Rows leave only as copies, so moving it is safe.
+
+    Images lie in memory with their channels last, which convolutions run faster on.
+    """
 
     def __init__(self, limit: float) -> None:
         self.limit = limit
@@ -42,17 +46,20 @@ class _Column:
             return
         if self.data is None or self.data.dtype == np.uint8:
             values = _pack(values)
+        if values.ndim == 4:
+            values = values.transpose(0, 2, 3, 1)
         if self.data is None:
             self.data = np.zeros((0, *values.shape[1:]), values.dtype)
         elif self.data.dtype == np.uint8 and values.dtype != np.uint8:
-            self.data = _unpack(self.data)
+            self.data = _unpack(self.data).copy()  # to own it, or it could not grow
         if (needed := int(rows.max()) + 1) > len(self.data):
             self.data.resize((int(min(needed + needed // 8, self.limit)), *values.shape[1:]), refcheck=False)
         self.data[rows] = values
 
     def take(self, rows: np.ndarray) -> np.ndarray:
         assert self.data is not None
-        return _unpack(self.data.take(rows, axis=0, mode="wrap"))
+        values = _unpack(self.data.take(rows, axis=0, mode="wrap"))
+        return values.transpose(0, 3, 1, 2) if values.ndim == 4 else values
 
 
 class Replay(AgentBuffer):

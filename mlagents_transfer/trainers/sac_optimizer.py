@@ -62,6 +62,7 @@ class SACOptimizer(LatentOptimizer):
         self._continuous = actions.continuous_size > 0
         self._branches = tuple(map(int, actions.discrete_branches))
         self.temperature = Temperature(int(actions.continuous_size), self._branches, keys.init_entcoef)
+        self.log_temperature = self.temperature.log_coefficients.detach()
         self._v, self._q1, self._q2 = self.networks.critics.values()
         self._q1_weights = [weight for weight in self._q1.parameters() if weight.requires_grad]
         self._ema_v = self.after.slow_copy("value", self._v)

@@ -10,6 +10,8 @@ from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
 from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.logging_util import get_logger
 
+from mlagents_transfer.align.reference import has_enough
+from mlagents_transfer.align.world import WORLD_KEY, World, fit_world
 from mlagents_transfer.atomic import atomic_path, write_whole
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.model.export import export_model
@@ -34,6 +36,7 @@ class Saver(TorchModelSaver):
     """Saves nothing until `begin`: stock saves on its way out of a failed load."""
 
     optimizer: LatentOptimizer | None = None
+    _world: World | None = None
 
     def begin(self, optimizer: LatentOptimizer, manifest: Manifest, history: History, phase: Phase) -> None:
         self.optimizer, self._manifest, self._history, self._phase = optimizer, manifest, history, phase
@@ -49,9 +52,14 @@ class Saver(TorchModelSaver):
         }
         for part, module in self.optimizer.networks.parts.items():
             states[part_key(part)] = weights = module.state_dict()
-            if not all(torch.isfinite(tensor).all() for tensor in weights.values()):
+            if not _is_finite(weights):
                 raise NonFiniteLossError(behavior_name, [f"the weights of the {part.value}"])
         states |= {name: module.state_dict() for name, module in self.optimizer.get_modules().items()}
+        sample = self.optimizer.sample
+        if step >= self.optimizer.trainer_settings.max_steps and sample is not None and has_enough(sample):
+            self._world = self._world or fit_world(sample.steps())
+            if _is_finite(weights := self._world.state_dict()):  # or it would spoil the whole checkpoint
+                states[WORLD_KEY] = weights
         file, stem = io.BytesIO(), Path(self.model_path) / f"{behavior_name}-{step}"
         torch.save(states, file)
         write_whole(f"{stem}.pt", file.getvalue())
@@ -67,6 +75,10 @@ class Saver(TorchModelSaver):
     def copy_final_model(self, source_nn_path: str) -> None:
         write_whole(f"{self.model_path}.onnx", Path(source_nn_path).read_bytes())
         logger.info(f"Copied {source_nn_path} to {self.model_path}.onnx.")
+
+
+def _is_finite(weights: dict[str, torch.Tensor]) -> bool:
+    return all(torch.isfinite(tensor).all() for tensor in weights.values())
 
 
 def model_of(optimizer: LatentOptimizer) -> bytes:

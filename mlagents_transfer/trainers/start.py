@@ -12,11 +12,14 @@ from mlagents.trainers.settings import TrainerSettings
 from mlagents_envs.logging_util import get_logger
 from torch import nn
 
+from mlagents_transfer.align.reference import MIN_STEPS, Reference
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import make_plan
 from mlagents_transfer.config.settings import Method
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.trainers import imitation, warm_up
+from mlagents_transfer.trainers import fade, warm_up
+from mlagents_transfer.trainers.alignment import Alignment, give_up
+from mlagents_transfer.trainers.imitation import Imitation
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.phase import Phase
 from mlagents_transfer.transfer.checkpoint import (
@@ -103,10 +106,9 @@ class Resume(Start):
             return Phase()
         if self.method is Method.GRAFT:
             return warm_up.WarmUp(self.agent.behavior, optimizer, **state)
-        teacher = Teacher.from_state(state["teacher"], self.agent.actions, optimizer.policy.seed)
-        phase = imitation.Imitation(optimizer, teacher, state["length"])
-        phase.adam.load_state_dict(state["adam"])
-        return phase
+        if "reference" in state:
+            return Alignment.from_state(self.agent.behavior, optimizer, state)
+        return Imitation.from_state(self.agent.behavior, optimizer, state)
 
 
 class Transfer(Start):
@@ -119,13 +121,12 @@ class Transfer(Start):
         source, settings = self._choice.source, optimizer.trainer_settings
         if self.method is Method.TEACH:
             self._set_temperature(optimizer)
-            teacher = Teacher.from_source(
-                source, self._choice.links, self.agent.actions, optimizer.policy.seed
-            )
-            return imitation.Imitation(
-                optimizer, teacher, optimizer.keys.teacher_steps or imitation.default_length(settings)
-            )
+            teacher, links = Teacher.from_source(source, optimizer.policy), list(self._choice.links.values())
+            length = optimizer.keys.teacher_steps or fade.default_length(settings)
+            return Imitation(self.agent.behavior, optimizer, teacher, links, fade.Fade(0, length))
         assert source.checkpoint is not None
+        if self.method is Method.ALIGN:
+            return self._align(source.checkpoint, optimizer)
         phase = (
             self._graft(source.checkpoint, optimizer)
             if self.method is Method.GRAFT
@@ -156,18 +157,28 @@ class Transfer(Start):
         length = warm_up.default_length(optimizer.trainer_settings) if length is None else length
         return warm_up.WarmUp(self.agent.behavior, optimizer, length, has_critic=Part.VALUE in parts)
 
+    def _align(self, checkpoint: Checkpoint, optimizer: LatentOptimizer) -> Phase:
+        if (reference := Reference.read(checkpoint)) is None:
+            return give_up(self.agent.behavior, f"the source's sample has fewer than {MIN_STEPS:,} steps")
+        teacher = Teacher.from_source(self._choice.source, optimizer.policy)
+        return Alignment(self.agent.behavior, optimizer, reference, teacher, self._temperature(optimizer))
+
     def _set_temperature(self, optimizer: LatentOptimizer) -> None:
-        temperature, source = optimizer.get_modules().get(TEMPERATURE), self._choice.source
-        if temperature is None:
-            return
-        logs = temperature.log_coefficients.detach()
-        logs.clamp_(max=math.log(_FALLBACK_TEMPERATURE))
-        if source.checkpoint is not None and TEMPERATURE in source.checkpoint.states:
-            stored = source.checkpoint.weights(TEMPERATURE).get("log_coefficients")
-            count = (source.actions.continuous > 0) + len(source.actions.branches)
-            if not (isinstance(stored, torch.Tensor) and stored.shape == (count,)):
-                raise UserError(f"{source.path} is damaged: its temperature does not fit its actions.")
-            logs.copy_(widen_temperature(stored, source.actions, self.agent.actions))
+        if optimizer.log_temperature is not None and (wanted := self._temperature(optimizer)) is not None:
+            optimizer.log_temperature.copy_(wanted)
+
+    def _temperature(self, optimizer: LatentOptimizer) -> torch.Tensor | None:
+        """The logarithms of SAC's entropy coefficients that suit the source's policy."""
+        source = self._choice.source
+        if optimizer.log_temperature is None:
+            return None
+        if source.checkpoint is None or TEMPERATURE not in source.checkpoint.states:
+            return optimizer.log_temperature.clamp(max=math.log(_FALLBACK_TEMPERATURE))
+        stored = source.checkpoint.weights(TEMPERATURE).get("log_coefficients")
+        count = (source.actions.continuous > 0) + len(source.actions.branches)
+        if not (isinstance(stored, torch.Tensor) and stored.shape == (count,)):
+            raise UserError(f"{source.path} is damaged: its temperature does not fit its actions.")
+        return widen_temperature(stored, source.actions, self.agent.actions)
 
 
 def first_start(

@@ -17,10 +17,10 @@ from mlagents_envs.logging_util import get_logger
 from mlagents_transfer.config.advice import warnings_for
 from mlagents_transfer.config.plan import make_plan, plan_with
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.trainers.experience import trajectory_buffer
+from mlagents_transfer.trainers.experience import as_steps, trajectory_buffer
 from mlagents_transfer.trainers.inputs import InputWatch
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
-from mlagents_transfer.trainers.phase import Phase
+from mlagents_transfer.trainers.phase import Arrival, Phase
 from mlagents_transfer.trainers.policy import LatentPolicy
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
 from mlagents_transfer.trainers.start import Resume, Start, first_start
@@ -45,6 +45,7 @@ class LatentTrainer(RLTrainer):
         self.plan = make_plan(self.trainer_settings, self.brain_name)
         memory = self.trainer_settings.network_settings.memory
         self.sequence_length = memory.sequence_length if memory else 1
+        self._mid_episode: set[str] = set()
 
     @staticmethod
     def create_model_saver(trainer_settings: TrainerSettings, model_path: str, load: bool) -> Saver:
@@ -104,7 +105,8 @@ class LatentTrainer(RLTrainer):
     def end_episode(self) -> None:
         super().end_episode()
         self.optimizer.critic_memory_dict.clear()
-        self.phase.end_episodes()
+        self._mid_episode.clear()
+        self.policy.acting.clear()
 
     def save_model(self) -> None:
         if self.model_saver.optimizer is not None:
@@ -139,6 +141,8 @@ class LatentTrainer(RLTrainer):
         }
         for name, reward in rewards.items():
             self.collected_rewards[name][agent_id] += float(reward.sum())
+        began = agent_id not in self._mid_episode
+        self._mid_episode.add(agent_id)
         values, critic_memory = optimizer.trajectory_values(steps, agent_id, trajectory.done_reached)
         if self.should_still_train:
             if critic_memory is not None:
@@ -146,14 +150,19 @@ class LatentTrainer(RLTrainer):
                     [step.memory for step in trajectory.steps[:: self.sequence_length]]
                 )
                 steps[BufferKey.CRITIC_MEMORY] = critic_memory
-            values_changed = self.phase.observe(trajectory, steps, rewards, values)
+            arrival = Arrival(trajectory, steps, began, rewards, values)
+            if optimizer.sample is not None:
+                optimizer.sample.add(as_steps(arrival, self.policy.actor))
+            jumped = self.phase.observe(arrival)
             optimizer.set_pace(self.phase.pace(self._step))
             self._store(trajectory, steps, rewards, values)
-            if values_changed:
+            if jumped:
                 self._forget_values()
         for signal, value in zip(optimizer.reward_signals.values(), values, strict=True):
             self.stats_reporter.add_stat(self.VALUE_STAT.format(signal.name.capitalize()), value[:-1].mean())
         if trajectory.done_reached:
+            self._mid_episode.remove(agent_id)
+            self.policy.acting.discard(agent_id)
             self._update_end_episode_stats(agent_id, optimizer)
 
     def _store(
@@ -163,4 +172,4 @@ class LatentTrainer(RLTrainer):
         raise NotImplementedError
 
     def _forget_values(self) -> None:
-        """Drop whatever was computed from the critic as it was."""
+        """Drop whatever was computed from the critic and the policy as they were."""

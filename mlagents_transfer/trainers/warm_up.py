@@ -3,15 +3,14 @@
 from typing import Any
 
 import numpy as np
-from mlagents.trainers.buffer import AgentBuffer
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.torch_entities.encoders import Normalizer
-from mlagents.trainers.trajectory import ObsUtil, Trajectory
+from mlagents.trainers.trajectory import ObsUtil
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.config.settings import PPO
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
-from mlagents_transfer.trainers.phase import Phase
+from mlagents_transfer.trainers.phase import Arrival, Phase
 
 logger = get_logger(__name__)
 
@@ -47,11 +46,10 @@ class WarmUp(Phase):
     def pace(self, step: int) -> float:
         return (step / self._length) ** 2 if step < self._length else 1.0
 
-    def observe(
-        self, trajectory: Trajectory, steps: AgentBuffer, rewards: dict[str, np.ndarray], values: np.ndarray
-    ) -> bool:
+    def observe(self, arrival: Arrival) -> bool:
         if not self._watching:
             return False
+        trajectory, steps, _, rewards, values = arrival
         for index, shift in self._shifts.items():
             shift.add(np.asarray(steps[ObsUtil.get_name_at(index)]))
         if self._has_critic and _SIGNAL in rewards:

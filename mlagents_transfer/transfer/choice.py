@@ -39,48 +39,58 @@ def choose(
     if asked is Method.GRAFT:
         scene, hidden = agent.sensors, []
     source = _split_inputs(_split_options(source, agent), scene, hidden)
-    links = match(source.sensors, scene, settings.hyperparameters.sensor_map or {}, hidden)
-    missing = [label(source.sensors, index) for index in range(len(source.sensors)) if index not in links]
+    sensor_map = settings.hyperparameters.sensor_map or {}
+    links = {} if asked is Method.ALIGN else match(source.sensors, scene, sensor_map, hidden)
+    if asked is Method.AUTO and hidden:
+        asked = Method.TEACH
     obstacles: dict[Method, str] = {}
-    for method in [asked] if asked is not Method.AUTO else [Method.TEACH] if hidden else [*_REASONS]:
-        if method is Method.REGULARIZE:
-            try:
-                _require_models(source, agent, settings)
-                problems = []
-            except UserError as error:
-                problems = [str(error).replace("\n", "\n  ").rstrip(".")]
-        elif missing:
-            problems = [f"the scene lacks the source's {', '.join(missing)}"]
-        elif method is Method.GRAFT:
-            problems = graft_problems(source, agent, links)
-        else:
-            problems = [f"the actions are {source.actions} there and {agent.actions} here"] * (
-                source.actions != agent.actions
-            )
-        if not problems:
-            reason = "as the config asks" if asked is method or hidden else _REASONS[method]
-            table = [*_sensor_table(source, scene, hidden, links), f"method: {method.value}, {reason}"]
-            return Choice(
-                method,
-                source,
-                links,
-                table + [f"not {other.value}: {why}" for other, why in obstacles.items()],
-            )
-        obstacles[method] = "; ".join(problems)
+    for method in _REASONS if asked is Method.AUTO else [asked]:
+        if problems := _problems(method, source, agent, links, settings):
+            obstacles[method] = "; ".join(problems)
+            continue
+        table = [
+            *_sensor_table(source, scene, hidden, links),
+            f"method: {method.value}, {'as the config asks' if asked is method else _REASONS[method]}",
+            *(f"not {other.value}: {why}" for other, why in obstacles.items()),
+        ]
+        return Choice(method, source, links, table)
     lines = "".join(f"\n  {method.value}: {why}." for method, why in obstacles.items())
-    hint = (
-        f"\nThe source has {listed(source.sensors)}, and the scene has {listed(scene)}. Name a renamed "
-        "sensor in sensor_map, or put the old sensor back while training and list it in teacher_sensors."
-    )
-    raise UserError(f"{agent.behavior} cannot start from {source.path}:{lines}{hint * bool(missing)}")
+    if asked is not Method.ALIGN and len(links) < len(source.sensors):
+        lines += (
+            f"\nThe source has {listed(source.sensors)}, and the scene has {listed(scene)}. Name a renamed "
+            "sensor in sensor_map, or put the old sensor back while training and list it in teacher_sensors."
+        )
+    raise UserError(f"{agent.behavior} cannot start from {source.path}:{lines}")
 
 
 # In the order in which `auto` tries them.
 _REASONS = {
     Method.GRAFT: "since all of the source's inputs are still there",
     Method.TEACH: "since the source can still see, but its network does not fit",
+    Method.ALIGN: "since the source has lost inputs, but its actions are the same",
     Method.REGULARIZE: "since only the source's latent models fit",
 }
+
+
+def _problems(
+    method: Method, source: Source, agent: Manifest, links: dict[int, Link], settings: TrainerSettings
+) -> list[str]:
+    if method is Method.REGULARIZE:
+        try:
+            _require_models(source, agent, settings)
+        except UserError as error:
+            return [str(error).replace("\n", "\n  ").rstrip(".")]
+        return []
+    if method is Method.ALIGN and (problem := source.why_no_sample()):
+        return [problem]
+    missing = [label(source.sensors, index) for index in range(len(source.sensors)) if index not in links]
+    if missing and method is not Method.ALIGN:
+        return [f"the scene lacks the source's {', '.join(missing)}"]
+    if method is Method.GRAFT:
+        return graft_problems(source, agent, links)
+    if source.actions != agent.actions:
+        return [f"the actions are {source.actions} there and {agent.actions} here"]
+    return []
 
 
 def _require_models(source: Source, agent: Manifest, settings: TrainerSettings) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from mlagents_transfer.align.sample import MAX_WIDTH, SAMPLE_KEY, can_model
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.transfer import stock
 from mlagents_transfer.transfer.checkpoint import (
@@ -27,6 +28,14 @@ class Source:
     @property
     def has_models(self) -> bool:
         return self.export is None
+
+    def why_no_sample(self) -> str:
+        """Empty if the source has the sample of its steps that `align` needs."""
+        if not can_model([sensor.shape for sensor in self.sensors]):
+            return f"the source's sensors must all be vectors, of at most {MAX_WIDTH} values together"
+        if self.checkpoint is None or not self.has_models:
+            return "only a run of ppo_transfer or sac_transfer keeps a sample of its steps"
+        return "" if SAMPLE_KEY in self.checkpoint.states else "the source ran with sample_steps: 0"
 
     def with_models(self, behavior: str) -> Checkpoint:
         """The checkpoint, for a behaviour that needs its latent models."""

@@ -1,19 +1,21 @@
 """A source that says what it would have done. It is always an exported model, whatever it came from."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from mlagents.torch_utils import default_device, torch
+from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.settings import NetworkSettings
 from mlagents.trainers.trajectory import Trajectory
-from mlagents_envs.base_env import ActionTuple
+from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.model.actor import LatentActor
 from mlagents_transfer.model.export import export_model
 from mlagents_transfer.model.networks import actor_parts
-from mlagents_transfer.transfer.checkpoint import MALFORMED, Actions, Checkpoint, behavior_spec, part_key
+from mlagents_transfer.transfer.checkpoint import MALFORMED, Checkpoint, behavior_spec, part_key
 from mlagents_transfer.transfer.exported import describe_export
 from mlagents_transfer.transfer.matching import Link
 from mlagents_transfer.transfer.source import Source
@@ -28,54 +30,62 @@ class Advice(NamedTuple):
     noise: np.ndarray  # a sample of how far the teacher strays from that
     discrete: np.ndarray
 
+    @classmethod
+    def join(cls, items: Sequence["Advice"]) -> "Advice":
+        return cls(*map(np.concatenate, zip(*items, strict=True)))
+
+
+def linked_obs(trajectory: Trajectory, links: Sequence[Link]) -> list[np.ndarray]:
+    return [
+        np.array([step.obs[link.sensor] for step in trajectory.steps], np.float32).take(link.columns, axis=1)
+        for link in links
+    ]
+
 
 class Teacher:
-    def __init__(self, model: bytes, links: list[Link], actions: Actions, seed: int) -> None:
+    def __init__(self, model: bytes, student: TorchPolicy) -> None:
         from mlagents_transfer.unity_model import UnityModel  # late: stock runs load this package too
 
-        self._export, self._links = describe_export(model, "The teacher"), links
-        self._model = UnityModel("The teacher", seed, data=model)
-        self._spec = behavior_spec(self._export.sensors, actions)
+        self._export = describe_export(model, "The teacher")
+        self._model = UnityModel("The teacher", student.seed, data=model)
+        sensors = behavior_spec(self._export.sensors, self._export.actions).observation_specs
+        self._spec = BehaviorSpec(sensors, student.behavior_spec.action_spec)
         if problems := self._model.mismatches(self._spec):
             raise UserError(f"The source cannot teach: {'; '.join(problems)}.")
         self._knows_mean = "deterministic_continuous_actions" in self._model.outputs
         self.memories: dict[str, np.ndarray] = {}
 
     @classmethod
-    def from_source(cls, source: Source, links: dict[int, Link], actions: Actions, seed: int) -> "Teacher":
+    def from_source(cls, source: Source, student: TorchPolicy) -> "Teacher":
         if source.export is not None:
-            return cls(source.export.data, list(links.values()), actions, seed)
+            return cls(source.export.data, student)
         assert source.checkpoint is not None
-        return cls(_exported(source.checkpoint), list(links.values()), actions, seed)
+        return cls(_exported(source.checkpoint), student)
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], actions: Actions, seed: int) -> "Teacher":
-        links = [Link(int(sensor), tuple(columns)) for sensor, columns in state["links"]]
-        return cls(state["model"].numpy().tobytes(), links, actions, seed)
+    def from_state(cls, state: dict[str, Any], student: TorchPolicy) -> "Teacher":
+        return cls(state["model"].numpy().tobytes(), student)
 
     def state_dict(self) -> dict[str, Any]:
-        model = torch.from_numpy(np.frombuffer(self._export.data, np.uint8).copy())
-        return {"model": model, "links": [tuple(link) for link in self._links]}
+        return {"model": torch.from_numpy(np.frombuffer(self._export.data, np.uint8).copy())}
 
-    def advise(self, trajectory: Trajectory, allowed: np.ndarray | None) -> Advice:
-        """`allowed` is (steps, all options)."""
-        obs = [
-            np.array([step.obs[link.sensor] for step in trajectory.steps], np.float32).take(
-                link.columns, axis=1
-            )
-            for link in self._links
-        ]
+    def split(self, joined: np.ndarray) -> list[np.ndarray]:
+        """Vector sensors that lie side by side, each by itself."""
+        ends = np.cumsum([sensor.shape[0] for sensor in self._export.sensors])
+        return np.split(joined, ends[:-1], axis=1)
+
+    def advise(self, obs: list[np.ndarray], allowed: np.ndarray | None, agent_id: str, began: bool) -> Advice:
+        """On consecutive steps of one agent, which `began` an episode or else follow its last."""
         if not self._model.memory_size:
             return self._ask(obs, allowed, None)[0]
-        memory, rows = self.memories.pop(trajectory.agent_id, None), []
-        for step in (slice(index, index + 1) for index in range(len(trajectory.steps))):
+        memory, rows = None if began else self.memories.get(agent_id), []
+        for step in (slice(index, index + 1) for index in range(len(obs[0]))):
             row, memory = self._ask(
                 [x[step] for x in obs], None if allowed is None else allowed[step], memory
             )
             rows.append(row)
-        if memory is not None and not trajectory.done_reached:
-            self.memories[trajectory.agent_id] = memory
-        return Advice(*map(np.concatenate, zip(*rows, strict=True)))
+            self.memories[agent_id] = memory
+        return Advice.join(rows)
 
     def _ask(
         self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None

@@ -42,6 +42,18 @@ def test_the_scene_serves_a_trainer(scene, behavior, shapes, actions):
         assert not np.array_equal(new[0], new[1])
 
 
+def test_the_nonlinear_view_is_a_fixed_function_of_the_state_beside_noise():
+    plain, mixed = (make_scene("Hopper", agents=20, observation=view).reset() for view in (None, "nonlinear"))
+    assert [(sensor.name, sensor.shape) for sensor in mixed[0].behavior.sensors] == [
+        ("NonlinearSensor", (52,))
+    ]
+    seen = np.array([report.obs[0] for report in mixed])
+    assert seen[:, :44].std(0).max() < 0.02 and seen[:, 44:].std(0).min() > 0.5
+    assert np.linalg.matrix_rank(np.arctanh(seen[:, :44]), tol=1e-6) == len(plain[0].obs[0]) + 1
+    with pytest.raises(UserError, match="Choose normal, or nonlinear"):
+        make_scene("Hopper", observation="rich1")
+
+
 @pytest.fixture
 def custom(monkeypatch):
     """Builds a one-agent scene of an environment with given spaces, and a list of the actions that it got."""

@@ -105,7 +105,7 @@ def test_there_is_a_fixture_for_each_format():
 
 
 @pytest.mark.parametrize(
-    "folder", sorted(FIXTURES.glob("*/*")), ids=lambda path: f"{path.parent.name}/{path.name}"
+    "folder", sorted(FIXTURES.glob("*/*_transfer")), ids=lambda path: f"{path.parent.name}/{path.name}"
 )
 def test_stored_runs_resume_and_serve_as_sources(folder, tmp_path):
     """The SAC run is being taught and has a replay. The PPO run is warming up after a graft."""

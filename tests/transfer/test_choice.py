@@ -12,6 +12,7 @@ def sources(tmp_path_factory):
     saved(PPO, folder / "ours")
     saved("ppo", folder / "stock")
     saved(PPO, folder / "paper", **PAPER)
+    saved(PPO, folder / "no-sample", sample_steps=0)
     return folder
 
 
@@ -19,7 +20,8 @@ def sources(tmp_path_factory):
     ("source", "trainer", "spec", "keys", "logged"),
     [
         ("ours", PPO, scene(6), {}, "the source's VectorSensor_size5, and 1 new columns\n\tmethod: graft"),
-        ("ours", PPO, scene(RAYS), {}, "method: regularize"),
+        ("ours", PPO, scene(RAYS), {}, "method: align"),
+        ("no-sample", PPO, scene(RAYS), {}, "method: regularize"),
         ("ours", PPO, scene(5), {"load_policy": False}, "method: regularize"),
         ("ours", PPO, scene(5), {"transfer_method": "Teach"}, "method: teach"),
         ("ours", SAC, scene(5), {}, "not graft: trainer_type is ppo_transfer there"),

@@ -56,9 +56,22 @@ def test_the_teacher_fades_and_rl_takes_over(trainer_type, tmp_path):
     paces = [train(target, 64).optimizer.agent_adams[0].scale for _ in range(5)]
     assert paces == [0, 0, 0.5, 1, 1]
     assert {"Losses/Imitation Loss", "Policy/Teacher Weight"} <= stats(target).keys()
-    imitation_steps = target.phase.adam.state_dict()["step"]
-    assert train(target).phase.adam.state_dict()["step"] == imitation_steps > 0
+    imitation_steps = target.phase._lessons.adam.state_dict()["step"]
+    assert train(target).phase._lessons.adam.state_dict()["step"] == imitation_steps > 0
     assert target.phase.state_dict() == {}
+
+
+def test_the_normaliser_stops_drifting_when_rl_begins(tmp_path):
+    def shifted(trajectory):
+        return trajectory._replace(
+            steps=[step._replace(obs=[x + 3 for x in step.obs]) for step in trajectory.steps]
+        )
+
+    saved(PPO, tmp_path)
+    target = train(
+        build(PPO, scene(5, CHEAP), transfer_path=tmp_path, **TEACHING | {"teacher_steps": 256}), 144
+    )
+    assert train(target, 144, shifted).optimizer.networks.normalizers[0].running_mean.abs().max() < 0.3
 
 
 def test_ppo_keeps_the_students_own_actions_and_probabilities(tmp_path):
@@ -80,9 +93,11 @@ def test_a_teacher_remembers_across_trajectories_and_respects_masks(tmp_path):
     target = build(SAC, spec, transfer_path=tmp_path, network=MEMORY)
     whole, teacher = episode(target), target.phase._teacher
     allowed = np.tile([False, True, False], (8, 1))
+    obs = np.array([step.obs[0] for step in whole.steps])
     halves = [
-        teacher.advise(whole._replace(steps=steps), allowed) for steps in (whole.steps[:8], whole.steps[8:])
+        teacher.advise([half], allowed, "agent", began) for half, began in ((obs[:8], True), (obs[8:], False))
     ]
+    anew = teacher.advise([obs[:8]], allowed, "agent", True)
     actor = source.policy.actor
     hidden, _ = actor.network_body(
         [torch.tensor(np.array([s.obs[0] for s in whole.steps]))], torch.zeros(1, 1, 8)
@@ -91,7 +106,7 @@ def test_a_teacher_remembers_across_trajectories_and_respects_masks(tmp_path):
     np.testing.assert_allclose(
         np.concatenate([half.continuous for half in halves]), expected.detach(), atol=1e-5
     )
-    assert (halves[0].discrete == 1).all() and not teacher.memories
+    assert (halves[0].discrete == 1).all() and (anew.continuous == halves[0].continuous).all()
     assert "Losses/Imitation Loss" in stats(train(target, 96))
 
 

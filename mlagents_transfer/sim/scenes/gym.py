@@ -18,6 +18,7 @@ except ImportError as error:
     raise UserError(f"This scene needs Gymnasium: {_INSTALL}") from error
 
 AGENTS = 8
+MIXTURES_PER_VALUE, NOISE_VALUES = 4, 8
 
 
 class GymAgent(Agent):
@@ -29,6 +30,7 @@ class GymAgent(Agent):
         self._sensor, self._read = _observations(self.env.observation_space)
         continuous, branches, self._translate = _actions(self.env.action_space)
         self._for_teacher = context.teacher_sensor
+        self._mixtures = _mixtures(self._sensor, context.observation)
         self.behavior = Behavior(
             name or self.env.spec.name,
             self.sensors() + [self._sensor] * self._for_teacher,
@@ -39,17 +41,23 @@ class GymAgent(Agent):
         self._truncated = False
 
     def sensors(self) -> list[Sensor]:
-        return [self._sensor]
+        if self._mixtures is None:
+            return [self._sensor]
+        return [vector(len(self._mixtures) + NOISE_VALUES, "NonlinearSensor")]
 
     def begin(self) -> None:
         self.obs, _ = self.env.reset(seed=None if self._seeded else self.rng.getrandbits(31))
         self._seeded = True
 
     def view(self) -> list[Any]:
-        return [self._read(self.obs)]
+        if self._mixtures is None:
+            return [self._read(self.obs)]
+        # asinh tames the velocities, which would otherwise saturate every mixture.
+        mixed = np.tanh(self._mixtures @ np.append(np.arcsinh(self._read(self.obs)), 1))
+        return [mixed.tolist() + [self.rng.gauss(0, 1) for _ in range(NOISE_VALUES)]]
 
     def observe(self) -> list[Any]:
-        return self.view() + (GymAgent.view(self) if self._for_teacher else [])
+        return self.view() + ([self._read(self.obs)] if self._for_teacher else [])
 
     def act(self, action: Action) -> tuple[float, bool]:
         self.obs, reward, terminated, self._truncated, _ = self.env.step(self._translate(action))
@@ -80,6 +88,19 @@ def _observations(space: Any) -> tuple[Sensor, Callable[[Any], Any]]:
     if not space.is_np_flattenable:
         raise UserError(f"The observation space {space} has no fixed size. Wrap it to give it one.")
     return vector(spaces.flatdim(space)), lambda obs: np.asarray(spaces.flatten(space, obs)).tolist()
+
+
+def _mixtures(sensor: Sensor, observation: str | None) -> np.ndarray | None:
+    """The weights of `--observation nonlinear`, with a bias last. Every run and player has the same."""
+    if observation in (None, "normal"):
+        return None
+    if observation != "nonlinear" or sensor.kind != "vector":
+        raise UserError(
+            f"This scene has no --observation {observation!r}. Choose normal, or nonlinear for a vector."
+        )
+    size = sensor.shape[0]
+    weights = np.random.RandomState(0).normal(size=(MIXTURES_PER_VALUE * size, size + 1))
+    return weights * ([size**-0.5] * size + [0.5])
 
 
 def _actions(space: Any) -> tuple[int, list[int], Callable[[Action], Any]]:

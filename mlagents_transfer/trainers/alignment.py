@@ -1,0 +1,198 @@
+"""The first steps of `align`: rounds of fitting, teaching and trying, and then what the trials have earned.
+
+The first round is the agent's own, as from scratch. After each round a reader is fitted to all steps so far,
+and the student copies what the source would do with it. The next round is that student's trial.
+"""
+
+import copy
+from typing import Any, NamedTuple
+
+import numpy as np
+from mlagents.torch_utils import default_device, torch
+from mlagents_envs.logging_util import get_logger
+from torch import Tensor
+
+from mlagents_transfer.align.aligner import Aligner
+from mlagents_transfer.align.reader import UPDATES
+from mlagents_transfer.align.reference import Reference
+from mlagents_transfer.align.steps import Steps
+from mlagents_transfer.align.world import annealed
+from mlagents_transfer.model.export import export_model
+from mlagents_transfer.trainers.experience import as_steps
+from mlagents_transfer.trainers.fade import Fade, default_length
+from mlagents_transfer.trainers.imitation import Imitation
+from mlagents_transfer.trainers.lessons import Lessons
+from mlagents_transfer.trainers.optimizer import LatentOptimizer
+from mlagents_transfer.trainers.phase import Arrival, Phase
+from mlagents_transfer.trainers.score import Score, Tally
+from mlagents_transfer.transfer.matching import Link
+from mlagents_transfer.transfer.teacher import Advice, Teacher
+
+logger = get_logger(__name__)
+
+_FIRST_ROUND, _GROWTH = 800, 1.25
+_MIN_TRIALS, _MAX_TRIALS, _PATIENCE = 2, 8, 2
+_GOOD_SHARE, _POOR_SHARE = 0.95, 0.1  # of the way from the agent's own score to the source's
+_PRACTICE_UPDATES, _PRACTICE_RATE = 800, 3e-3
+
+
+def give_up(behavior: str, reason: str) -> Phase:
+    logger.warning(f"{behavior} does not align to its source, since {reason}. It trains as from scratch.")
+    return Phase()
+
+
+class _Student(NamedTuple):
+    score: Score
+    weights: dict[str, Tensor]
+
+
+class _Heard(NamedTuple):
+    """What the teacher needs of a trajectory."""
+
+    steps: Steps
+    allowed: np.ndarray | None
+    agent_id: str
+
+
+class Alignment(Phase):
+    def __init__(
+        self,
+        behavior: str,
+        optimizer: LatentOptimizer,
+        reference: Reference,
+        teacher: Teacher,
+        temperature: Tensor | None,
+    ) -> None:
+        """`temperature` is what SAC's would be if the source taught directly."""
+        self._behavior, self._optimizer, self._teacher = behavior, optimizer, teacher
+        self._aligner, self._temperature = Aligner(reference), temperature
+        self._tally = Tally(optimizer.trainer_settings)
+        for steps in reference.sample.latest().split():
+            self._tally.add(float(steps.rewards.sum()), len(steps), bool(steps.ended))
+        self._source_score = self._tally.take()
+        self._lessons = Lessons(optimizer)
+        self._students: list[_Student] = []  # the agent as it was by itself, and then each trial's
+        self._heard: list[_Heard] = []
+        self._under_way: set[str] = set()  # agents whose next trajectory began under an earlier policy
+        self._after: Phase | None = None
+
+    @classmethod
+    def from_state(cls, behavior: str, optimizer: LatentOptimizer, state: dict[str, Any]) -> "Alignment":
+        """The steps gathered are not kept, so the round begins again."""
+        teacher = Teacher.from_state(state["teacher"], optimizer.policy)
+        phase = cls(
+            behavior, optimizer, Reference.from_state(state["reference"]), teacher, state["temperature"]
+        )
+        phase._students = [
+            _Student(Score(*map(float, result)), weights) for result, weights in state["students"]
+        ]
+        return phase
+
+    def state_dict(self) -> dict[str, Any]:
+        if self._after is not None:
+            return self._after.state_dict()
+        return {
+            "reference": self._aligner.reference.state_dict(),
+            "teacher": self._teacher.state_dict(),
+            "temperature": self._temperature,
+            "students": [(tuple(result), weights) for result, weights in self._students],
+        }
+
+    def pace(self, step: int) -> float:
+        return float(not self._students) if self._after is None else self._after.pace(step)
+
+    def observe(self, arrival: Arrival) -> bool:
+        if self._after is not None:
+            return self._after.observe(arrival)
+        actor, agent_id = self._optimizer.policy.actor, arrival.trajectory.agent_id
+        steps = as_steps(arrival, actor)
+        self._aligner.add(steps, agent_id)
+        self._heard.append(_Heard(steps, arrival.allowed, agent_id))
+        self._lessons.add(arrival.steps)
+        if agent_id not in self._under_way:
+            self._tally.add(*arrival.outcome)
+        self._under_way.discard(agent_id)
+        if not self._tally.has(_FIRST_ROUND * _GROWTH ** len(self._students)):
+            return False
+        self._students.append(_Student(self._tally.take(), copy.deepcopy(actor.state_dict())))
+        self._under_way = set(self._optimizer.policy.acting)
+        with torch.device(default_device()):
+            self._after = self._first_verdict() if len(self._students) == 1 else self._verdict()
+            if self._after is None:
+                self._teach()
+                return False  # the critic can still learn from those steps, while the pace spares the policy
+        moved = len(self._students) > 1
+        self._heard, self._students = [], []
+        self._lessons.replay.reset_agent()
+        return moved
+
+    def _share(self, student: _Student) -> float:
+        own = self._students[0].score.value
+        return (student.score.value - own) / (self._source_score.value - own)
+
+    def _first_verdict(self) -> Phase | None:
+        """Whether a trial is worth its steps."""
+        if not self._source_score.beats(self._students[0].score):
+            return give_up(self._behavior, "the source scored no better than this agent already does")
+        if not self._aligner.explains_the_scene():
+            return give_up(
+                self._behavior, "the source's models cannot explain this scene's rewards and episode ends"
+            )
+        return None
+
+    def _verdict(self) -> Phase | None:
+        """What follows the trials, or None if another may do better."""
+        own, *trials = self._students
+        step, settings = self._optimizer.policy.get_current_step(), self._optimizer.trainer_settings
+        shares = [self._share(student) for student in trials]
+        logger.info(
+            f"{self._behavior}: trial {len(trials)} of align ended at step {step:,}, {shares[-1]:.0%} of the "
+            "way from this agent's own score to the source's."
+        )
+        self._optimizer.after.record({"Policy/Alignment Share": shares[-1]})
+        best = int(np.argmax(shares))
+        if shares[best] < _POOR_SHARE or not trials[best].score.beats(own.score):
+            self._become(own)
+            return give_up(self._behavior, "the source's policy did not clearly help in a trial")
+        settled = shares[best] >= _GOOD_SHARE or len(trials) - 1 - best >= _PATIENCE
+        if (
+            not (settled and len(trials) >= _MIN_TRIALS)
+            and len(trials) < _MAX_TRIALS
+            and step < settings.max_steps / 2
+        ):
+            return None
+        # A trial is too short to show rare failures, and the last student has learned from the most steps.
+        chosen = trials[best] if trials[best].score.beats(trials[-1].score) else trials[-1]
+        self._become(chosen)
+        return self._hand_over(min(max(self._share(chosen), 0.0), 1.0), step)
+
+    def _teach(self) -> None:
+        self._aligner.refit()
+        advice = [
+            self._teacher.advise(
+                self._teacher.split(self._aligner.source_obs(steps)), allowed, agent_id, bool(steps.began)
+            )
+            for steps, allowed, agent_id in self._heard
+        ]
+        self._lessons.revise(Advice.join(advice))
+        self._lessons.settle_normalizers()
+        for update in range(_PRACTICE_UPDATES):
+            self._lessons.practise(annealed(_PRACTICE_RATE, update, _PRACTICE_UPDATES))
+        self._optimizer.after.gradient_steps += UPDATES
+
+    def _become(self, student: _Student) -> None:
+        """The normaliser comes along, since the weights were fitted to it."""
+        self._optimizer.policy.actor.load_state_dict(student.weights)
+
+    def _hand_over(self, share: float, step: int) -> Phase:
+        """The best student teaches from here on, and the better it did, the longer."""
+        optimizer, policy = self._optimizer, self._optimizer.policy
+        longest = optimizer.keys.teacher_steps or default_length(optimizer.trainer_settings)
+        length = max(int(share**4 * longest), 1)
+        logger.info(f"{self._behavior}: the best trial's policy stays as a teacher for {length:,} steps.")
+        if optimizer.log_temperature is not None and self._temperature is not None:
+            optimizer.log_temperature.lerp_(self._temperature.to(default_device()), share)
+        teacher = Teacher(export_model(policy.actor, policy.behavior_spec), policy)
+        specs = policy.scene.observation_specs
+        links = [Link(sensor, tuple(range(specs[sensor].shape[0]))) for sensor in policy.sensors]
+        return Imitation(self._behavior, optimizer, teacher, links, Fade(step, length), taught=True)
