@@ -74,13 +74,14 @@ def _grafts(trainer: str) -> dict[str, Task]:
     source, short = _BALL | {"max_steps": {"ppo": 48000, "sac": 36000}[trainer]}, _BALL | {"max_steps": 24000}
     goal = _goal(trainer, {"ppo": 32000, "sac": 12000}[trainer]) | _NO_SAMPLE | {"summary_freq": 2000}
     heavy = {"max_steps": 20000, "summary_freq": 4000, "environment_parameters.gravity": 105}
+    gentle = [Arm("gentle", {"learning_rate": 0.0003})] * (trainer == "sac")
     ours, stock = f"source-plain-{trainer}", f"source-stock-{trainer}"
     return {
         "source-plain": Task(plain, "3DBall", [_OURS], _ONE, source | _NO_SAMPLE),
         "source-stock": Task(plain, "3DBall", [_STOCK], _ONE, source),
         "source-partial": Task(plain, "Goal2D --observation partial", [_OURS], _ONE, goal),
         "graft-ours": Task(plain, added, [_TRANSFER], _FIVE, short | _NO_SAMPLE, 90, ours),
-        "graft-stock": Task(plain, added, [_TRANSFER], _FIVE, short | _NO_SAMPLE, 90, stock),
+        "graft-stock": Task(plain, added, [*gentle, _TRANSFER], _FIVE, short | _NO_SAMPLE, 90, stock),
         "graft-goal": Task(
             plain, "Goal2D", [_TRANSFER, _SCRATCH], _FIVE, goal, 8, f"source-partial-{trainer}"
         ),

@@ -227,7 +227,7 @@ def test_a_stock_run_grafted_into_its_own_scene_is_a_full_source(tmp_path):
     saved("ppo", tmp_path / "stock")
     before = digest()
     full = saved(PPO, tmp_path / "full", transfer_path=tmp_path / "stock")
-    target = build(PPO, scene(RAYS), transfer_path=tmp_path / "full")
-    assert target.plan.method is Method.REGULARIZE
+    assert build(PPO, scene(RAYS), transfer_path=tmp_path / "full").plan.method is Method.ALIGN
+    target = build(PPO, scene(RAYS), transfer_path=tmp_path / "full", transfer_method="regularize")
     assert same(weights(target)[Part.DYNAMICS], weights(full)[Part.DYNAMICS])
     assert digest() == before
