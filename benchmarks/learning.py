@@ -4,6 +4,7 @@ A second call continues where the first stopped.
 """
 
 import argparse
+import dataclasses
 import fnmatch
 import sys
 from collections.abc import Iterator
@@ -14,7 +15,7 @@ from benchmarks.tasks import TASKS, Task
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.compare import compare
 from mlagents_transfer.experiments.plan import Experiment
-from mlagents_transfer.experiments.summary import THRESHOLD_SHARE, Summary
+from mlagents_transfer.experiments.summary import THRESHOLD_SHARE, Summary, summarize
 from mlagents_transfer.experiments.wording import terminal_text
 from mlagents_transfer.launch import PLAYER
 
@@ -47,7 +48,14 @@ def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
         task.arms[-1].name,
         threshold,
     )
-    return compare(experiment, out / name, jobs=jobs)
+    if not task.few_seeds:
+        return compare(experiment, out / name, jobs=jobs)
+    arms = [arm for arm in task.arms if arm.name not in task.few_seeds]
+    runs = compare(dataclasses.replace(experiment, arms=arms), out / name, jobs=jobs).runs
+    others = compare(dataclasses.replace(experiment, seeds=task.seeds[:3]), out / name, jobs=jobs).runs
+    return summarize(
+        runs + [run for run in others if run.arm in task.few_seeds], experiment.baseline, threshold
+    )
 
 
 def _details(task: Task, summary: Summary) -> Iterator[str]:

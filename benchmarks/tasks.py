@@ -36,6 +36,7 @@ class Task:
     threshold: float | None = None  # with a task as the source, 80% of the way from random to that by default
     source: str | Path | None = None  # a task, whose first run it is, or a file
     export_episodes: int = 0  # to play each exported model for, until one reaches the threshold
+    few_seeds: Sequence[str] = ()  # arms that get only the first three seeds
 
     @property
     def env_args(self) -> list[str]:
@@ -119,7 +120,15 @@ def _balls(trainer: str) -> dict[str, Task]:
     return {
         "source-ball": Task(shipped / "3DBall.yaml", "3DBall", [_OURS], _ONE),
         "align-ball": Task(
-            shipped / "3DBallHard.yaml", "3DBallHard", arms, _FIVE, exports | _NO_SAMPLE, None, source, 24
+            shipped / "3DBallHard.yaml",
+            "3DBallHard",
+            arms,
+            _FIVE,
+            exports | _NO_SAMPLE,
+            None,
+            source,
+            24,
+            few_seeds=["regularize", EQUAL_UPDATES, "random-model"],
         ),
         "camera-teach": Task(camera, scene, [_TRANSFER], _THREE, taught, 90, _UNITY_MODEL, 16),
         "camera-scratch": Task(camera, scene, [_SCRATCH], _THREE, alone, 90, export_episodes=16),
@@ -139,7 +148,7 @@ def _alignments(trainer: str) -> dict[str, Task]:
     if trainer == "ppo":
         cart |= {"num_epoch": 3, "batch_size": 128, "buffer_size": 1024}
     else:
-        cart |= {"batch_size": 64, "init_entcoef": 0.2}
+        cart |= {"max_steps": 20000, "batch_size": 64, "init_entcoef": 0.2}
     hopper = {_GAMMA: 0.99, "summary_freq": 4000} | {
         "ppo": {"max_steps": 80000, "batch_size": 128, "buffer_size": 1024},
         "sac": {"max_steps": 40000},
