@@ -7,8 +7,8 @@ from torch.nn import functional
 from mlagents_transfer.align.anchors import Anchors
 from mlagents_transfer.align.steps import Steps
 from mlagents_transfer.align.world import World, annealed
+from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.layers import MLP, Dense
-from mlagents_transfer.trainers.adam import Adam
 
 UPDATES = 400
 _MIN_FEATURES, _FEATURES_PER_VALUE, _UNITS = 64, 4, 64

@@ -12,6 +12,7 @@ from mlagents_transfer.align.steps import Steps
 THIRDS = ("early", "middle", "late")
 SAMPLE_KEY = "Sample"
 MAX_VALUES, MAX_WIDTH = 2**21, 512
+MIN_STEPS = 3000  # to fit a world model to
 _LATEST_STEPS = 3000
 
 

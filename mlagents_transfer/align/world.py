@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from mlagents_transfer.align.steps import Steps
+from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.layers import MLP, Dense
-from mlagents_transfer.trainers.adam import Adam
 
 WORLD_KEY = "World"
 _MIN_UNITS, _MAX_UNITS, _UNITS_PER_VALUE = 64, 256, 4

@@ -155,11 +155,8 @@ class Alignment(Phase):
             self._become(own)
             return give_up(self._behavior, "the source's policy did not clearly help in a trial")
         settled = shares[best] >= _GOOD_SHARE or len(trials) - 1 - best >= _PATIENCE
-        if (
-            not (settled and len(trials) >= _MIN_TRIALS)
-            and len(trials) < _MAX_TRIALS
-            and step < settings.max_steps / 2
-        ):
+        spent = len(trials) == _MAX_TRIALS or step >= settings.max_steps / 2
+        if not spent and (len(trials) < _MIN_TRIALS or not settled):
             return None
         # A trial is too short to show rare failures, and the last student has learned from the most steps.
         chosen = trials[best] if trials[best].score.beats(trials[-1].score) else trials[-1]

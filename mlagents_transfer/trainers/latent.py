@@ -13,9 +13,9 @@ from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model import losses
 from mlagents_transfer.model.actions import one_hot
+from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.encoder import Gaussian
 from mlagents_transfer.model.networks import Networks
-from mlagents_transfer.trainers.adam import Adam
 from mlagents_transfer.trainers.after_step import LATENT_SPREAD, AfterStep, Stats
 from mlagents_transfer.trainers.experience import Batch
 

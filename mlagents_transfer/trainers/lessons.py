@@ -9,7 +9,7 @@ from torch import Tensor
 
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.model import losses
-from mlagents_transfer.trainers.adam import Adam
+from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.trainers.experience import Batch, as_buffer, to_tensor
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.replay import Replay, bytes_per_step

@@ -15,8 +15,8 @@ from torch import Tensor
 from mlagents_transfer.align.sample import SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
+from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.networks import Networks
-from mlagents_transfer.trainers.adam import Adam
 from mlagents_transfer.trainers.after_step import AfterStep
 from mlagents_transfer.trainers.experience import Batch, to_tensor
 from mlagents_transfer.trainers.latent import MIN_LEARNING_RATE, LatentLearner

@@ -13,7 +13,7 @@ from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model import losses
 from mlagents_transfer.model.actions import ActionDistribution
-from mlagents_transfer.trainers.adam import Adam
+from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.trainers.after_step import AfterStep, Stats
 from mlagents_transfer.trainers.experience import Batch
 from mlagents_transfer.trainers.optimizer import LatentOptimizer

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model.actions import one_hot
+from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.losses import masked_mean, mean_squared_error
-from mlagents_transfer.trainers.adam import Adam
 from mlagents_transfer.trainers.after_step import AfterStep, Stats
 from mlagents_transfer.trainers.experience import Batch, to_tensor
 from mlagents_transfer.trainers.optimizer import LatentOptimizer

@@ -10,7 +10,7 @@ from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
 from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.logging_util import get_logger
 
-from mlagents_transfer.align.reference import has_enough
+from mlagents_transfer.align.sample import MIN_STEPS
 from mlagents_transfer.align.world import WORLD_KEY, World, fit_world
 from mlagents_transfer.atomic import atomic_path, write_whole
 from mlagents_transfer.errors import UserError
@@ -56,7 +56,11 @@ class Saver(TorchModelSaver):
                 raise NonFiniteLossError(behavior_name, [f"the weights of the {part.value}"])
         states |= {name: module.state_dict() for name, module in self.optimizer.get_modules().items()}
         sample = self.optimizer.sample
-        if step >= self.optimizer.trainer_settings.max_steps and sample is not None and has_enough(sample):
+        if (
+            step >= self.optimizer.trainer_settings.max_steps
+            and sample is not None
+            and len(sample) >= MIN_STEPS
+        ):
             self._world = self._world or fit_world(sample.steps())
             if _is_finite(weights := self._world.state_dict()):  # or it would spoil the whole checkpoint
                 states[WORLD_KEY] = weights

@@ -12,7 +12,7 @@ from mlagents.trainers.settings import TrainerSettings
 from mlagents_envs.logging_util import get_logger
 from torch import nn
 
-from mlagents_transfer.align.reference import MIN_STEPS, Reference
+from mlagents_transfer.align.sample import MIN_STEPS
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import make_plan
 from mlagents_transfer.config.settings import Method
@@ -124,9 +124,9 @@ class Transfer(Start):
             teacher, links = Teacher.from_source(source, optimizer.policy), list(self._choice.links.values())
             length = optimizer.keys.teacher_steps or fade.default_length(settings)
             return Imitation(self.agent.behavior, optimizer, teacher, links, fade.Fade(0, length))
-        assert source.checkpoint is not None
         if self.method is Method.ALIGN:
-            return self._align(source.checkpoint, optimizer)
+            return self._align(optimizer)
+        assert source.checkpoint is not None
         phase = (
             self._graft(source.checkpoint, optimizer)
             if self.method is Method.GRAFT
@@ -157,8 +157,8 @@ class Transfer(Start):
         length = warm_up.default_length(optimizer.trainer_settings) if length is None else length
         return warm_up.WarmUp(self.agent.behavior, optimizer, length, has_critic=Part.VALUE in parts)
 
-    def _align(self, checkpoint: Checkpoint, optimizer: LatentOptimizer) -> Phase:
-        if (reference := Reference.read(checkpoint)) is None:
+    def _align(self, optimizer: LatentOptimizer) -> Phase:
+        if (reference := self._choice.source.reference()) is None:
             return give_up(self.agent.behavior, f"the source's sample has fewer than {MIN_STEPS:,} steps")
         teacher = Teacher.from_source(self._choice.source, optimizer.policy)
         return Alignment(self.agent.behavior, optimizer, reference, teacher, self._temperature(optimizer))

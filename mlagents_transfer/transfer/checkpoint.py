@@ -28,6 +28,7 @@ CHECKPOINT_NAME = "checkpoint.pt"
 MAX_BYTES = 8 * 2**30
 MAX_SENSORS, MAX_SENSOR_SIZE, MAX_ACTIONS = 1024, 2**26, 2**16
 
+Weights = dict[str, Tensor]
 
 # What reading a structure of the wrong form raises.
 MALFORMED = (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError, RuntimeError)

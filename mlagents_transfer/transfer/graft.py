@@ -17,13 +17,19 @@ from mlagents_transfer.config.layout import MODEL_PARTS, Layout, Part
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.model.layers import Body
 from mlagents_transfer.model.networks import Networks
-from mlagents_transfer.transfer.checkpoint import MALFORMED, Actions, Checkpoint, Manifest, Sensor, part_key
+from mlagents_transfer.transfer.checkpoint import (
+    MALFORMED,
+    Actions,
+    Checkpoint,
+    Manifest,
+    Sensor,
+    Weights,
+    part_key,
+)
 from mlagents_transfer.transfer.fit import layout_problems
 from mlagents_transfer.transfer.graft_actions import widen_critics, widen_policy
 from mlagents_transfer.transfer.matching import Link
 from mlagents_transfer.transfer.source import Source
-
-Weights = dict[str, Tensor]
 
 _ACTOR = (Part.NORMALIZER, Part.ENCODER, Part.POLICY)
 _STATISTICS = ("normalization_steps", "running_mean", "running_variance")

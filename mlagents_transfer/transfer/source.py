@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from mlagents_transfer.align.sample import MAX_WIDTH, SAMPLE_KEY, can_model
+from mlagents_transfer.align.reference import Reference
+from mlagents_transfer.align.sample import MAX_WIDTH, MIN_STEPS, SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.transfer import stock
 from mlagents_transfer.transfer.checkpoint import (
+    MALFORMED,
     Actions,
     Checkpoint,
+    DamagedCheckpointError,
     Sensor,
     is_stock,
     read_checkpoint,
@@ -36,6 +39,26 @@ class Source:
         if self.checkpoint is None or not self.has_models:
             return "only a run of ppo_transfer or sac_transfer keeps a sample of its steps"
         return "" if SAMPLE_KEY in self.checkpoint.states else "the source ran with sample_steps: 0"
+
+    def reference(self) -> Reference | None:
+        """For a source that has a sample. None if that is too small."""
+        assert self.checkpoint is not None
+        sizes = (
+            sum(sensor.shape[0] for sensor in self.sensors),
+            self.actions.continuous + sum(self.actions.branches),
+        )
+        try:
+            sample = Sample.from_state(self.checkpoint.states[SAMPLE_KEY])
+            if len(sample) < MIN_STEPS:
+                return None
+            steps = sample.steps()
+            if (steps.obs.shape[1], steps.actions.shape[1]) != sizes:
+                raise ValueError("it does not fit the sensors and actions")
+            return Reference.from_state(self.checkpoint.states)
+        except MALFORMED as error:
+            raise DamagedCheckpointError(
+                f"{self.path} is damaged: its sample cannot be used ({error})."
+            ) from None
 
     def with_models(self, behavior: str) -> Checkpoint:
         """The checkpoint, for a behaviour that needs its latent models."""

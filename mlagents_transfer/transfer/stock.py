@@ -7,7 +7,6 @@ from typing import Any
 
 from mlagents.torch_utils import torch
 from mlagents.trainers.settings import ConditioningType, EncoderType, NetworkSettings, TrainerSettings
-from torch import Tensor
 
 from mlagents_transfer.config.layout import Layout, Part
 from mlagents_transfer.config.plan import make_plan
@@ -21,11 +20,10 @@ from mlagents_transfer.transfer.checkpoint import (
     Checkpoint,
     History,
     Manifest,
+    Weights,
     part_key,
 )
 from mlagents_transfer.transfer.exported import Export
-
-Weights = dict[str, Tensor]
 
 _SENSORS, _LAYERS = "network_body.observation_encoder.", "network_body._body_endoder."
 

@@ -10,8 +10,8 @@ from mlagents.trainers.torch_entities.action_model import ActionModel
 from mlagents.trainers.torch_entities.agent_action import AgentAction
 from mlagents_envs.base_env import ActionSpec
 
+from mlagents_transfer.model import adam
 from mlagents_transfer.model.actions import ActionHead
-from mlagents_transfer.trainers import adam
 from mlagents_transfer.trainers.experience import trajectory_buffer
 from mlagents_transfer.trainers.ppo_optimizer import LOG_PROBS
 from tests.agents import MEMORY, PPO, SAC, a_batch, build, episode, saved, scene
