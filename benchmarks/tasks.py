@@ -1,5 +1,6 @@
 """The learning experiments behind docs/results.md."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -116,7 +117,7 @@ def _balls(trainer: str) -> dict[str, Task]:
     source, scene = f"source-ball-{trainer}", "Visual3DBall --teacher-sensor"
     camera = shipped / "Visual3DBallTeach.yaml"
     taught = {"max_steps": 16000, "summary_freq": 4000, "checkpoint_interval": 2000, "keep_checkpoints": 99}
-    alone = {"max_steps": 80000, "checkpoint_interval": 20000, "learning_rate_schedule": "constant"}
+    alone = {"max_steps": 48000, "checkpoint_interval": 16000, "learning_rate_schedule": "constant"}
     return {
         "source-ball": Task(shipped / "3DBall.yaml", "3DBall", [_OURS], _ONE),
         "align-ball": Task(
@@ -173,6 +174,11 @@ def _alignments(trainer: str) -> dict[str, Task]:
     for name, (scene, some_arms, seeds, keys) in targets.items():
         source = f"source-{name}-{trainer}"
         tasks[f"align-{name}"] = Task(plain, scene, some_arms, seeds, keys | _NO_SAMPLE, None, source)
+    if trainer == "ppo":  # its first source got stuck in a local optimum
+        tasks["source-hopper-2"] = Task(plain, "Hopper", [_OURS], [20], hopper)
+        tasks["align-hopper-2"] = dataclasses.replace(
+            tasks["align-hopper"], arms=[_TRANSFER], source="source-hopper-2-ppo"
+        )
     for name in ("ball", "reversed", "untrained"):  # to hold against align-goal's scratch
         source = f"source-{name}-{trainer}"
         tasks[f"wrong-{name}"] = Task(plain, view, [_TRANSFER], _FIVE, goal | _NO_SAMPLE, 6, source)

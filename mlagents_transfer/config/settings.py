@@ -146,7 +146,7 @@ class SourceKeys:
     teacher_steps: Optional[int] = _unset(
         "40,000, or more if the critic is slow; at most three quarters of `max_steps`",
         "Teach: the first half of these steps is imitation. Over the second, RL takes over. "
-        "Align: the same, after a perfect trial.",
+        "Align: the same after a perfect trial, and by default at most the source's steps.",
     )
 
 

@@ -19,7 +19,7 @@ from mlagents_transfer.align.steps import Steps
 from mlagents_transfer.align.world import annealed
 from mlagents_transfer.model.export import export_model
 from mlagents_transfer.trainers.experience import as_steps
-from mlagents_transfer.trainers.fade import Fade, default_length
+from mlagents_transfer.trainers.fade import Fade
 from mlagents_transfer.trainers.imitation import Imitation
 from mlagents_transfer.trainers.lessons import Lessons
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
@@ -62,8 +62,10 @@ class Alignment(Phase):
         reference: Reference,
         teacher: Teacher,
         temperature: Tensor | None,
+        teacher_steps: int,
     ) -> None:
-        """`temperature` is what SAC's would be if the source taught directly."""
+        """`temperature` is SAC's, and with `teacher_steps` it is what a perfect trial would earn."""
+        self._teacher_steps = teacher_steps
         self._behavior, self._optimizer, self._teacher = behavior, optimizer, teacher
         self._aligner, self._temperature = Aligner(reference), temperature
         self._tally = Tally(optimizer.trainer_settings)
@@ -80,9 +82,8 @@ class Alignment(Phase):
     def from_state(cls, behavior: str, optimizer: LatentOptimizer, state: dict[str, Any]) -> "Alignment":
         """The steps gathered are not kept, so the round begins again."""
         teacher = Teacher.from_state(state["teacher"], optimizer.policy)
-        phase = cls(
-            behavior, optimizer, Reference.from_state(state["reference"]), teacher, state["temperature"]
-        )
+        reference, teacher_steps = Reference.from_state(state["reference"]), int(state["teacher_steps"])
+        phase = cls(behavior, optimizer, reference, teacher, state["temperature"], teacher_steps)
         phase._students = [
             _Student(Score(*map(float, result)), weights) for result, weights in state["students"]
         ]
@@ -95,6 +96,7 @@ class Alignment(Phase):
             "reference": self._aligner.reference.state_dict(),
             "teacher": self._teacher.state_dict(),
             "temperature": self._temperature,
+            "teacher_steps": self._teacher_steps,
             "students": [(tuple(result), weights) for result, weights in self._students],
         }
 
@@ -152,8 +154,10 @@ class Alignment(Phase):
         self._optimizer.after.record({"Policy/Alignment Share": shares[-1]})
         best = int(np.argmax(shares))
         if shares[best] < _POOR_SHARE or not trials[best].score.beats(own.score):
+            if len(trials) < _MIN_TRIALS and not own.score.beats(trials[-1].score):
+                return None  # a first reader has seen few states, and a second often does far better
             self._become(own)
-            return give_up(self._behavior, "the source's policy did not clearly help in a trial")
+            return give_up(self._behavior, "the source's policy did not clearly help when tried")
         settled = shares[best] >= _GOOD_SHARE or len(trials) - 1 - best >= _PATIENCE
         spent = len(trials) == _MAX_TRIALS or step >= settings.max_steps / 2
         if not spent and (len(trials) < _MIN_TRIALS or not settled):
@@ -184,8 +188,7 @@ class Alignment(Phase):
     def _hand_over(self, share: float, step: int) -> Phase:
         """The best student teaches from here on, and the better it did, the longer."""
         optimizer, policy = self._optimizer, self._optimizer.policy
-        longest = optimizer.keys.teacher_steps or default_length(optimizer.trainer_settings)
-        length = max(int(share**4 * longest), 1)
+        length = max(int(share**4 * self._teacher_steps), 1)
         logger.info(f"{self._behavior}: the best trial's policy stays as a teacher for {length:,} steps.")
         if optimizer.log_temperature is not None and self._temperature is not None:
             optimizer.log_temperature.lerp_(self._temperature.to(default_device()), share)

@@ -124,9 +124,9 @@ class Transfer(Start):
             teacher, links = Teacher.from_source(source, optimizer.policy), list(self._choice.links.values())
             length = optimizer.keys.teacher_steps or fade.default_length(settings)
             return Imitation(self.agent.behavior, optimizer, teacher, links, fade.Fade(0, length))
-        if self.method is Method.ALIGN:
-            return self._align(optimizer)
         assert source.checkpoint is not None
+        if self.method is Method.ALIGN:
+            return self._align(source.checkpoint.step, optimizer)
         phase = (
             self._graft(source.checkpoint, optimizer)
             if self.method is Method.GRAFT
@@ -157,11 +157,18 @@ class Transfer(Start):
         length = warm_up.default_length(optimizer.trainer_settings) if length is None else length
         return warm_up.WarmUp(self.agent.behavior, optimizer, length, has_critic=Part.VALUE in parts)
 
-    def _align(self, optimizer: LatentOptimizer) -> Phase:
+    def _align(self, source_steps: int, optimizer: LatentOptimizer) -> Phase:
         if (reference := self._choice.source.reference()) is None:
             return give_up(self.agent.behavior, f"the source's sample has fewer than {MIN_STEPS:,} steps")
-        teacher = Teacher.from_source(self._choice.source, optimizer.policy)
-        return Alignment(self.agent.behavior, optimizer, reference, teacher, self._temperature(optimizer))
+        teacher, temperature = (
+            Teacher.from_source(self._choice.source, optimizer.policy),
+            self._temperature(optimizer),
+        )
+        # In as many steps as the source took, scratch might have passed it.
+        length = optimizer.keys.teacher_steps or min(
+            fade.default_length(optimizer.trainer_settings), source_steps
+        )
+        return Alignment(self.agent.behavior, optimizer, reference, teacher, temperature, length)
 
     def _set_temperature(self, optimizer: LatentOptimizer) -> None:
         if optimizer.log_temperature is not None and (wanted := self._temperature(optimizer)) is not None:

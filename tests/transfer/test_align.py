@@ -59,6 +59,11 @@ def test_good_trials_end_the_rounds_and_keep_a_teacher(trainer_type, source, cap
     assert stats(trainer)["Policy/Alignment Share"] == pytest.approx(1.1, abs=0.01)
 
 
+def test_a_teacher_stays_no_longer_than_its_source_trained(source, caplog):
+    earn(earn(target(PPO, source), 0, 800), 1.1, 2250)
+    assert "stays as a teacher for 6,000 steps" in caplog.text
+
+
 def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(source, caplog):
     trainer = earn(earn(target(PPO, source, teacher_steps=1600), 0, 800), 0.5, 950)
     best = weights(trainer)
@@ -72,16 +77,18 @@ def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(s
     )
 
 
-def test_a_failed_trial_gives_the_agent_back_as_it_was(trainer_type, source, tmp_path, caplog):
+@pytest.mark.parametrize(("reward", "steps"), [(0.02, 2250), (-1, 1000)], ids=["no gain twice", "a loss"])
+def test_failed_trials_give_the_agent_back_as_it_was(trainer_type, source, caplog, reward, steps):
     trainer, twin = target(trainer_type, source), build(trainer_type, scene(RAYS), **IDLE[trainer_type])
     twin.policy.actor.load_state_dict(trainer.policy.actor.state_dict())
     temperature = copy.deepcopy(trainer.optimizer.log_temperature)
     own = earn(twin, 0, 800).policy.actor.state_dict()
     assert not same(earn(trainer, 0, 800).policy.actor.state_dict(), own)
-    found = earn(trainer, 0.02, 1000).policy.actor.state_dict()
+    assert earn(trainer, reward, steps - 50).phase.pace(0) == 0
+    found = earn(trainer, reward, 50).policy.actor.state_dict()
     assert all(torch.equal(found[name], own[name]) for name in own)
     assert same(trainer.optimizer.log_temperature, temperature)
-    assert "did not clearly help in a trial. It trains as from scratch." in caplog.text
+    assert "did not clearly help when tried. It trains as from scratch." in caplog.text
     assert trainer.phase.pace(1800) == 1 and trainer.phase.state_dict() == {}
 
 
