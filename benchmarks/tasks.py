@@ -117,7 +117,7 @@ def _balls(trainer: str) -> dict[str, Task]:
     source, scene = f"source-ball-{trainer}", "Visual3DBall --teacher-sensor"
     camera = shipped / "Visual3DBallTeach.yaml"
     taught = {"max_steps": 16000, "summary_freq": 4000, "checkpoint_interval": 2000, "keep_checkpoints": 99}
-    alone = {"max_steps": 48000, "checkpoint_interval": 16000, "learning_rate_schedule": "constant"}
+    alone = {"max_steps": 120000, "checkpoint_interval": 40000, "learning_rate_schedule": "constant"}
     return {
         "source-ball": Task(shipped / "3DBall.yaml", "3DBall", [_OURS], _ONE),
         "align-ball": Task(
@@ -132,7 +132,7 @@ def _balls(trainer: str) -> dict[str, Task]:
             few_seeds=["regularize", EQUAL_UPDATES, "random-model"],
         ),
         "camera-teach": Task(camera, scene, [_TRANSFER], _THREE, taught, 90, _UNITY_MODEL, 16),
-        "camera-scratch": Task(camera, scene, [_SCRATCH], _THREE, alone, 90, export_episodes=16),
+        "camera-scratch": Task(camera, scene, [_SCRATCH], _THREE[:1], alone, 90, export_episodes=16),
     }
 
 
