@@ -12,9 +12,10 @@ from mlagents_transfer.experiments.plots import arm_style
 
 # Label: a task and its arm.
 _CURVES = {
-    "teach (old sensor while training)": ("hard-ball-ppo", "teach"),
-    "regularize (old sensor gone)": ("hard-ball-ppo", "transfer"),
-    "from scratch": ("hard-ball-ppo", "scratch"),
+    "graft (old sensor kept)": ("graft-ours-ppo", "transfer"),
+    "teach (old sensor while training)": ("align-ball-ppo", "teach"),
+    "align (old sensor gone)": ("align-ball-ppo", "transfer"),
+    "from scratch": ("align-ball-ppo", "scratch"),
 }
 
 
@@ -31,7 +32,7 @@ def main() -> None:
         returns = np.array([np.interp(steps, curve.steps, curve.returns) for curve in curves])
         colour = arm_style(index)[0]
         axes.fill_between(steps, returns.min(0), returns.max(0), color=colour, alpha=0.15, linewidth=0)
-        axes.plot(steps, returns.mean(0), color=colour, marker="o", label=label, zorder=9 - index)
+        axes.plot(steps, returns.mean(0), color=colour, marker="osD^"[index], label=label, zorder=9 - index)
     axes.set(xlabel="Steps in the new scene", ylabel="Return", xlim=(0, None))
     axes.set_title("3DBall to 3DBallHard, PPO: mean and range of 5 seeds", fontsize=10)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))

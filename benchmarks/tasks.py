@@ -1,6 +1,5 @@
 """The learning experiments behind docs/results.md."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -174,11 +173,6 @@ def _alignments(trainer: str) -> dict[str, Task]:
     for name, (scene, some_arms, seeds, keys) in targets.items():
         source = f"source-{name}-{trainer}"
         tasks[f"align-{name}"] = Task(plain, scene, some_arms, seeds, keys | _NO_SAMPLE, None, source)
-    if trainer == "ppo":  # its first source got stuck in a local optimum
-        tasks["source-hopper-2"] = Task(plain, "Hopper", [_OURS], [20], hopper)
-        tasks["align-hopper-2"] = dataclasses.replace(
-            tasks["align-hopper"], arms=[_TRANSFER], source="source-hopper-2-ppo"
-        )
     for name in ("ball", "reversed", "untrained"):  # to hold against align-goal's scratch
         source = f"source-{name}-{trainer}"
         tasks[f"wrong-{name}"] = Task(plain, view, [_TRANSFER], _FIVE, goal | _NO_SAMPLE, 6, source)
