@@ -16,8 +16,11 @@ class Reference:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Reference":
-        """Only a completed run's checkpoint has the world model. Without it, that is fitted now."""
-        sample = Sample.from_state(state[SAMPLE_KEY])
+        return cls.with_world(Sample.from_state(state[SAMPLE_KEY]), state)
+
+    @classmethod
+    def with_world(cls, sample: Sample, state: dict[str, Any]) -> "Reference":
+        """Only a completed run's `state` has the world model. Without it, that is fitted now."""
         steps = sample.steps()
         if WORLD_KEY not in state:
             return cls(sample, fit_world(steps))

@@ -68,12 +68,11 @@ def as_steps(arrival: Arrival, actor: LatentActor) -> Steps:
     actions = [head.to_env(to_tensor(steps[BufferKey.CONTINUOUS_ACTION]))]
     if branches := tuple(map(int, head.action_spec.discrete_branches)):
         actions.append(one_hot(to_tensor(steps[BufferKey.DISCRETE_ACTION]).long(), branches))
-    _, length, ended = arrival.outcome
     return Steps(
         torch.cat(frames, dim=1),
         torch.cat(actions, dim=1),
         to_tensor(steps[BufferKey.ENVIRONMENT_REWARDS]),
-        *(to_tensor(np.array([value])) for value in (length, arrival.began, ended)),
+        *(to_tensor(np.array([value])) for value in (steps.num_experiences, arrival.began, arrival.ended)),
     )
 
 

@@ -17,10 +17,14 @@ class Arrival(NamedTuple):
     values: np.ndarray  # (signals, steps + 1)
 
     @property
+    def ended(self) -> bool:
+        """In a terminal state, which a time-out is not."""
+        return self.trajectory.done_reached and not self.trajectory.interrupted
+
+    @property
     def outcome(self) -> tuple[float, int, bool]:
-        """The scene's reward, the steps, and whether they ended in a terminal state."""
-        ended = self.trajectory.done_reached and not self.trajectory.interrupted
-        return float(self.steps[BufferKey.ENVIRONMENT_REWARDS].sum()), self.steps.num_experiences, ended
+        """The scene's reward, the steps, and `ended`."""
+        return float(self.steps[BufferKey.ENVIRONMENT_REWARDS].sum()), self.steps.num_experiences, self.ended
 
     @property
     def allowed(self) -> np.ndarray | None:

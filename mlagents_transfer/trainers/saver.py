@@ -19,7 +19,7 @@ from mlagents_transfer.status import STATUS_NAME
 from mlagents_transfer.trainers.after_step import NonFiniteLossError
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.phase import Phase
-from mlagents_transfer.transfer.checkpoint import CHECKPOINT_NAME, History, Manifest, part_key
+from mlagents_transfer.transfer.checkpoint import CHECKPOINT_NAME, History, Manifest, Weights, part_key
 
 logger = get_logger(__name__)
 
@@ -81,7 +81,7 @@ class Saver(TorchModelSaver):
         logger.info(f"Copied {source_nn_path} to {self.model_path}.onnx.")
 
 
-def _is_finite(weights: dict[str, torch.Tensor]) -> bool:
+def _is_finite(weights: Weights) -> bool:
     return all(torch.isfinite(tensor).all() for tensor in weights.values())
 
 

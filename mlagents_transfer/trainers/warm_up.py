@@ -49,12 +49,12 @@ class WarmUp(Phase):
     def observe(self, arrival: Arrival) -> bool:
         if not self._watching:
             return False
-        trajectory, steps, _, rewards, values = arrival
+        steps, rewards, values = arrival.steps, arrival.rewards, arrival.values
         for index, shift in self._shifts.items():
             shift.add(np.asarray(steps[ObsUtil.get_name_at(index)]))
         if self._has_critic and _SIGNAL in rewards:
             value = values[list(rewards).index(_SIGNAL)].astype(float)
-            if trajectory.done_reached and not trajectory.interrupted:
+            if arrival.ended:
                 value[-1] = 0
             expected = value[:-1] - self._optimizer.reward_signals[_SIGNAL].gamma * value[1:]
             self._products.append((value[:-1] @ rewards[_SIGNAL], value[:-1] @ expected))

@@ -54,7 +54,7 @@ class Source:
             steps = sample.steps()
             if (steps.obs.shape[1], steps.actions.shape[1]) != sizes:
                 raise ValueError("it does not fit the sensors and actions")
-            return Reference.from_state(self.checkpoint.states)
+            return Reference.with_world(sample, self.checkpoint.states)
         except MALFORMED as error:
             raise DamagedCheckpointError(
                 f"{self.path} is damaged: its sample cannot be used ({error})."
