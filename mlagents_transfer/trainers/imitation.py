@@ -79,6 +79,8 @@ class Imitation(Phase):
         lessons.add(
             arrival.steps, self._teacher.advise(obs, arrival.allowed, trajectory.agent_id, arrival.began)
         )
+        if trajectory.done_reached:
+            self._teacher.memories.pop(trajectory.agent_id, None)
         if lessons.replay.num_experiences < BATCH_SIZE or (self._taught and weight == 1):
             return
         if weight < 1 and not self._taught:

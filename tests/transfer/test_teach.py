@@ -107,7 +107,9 @@ def test_a_teacher_remembers_across_trajectories_and_respects_masks(tmp_path):
         np.concatenate([half.continuous for half in halves]), expected.detach(), atol=1e-5
     )
     assert (halves[0].discrete == 1).all() and (anew.continuous == halves[0].continuous).all()
+    teacher.memories.clear()
     assert "Losses/Imitation Loss" in stats(train(target, 96))
+    assert not teacher.memories
 
 
 @pytest.mark.parametrize(
