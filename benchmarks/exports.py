@@ -1,7 +1,7 @@
 """When a run first exported a model that reaches a return.
 
-A learning curve cannot show a good return before a whole episode has been played, which in the ball scenes
-takes 12,000 steps. Playing each checkpoint's export can. The scene runs in this process, for speed.
+A learning curve cannot show a good return before a whole episode has been played, which takes 12,000 steps
+in the ball scenes and 4,000 in CartPole. Playing each checkpoint's export can.
 """
 
 import json
@@ -24,7 +24,7 @@ from mlagents_transfer.transfer.checkpoint import Actions, Sensor, behavior_spec
 from mlagents_transfer.unity_model import UnityModel
 
 _SPACING = 1.15  # between the steps of two models that are played
-_BEST_RETURN, _HOPELESS = 100.0, 79.0
+_BEST_BALL = 100.0
 
 
 class Reached(NamedTuple):
@@ -32,18 +32,25 @@ class Reached(NamedTuple):
     seconds: float
 
 
+def is_ball(scene: str) -> bool:
+    return "3DBall" in scene
+
+
 def first_good_export(run: Run, scene: str, threshold: float, episodes: int) -> Reached | None:
-    """Scores are kept beside the run."""
+    """Scores are kept beside the run, each with whether it is only an upper bound."""
     folder, cache = run.folder / run.behavior, run.folder / "export_scores.json"
     scores, last_step = json.loads(cache.read_text()) if cache.exists() else {}, 0
+    hopeless = threshold if is_ball(scene) else -math.inf
     for model in sorted(folder.glob("*.onnx"), key=_step):
         if _step(model) < _SPACING * last_step:
             continue
         last_step = _step(model)
-        if model.name not in scores:
-            scores[model.name] = mean_return(model, scene, episodes, _HOPELESS)
+        score, cut_short = scores.get(model.name, (math.inf, True))
+        if cut_short and score >= threshold:
+            score = mean_return(model, scene, episodes, hopeless)
+            scores[model.name] = score, score < hopeless
             write_whole(cache, json.dumps(scores).encode())
-        if scores[model.name] >= threshold:
+        if score >= threshold:
             return Reached(_step(model), model.stat().st_mtime - start_time(folder))
     return None
 
@@ -52,7 +59,7 @@ def mean_return(path: Path | None, scene: str, episodes: int, hopeless: float = 
     """Over the same first episodes each time, with sampled actions. Without a model, uniformly random ones.
 
     `scene` is a name and the player's flags. An export has no teacher's sensor, so that flag is left out.
-    Once a ball scene's mean is sure to be below `hopeless`, that is the answer.
+    Once a ball scene's mean is sure to be below `hopeless`, the answer is the most that it could still be.
     """
     name, *flags = scene.split()
     observation = flags[flags.index("--observation") + 1] if "--observation" in flags else None
@@ -74,8 +81,9 @@ def mean_return(path: Path | None, scene: str, episodes: int, hopeless: float = 
                 playing.discard(report.agent)
             else:
                 deciding.append(report)
-        if np.mean([_BEST_RETURN if i in playing else value for i, value in enumerate(returns)]) < hopeless:
-            return hopeless
+        most = statistics.fmean(_BEST_BALL if i in playing else value for i, value in enumerate(returns))
+        if most < hopeless:
+            return most
         actions = {
             report.agent: Action(
                 rng.uniform(-1, 1, behavior.continuous).tolist(),

@@ -4,18 +4,17 @@ A second call continues where the first stopped.
 """
 
 import argparse
-import dataclasses
 import fnmatch
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.exports import first_good_export, mean_return
+from benchmarks.exports import first_good_export, is_ball, mean_return
 from benchmarks.tasks import TASKS, Task
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.compare import compare
 from mlagents_transfer.experiments.plan import Experiment
-from mlagents_transfer.experiments.summary import THRESHOLD_SHARE, Summary, summarize
+from mlagents_transfer.experiments.summary import THRESHOLD_SHARE, Summary
 from mlagents_transfer.experiments.wording import terminal_text
 from mlagents_transfer.launch import PLAYER
 
@@ -48,14 +47,7 @@ def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
         task.arms[-1].name,
         threshold,
     )
-    if not task.few_seeds:
-        return compare(experiment, out / name, jobs=jobs)
-    arms = [arm for arm in task.arms if arm.name not in task.few_seeds]
-    runs = compare(dataclasses.replace(experiment, arms=arms), out / name, jobs=jobs).runs
-    others = compare(dataclasses.replace(experiment, seeds=task.seeds[:3]), out / name, jobs=jobs).runs
-    return summarize(
-        runs + [run for run in others if run.arm in task.few_seeds], experiment.baseline, threshold
-    )
+    return compare(experiment, out / name, jobs=jobs)
 
 
 def _details(task: Task, summary: Summary) -> Iterator[str]:
@@ -63,7 +55,8 @@ def _details(task: Task, summary: Summary) -> Iterator[str]:
         runs = [run for run in arm.runs if run.status != "failed"]
         lowest = ", ".join(f"{run.curve.returns.min():.3g}" for run in runs)
         yield f"{name}: lowest summary of each seed: {lowest}"
-        for threshold in sorted({summary.threshold or 0, _GOOD_BALL}) if task.export_episodes else ():
+        thresholds = {summary.threshold or 0, *[_GOOD_BALL] * is_ball(task.scene)}
+        for threshold in sorted(thresholds) if task.export_episodes else ():
             firsts = [first_good_export(run, task.scene, threshold, task.export_episodes) for run in runs]
             texts = [f"{first.step:,} ({first.seconds:.0f} s)" if first else "never" for first in firsts]
             yield f"{name}: step of the first export that scores {threshold:.3g}: {', '.join(texts)}"

@@ -10,8 +10,9 @@ from mlagents_transfer.experiments.arms import AS_WRITTEN, EQUAL_UPDATES, SOURCE
 _HERE = Path(__file__).resolve().parent
 _SHIPPED = _HERE.parent / "config"
 _UNITY_MODEL = _HERE.parents[1] / "shared" / "unity-data" / "3DBall.onnx"
-# Tuning used seeds below 10.
+# Tuning used seeds below 10. That of `align` has seen the next ones too, so its tasks have their own.
 _ONE, _THREE, _FIVE = [10], range(11, 14), range(11, 16)
+_ALIGN_ONE, _ALIGN_THREE, _ALIGN_FIVE = [20], range(21, 24), range(21, 26)
 _OURS, _STOCK, _TRANSFER, _SCRATCH = (
     Arm("ours", base=AS_WRITTEN),
     Arm("stock"),
@@ -36,7 +37,6 @@ class Task:
     threshold: float | None = None  # with a task as the source, 80% of the way from random to that by default
     source: str | Path | None = None  # a task, whose first run it is, or a file
     export_episodes: int = 0  # to play each exported model for, until one reaches the threshold
-    few_seeds: Sequence[str] = ()  # arms that get only the first three seeds
 
     @property
     def env_args(self) -> list[str]:
@@ -58,6 +58,10 @@ def _goal(trainer: str, steps: int | None = None) -> dict[str, Any]:
         "sac": (steps or 12000, {"summary_freq": 500}),
     }[trainer]
     return {_GAMMA: 0.9, "max_steps": steps, **tuned}
+
+
+def _exports(interval: int) -> dict[str, Any]:
+    return {"checkpoint_interval": interval, "keep_checkpoints": 1000}
 
 
 def _parity(trainer: str) -> dict[str, Task]:
@@ -105,7 +109,7 @@ def _controls(**overrides: Any) -> list[Arm]:
 
 def _balls(trainer: str) -> dict[str, Task]:
     shipped = _SHIPPED / f"{trainer}_transfer"
-    exports = {"checkpoint_interval": {"ppo": 2000, "sac": 1000}[trainer], "keep_checkpoints": 1000}
+    exports = _exports({"ppo": 2000, "sac": 1000}[trainer]) | _NO_SAMPLE
     with_teacher = {"env_settings.env_args": ["--scene", "3DBallHard", "--teacher-sensor"]}
     arms = [
         Arm("transfer", {"separate_model_train": True}),
@@ -118,70 +122,79 @@ def _balls(trainer: str) -> dict[str, Task]:
     taught = {"max_steps": 16000, "summary_freq": 4000, "checkpoint_interval": 2000, "keep_checkpoints": 99}
     alone = {"max_steps": 120000, "checkpoint_interval": 40000, "learning_rate_schedule": "constant"}
     return {
-        "source-ball": Task(shipped / "3DBall.yaml", "3DBall", [_OURS], _ONE),
+        "source-ball": Task(shipped / "3DBall.yaml", "3DBall", [_OURS], _ALIGN_ONE),
         "align-ball": Task(
-            shipped / "3DBallHard.yaml",
-            "3DBallHard",
-            arms,
-            _FIVE,
-            exports | _NO_SAMPLE,
-            None,
-            source,
-            24,
-            few_seeds=["regularize", EQUAL_UPDATES, "random-model"],
+            shipped / "3DBallHard.yaml", "3DBallHard", arms, _ALIGN_FIVE, exports, None, source, 24
         ),
         "camera-teach": Task(camera, scene, [_TRANSFER], _THREE, taught, 90, _UNITY_MODEL, 16),
         "camera-scratch": Task(camera, scene, [_SCRATCH], _THREE[:1], alone, 90, export_episodes=16),
     }
 
 
-def _alignments(trainer: str) -> dict[str, Task]:
-    """Each target has the settings that served scratch best, and its source has the same."""
-    plain, arms = _plain(trainer), [_TRANSFER, *_controls()]
-    goal, view = _goal(trainer), "Goal2D --observation nonlinear"
-    cart: dict[str, Any] = {
-        "max_steps": 24000,
-        "summary_freq": 2000,
-        "learning_rate": 0.001,
-        "learning_rate_schedule": "constant",
+def _goals(trainer: str) -> dict[str, Task]:
+    """The wrong sources are to be held against align-goal's scratch."""
+    plain, goal, view = _plain(trainer), _goal(trainer), "Goal2D --observation nonlinear"
+    sources = {
+        "goal": goal,
+        "reversed": goal | {"environment_parameters.action_scale": -1},
+        "untrained": goal | {"learning_rate": 0, "max_steps": 6000},
     }
-    if trainer == "ppo":
-        cart |= {"num_epoch": 3, "batch_size": 128, "buffer_size": 1024}
-    else:
-        cart |= {"max_steps": 20000, "batch_size": 64, "init_entcoef": 0.2}
-    hopper = {_GAMMA: 0.99, "summary_freq": 4000} | {
-        "ppo": {"max_steps": 80000, "batch_size": 128, "buffer_size": 1024},
-        "sac": {"max_steps": 40000},
-    }[trainer]
-    regularize = Arm("regularize", {"train_model": False})
     tasks = {
-        "source-goal": Task(plain, "Goal2D", [_OURS], _ONE, goal),
-        "source-reversed": Task(
-            plain, "Goal2D", [_OURS], _ONE, goal | {"environment_parameters.action_scale": -1}
-        ),
-        "source-untrained": Task(
-            plain, "Goal2D", [_OURS], _ONE, goal | {"learning_rate": 0, "max_steps": 6000}
-        ),
-        "source-cart": Task(plain, "CartPole", [_OURS], _ONE, cart | {"max_steps": 40000}),
-        "source-hopper": Task(plain, "Hopper", [_OURS], _ONE, hopper),
+        f"source-{name}": Task(plain, "Goal2D", [_OURS], _ALIGN_ONE, keys) for name, keys in sources.items()
     }
-    targets = {
-        "goal": (view, [_TRANSFER, regularize, *_controls()], _FIVE, goal),
-        "cart": ("CartPolePixels", arms, _THREE, cart),
-        "hopper": ("Hopper --observation nonlinear", arms, _THREE, hopper),
+    arms = [_TRANSFER, Arm("regularize", {"train_model": False}), *_controls()]
+    keys = goal | _NO_SAMPLE | {"summary_freq": 500}
+    tasks["align-goal"] = Task(plain, view, arms, _ALIGN_FIVE, keys, None, f"source-goal-{trainer}")
+    for name in ("ball", "reversed", "untrained"):
+        source = f"source-{name}-{trainer}"
+        tasks[f"wrong-{name}"] = Task(plain, view, [_TRANSFER], _ALIGN_FIVE, keys, 6, source)
+    return tasks
+
+
+def _carts(trainer: str) -> dict[str, Task]:
+    """The target has the settings that served scratch best."""
+    plain, arms = _plain(trainer), [_TRANSFER, *_controls()]
+    target: dict[str, Any] = {"max_steps": 24000, "learning_rate_schedule": "constant"}
+    if trainer == "ppo":
+        target |= {"num_epoch": 3, "batch_size": 128, "buffer_size": 1024}
+        source = target | {"max_steps": 40000}
+    else:
+        target |= {"learning_rate": 0.0003, "tau": 0.1, "steps_per_update": 5, "batch_size": 32, _GAMMA: 0.95}
+        source = {"max_steps": 30000, "learning_rate": 0.001, "tau": 0.02, "steps_per_update": 5}
+        source["init_entcoef"] = 0.2
+    target |= _exports(2000) | _NO_SAMPLE
+    return {
+        "source-cart": Task(plain, "CartPole", [_OURS], _ALIGN_ONE, source),
+        "align-cart": Task(
+            plain, "CartPolePixels", arms, _ALIGN_THREE, target, None, f"source-cart-{trainer}", 24
+        ),
     }
-    for name, (scene, some_arms, seeds, keys) in targets.items():
-        source = f"source-{name}-{trainer}"
-        tasks[f"align-{name}"] = Task(plain, scene, some_arms, seeds, keys | _NO_SAMPLE, None, source)
-    for name in ("ball", "reversed", "untrained"):  # to hold against align-goal's scratch
-        source = f"source-{name}-{trainer}"
-        tasks[f"wrong-{name}"] = Task(plain, view, [_TRANSFER], _FIVE, goal | _NO_SAMPLE, 6, source)
+
+
+def _hoppers(trainer: str) -> dict[str, Task]:
+    """The target has the settings that served scratch best."""
+    plain, view = _plain(trainer), "Hopper --observation nonlinear"
+    common = {_GAMMA: 0.99, "summary_freq": 2000}
+    if trainer == "ppo":
+        target = common | {"max_steps": 80000, "batch_size": 128, "buffer_size": 1024}
+        source = common | {"max_steps": 150000, "num_epoch": 10}
+    else:
+        target = common | {"max_steps": 40000, "learning_rate": 0.004, "tau": 0.1, "steps_per_update": 5}
+        source = common | {"max_steps": 80000}
+    keys, arms = target | _NO_SAMPLE, [_TRANSFER, *_controls()]
+    tasks = {
+        "source-hopper": Task(plain, "Hopper", [_OURS], _ALIGN_ONE, source),
+        "align-hopper": Task(plain, view, arms, _ALIGN_THREE, keys, None, f"source-hopper-{trainer}"),
+    }
+    if trainer == "ppo":  # this seed never gets past diving forward
+        tasks["source-stuck"] = Task(plain, "Hopper", [_OURS], _ONE, target | {"summary_freq": 4000})
+        tasks["wrong-stuck"] = Task(plain, view, [_TRANSFER], _ALIGN_THREE, keys, 200, "source-stuck-ppo")
     return tasks
 
 
 TASKS = {
     f"{name}-{trainer}": task
     for trainer in ("ppo", "sac")
-    for group in (_parity, _grafts, _balls, _alignments)
+    for group in (_parity, _grafts, _balls, _goals, _carts, _hoppers)
     for name, task in group(trainer).items()
 }
