@@ -87,10 +87,8 @@ def fit_world(steps: Steps) -> World:
             # A terminal observation may come part of the way through a step.
             return predicted._replace(state=(predicted.state - then[index]) * ~steps.terminal[index, None])
 
-        adam, updates = (
-            Adam(dict(world.named_parameters())),
-            min(len(steps) // _STEPS_PER_UPDATE, _MAX_UPDATES),
-        )
+        adam = Adam(dict(world.named_parameters()))
+        updates = min(len(steps) // _STEPS_PER_UPDATE, _MAX_UPDATES)
         for update in range(updates):
             state, reward, end = errors(torch.randint(len(steps), (_BATCH_SIZE,)))
             loss = 2 * _absolute(state / world.change) + _absolute(reward) + 3 * end.mean()

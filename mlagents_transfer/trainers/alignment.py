@@ -21,7 +21,7 @@ from mlagents_transfer.model.export import export_model
 from mlagents_transfer.trainers.experience import as_steps
 from mlagents_transfer.trainers.fade import Fade
 from mlagents_transfer.trainers.imitation import Imitation
-from mlagents_transfer.trainers.lessons import Lessons
+from mlagents_transfer.trainers.lessons import BATCH_SIZE, Lessons
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.phase import Arrival, Phase
 from mlagents_transfer.trainers.score import Score, Tally
@@ -30,10 +30,12 @@ from mlagents_transfer.transfer.teacher import Advice, Teacher
 
 logger = get_logger(__name__)
 
-_FIRST_ROUND, _GROWTH = 800, 1.25
-_MIN_TRIALS, _MAX_TRIALS, _PATIENCE = 2, 8, 2
+_OWN_STEPS, _TRIAL_STEPS, _GROWTH = 600, 900, 1.1
+_MIN_TRIALS, _MAX_TRIALS, _PATIENCE = 2, 12, 3
 _GOOD_SHARE, _POOR_SHARE = 0.95, 0.1  # of the way from the agent's own score to the source's
 _PRACTICE_UPDATES, _PRACTICE_RATE = 800, 3e-3
+_VECTOR_BATCH_SIZE = 128  # without a camera, it costs little more than a small one
+_GREED = 0.8  # a reader's errors add enough randomness to the teacher's choices
 
 
 def give_up(behavior: str, reason: str) -> Phase:
@@ -65,9 +67,8 @@ class Alignment(Phase):
         teacher_steps: int,
     ) -> None:
         """`temperature` is SAC's, and with `teacher_steps` it is what a perfect trial would earn."""
-        self._teacher_steps = teacher_steps
         self._behavior, self._optimizer, self._teacher = behavior, optimizer, teacher
-        self._aligner, self._temperature = Aligner(reference), temperature
+        self._aligner, self._temperature, self._teacher_steps = Aligner(reference), temperature, teacher_steps
         self._tally = Tally(optimizer.trainer_settings)
         for steps in reference.sample.latest().split():
             self._tally.add(float(steps.rewards.sum()), len(steps), bool(steps.ended))
@@ -114,7 +115,8 @@ class Alignment(Phase):
         if agent_id not in self._under_way:
             self._tally.add(*arrival.outcome)
         self._under_way.discard(agent_id)
-        if not self._tally.has(_FIRST_ROUND * _GROWTH ** len(self._students)):
+        trials = len(self._students) - 1
+        if not self._tally.has(_TRIAL_STEPS * _GROWTH**trials if self._students else _OWN_STEPS):
             return False
         self._students.append(_Student(self._tally.take(), copy.deepcopy(actor.state_dict())))
         self._under_way = set(self._optimizer.policy.acting)
@@ -169,16 +171,16 @@ class Alignment(Phase):
 
     def _teach(self) -> None:
         self._aligner.refit()
-        advice = [
-            self._teacher.advise(
-                self._teacher.split(self._aligner.source_obs(steps)), allowed, agent_id, bool(steps.began)
-            )
-            for steps, allowed, agent_id in self._heard
-        ]
+        advice = []
+        for steps, allowed, agent_id in self._heard:
+            obs = self._teacher.split(self._aligner.source_obs(steps))
+            advice.append(self._teacher.advise(obs, allowed, agent_id, bool(steps.began), _GREED))
         self._lessons.revise(Advice.join(advice))
         self._lessons.settle_normalizers()
+        sensors = self._optimizer.policy.behavior_spec.observation_specs
+        size = _VECTOR_BATCH_SIZE if all(len(sensor.shape) == 1 for sensor in sensors) else BATCH_SIZE
         for update in range(_PRACTICE_UPDATES):
-            self._lessons.practise(annealed(_PRACTICE_RATE, update, _PRACTICE_UPDATES))
+            self._lessons.practise(annealed(_PRACTICE_RATE, update, _PRACTICE_UPDATES), size)
         self._optimizer.after.gradient_steps += UPDATES
 
     def _become(self, student: _Student) -> None:
@@ -195,4 +197,5 @@ class Alignment(Phase):
         teacher = Teacher(export_model(policy.actor, policy.behavior_spec), policy)
         specs = policy.scene.observation_specs
         links = [Link(sensor, tuple(range(specs[sensor].shape[0]))) for sensor in policy.sensors]
-        return Imitation(self._behavior, optimizer, teacher, links, Fade(step, length), taught=True)
+        fade = Fade(step, length, on_call=self._teacher_steps)
+        return Imitation(self._behavior, optimizer, teacher, links, fade, taught=True)

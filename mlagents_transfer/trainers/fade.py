@@ -28,17 +28,19 @@ def default_length(settings: TrainerSettings) -> int:
 
 @dataclass
 class Fade:
-    """The teacher leads for half of `length`, leaves over the other half, and is then on call for as long."""
+    """The teacher leads for half of `length`, leaves over the other half, and is then `on_call`."""
 
     start: int
     length: int
+    on_call: int
     level: Score | None = None  # of the student, when the teacher last led alone
     recalls: int = 0
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Fade":
         level = state["level"] and Score(*map(float, state["level"]))
-        return cls(int(state["start"]), max(int(state["length"]), 1), level, int(state["recalls"]))
+        length = max(int(state["length"]), 1)
+        return cls(int(state["start"]), length, int(state["on_call"]), level, int(state["recalls"]))
 
     def state_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self) | {"level": self.level and tuple(self.level)}
@@ -51,11 +53,14 @@ class Fade:
         return (1 - self.pace(step)) ** 2
 
     def is_over(self, step: int) -> bool:
-        on_call = self.level is not None and self.recalls < _MAX_RECALLS
-        return step >= self.start + self.length * (1 + on_call)
+        may_return = self.level is not None and self.recalls < _MAX_RECALLS
+        return step >= self.start + self.length + self.on_call * may_return
 
     def recalled_by(self, score: Score, step: int) -> bool:
-        """Take the student's latest score. If it has lost the skill, the second half starts again."""
+        """Take the student's latest score. If it has lost the skill, the second half starts again.
+
+        A fade that was shorter than the call doubles, since RL has shown that it needs the time.
+        """
         if self.level is None or not self.pace(step):
             self.level = score
             return False
@@ -65,5 +70,6 @@ class Fade:
         # Just after a recall, the scores are still those of the lapse.
         if not lost or self.recalls >= _MAX_RECALLS or self.pace(step) < 0.25:
             return False
+        self.length = max(self.length, min(2 * self.length, self.on_call))
         self.start, self.recalls = step - self.length // 2 - 1, self.recalls + 1
         return True

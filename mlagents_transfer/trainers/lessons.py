@@ -57,8 +57,8 @@ class Lessons:
                 normalizer.running_variance.copy_((obs.var(0, correction=0) + 1 / len(obs)) * count)
                 normalizer.normalization_steps.fill_(count)
 
-    def practise(self, learning_rate: float) -> None:
-        batch = self._optimizer.batch(self.replay.sample_mini_batch(BATCH_SIZE, next_obs=False))
+    def practise(self, learning_rate: float, batch_size: int = BATCH_SIZE) -> None:
+        batch = self._optimizer.batch(self.replay.sample_mini_batch(batch_size, next_obs=False))
         loss, after = self._loss(batch), self._optimizer.after
         self.adam.minimize(loss, learning_rate)
         after.record({"Losses/Imitation Loss": loss})

@@ -123,7 +123,7 @@ class Transfer(Start):
             self._set_temperature(optimizer)
             teacher, links = Teacher.from_source(source, optimizer.policy), list(self._choice.links.values())
             length = optimizer.keys.teacher_steps or fade.default_length(settings)
-            return Imitation(self.agent.behavior, optimizer, teacher, links, fade.Fade(0, length))
+            return Imitation(self.agent.behavior, optimizer, teacher, links, fade.Fade(0, length, length))
         assert source.checkpoint is not None
         if self.method is Method.ALIGN:
             return self._align(source.checkpoint.step, optimizer)
@@ -160,10 +160,8 @@ class Transfer(Start):
     def _align(self, source_steps: int, optimizer: LatentOptimizer) -> Phase:
         if (reference := self._choice.source.reference()) is None:
             return give_up(self.agent.behavior, f"the source's sample has fewer than {MIN_STEPS:,} steps")
-        teacher, temperature = (
-            Teacher.from_source(self._choice.source, optimizer.policy),
-            self._temperature(optimizer),
-        )
+        teacher = Teacher.from_source(self._choice.source, optimizer.policy)
+        temperature = self._temperature(optimizer)
         # In as many steps as the source took, scratch might have passed it.
         length = optimizer.keys.teacher_steps or min(
             fade.default_length(optimizer.trainer_settings), source_steps

@@ -83,6 +83,8 @@ def _problems(
         return []
     if method is Method.ALIGN and (problem := source.why_no_sample()):
         return [problem]
+    if method is Method.ALIGN and settings.self_play:
+        return ["under self_play, a trial's return does not show how good the agent is"]
     missing = [label(source.sensors, index) for index in range(len(source.sensors)) if index not in links]
     if missing and method is not Method.ALIGN:
         return [f"the scene lacks the source's {', '.join(missing)}"]

@@ -74,21 +74,31 @@ class Teacher:
         ends = np.cumsum([sensor.shape[0] for sensor in self._export.sensors])
         return np.split(joined, ends[:-1], axis=1)
 
-    def advise(self, obs: list[np.ndarray], allowed: np.ndarray | None, agent_id: str, began: bool) -> Advice:
-        """On consecutive steps of one agent, which `began` an episode or else follow its last."""
+    def advise(
+        self,
+        obs: list[np.ndarray],
+        allowed: np.ndarray | None,
+        agent_id: str,
+        began: bool,
+        greed: float = 0.0,
+    ) -> Advice:
+        """On consecutive steps of one agent, which `began` an episode or else follow its last.
+
+        `greed` is the share of steps that get its likeliest discrete actions in place of a sample.
+        """
         if not self._model.memory_size:
-            return self._ask(obs, allowed, None)[0]
+            return self._ask(obs, allowed, None, greed)[0]
         memory, rows = None if began else self.memories.get(agent_id), []
         for step in (slice(index, index + 1) for index in range(len(obs[0]))):
             row, memory = self._ask(
-                [x[step] for x in obs], None if allowed is None else allowed[step], memory
+                [x[step] for x in obs], None if allowed is None else allowed[step], memory, greed
             )
             rows.append(row)
             self.memories[agent_id] = memory
         return Advice.join(rows)
 
     def _ask(
-        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None
+        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, greed: float
     ) -> tuple[Advice, np.ndarray]:
         def act(deterministic: bool) -> tuple[ActionTuple, np.ndarray]:
             return self._model.act(
@@ -104,7 +114,11 @@ class Teacher:
         elif self._spec.action_spec.continuous_size:  # an older model only samples
             mean = np.mean([act(deterministic=False)[0].continuous for _ in range(_SAMPLES)], axis=0)
             noise = sample.continuous - mean
-        return Advice(mean, noise, sample.discrete), next_memory
+        discrete = sample.discrete
+        if greed and discrete.size:
+            greedy = np.random.random((len(discrete), 1)) < greed
+            discrete = np.where(greedy, act(deterministic=True)[0].discrete, discrete)
+        return Advice(mean, noise, discrete), next_memory
 
 
 def _exported(checkpoint: Checkpoint) -> bytes:

@@ -7,8 +7,8 @@ from tests.agents import PPO, SAC, settings
 GOOD, BAD = Score(5.0, 0.1), Score(2.0, 0.1)
 
 
-def taught():
-    fade = Fade(0, 1000)
+def taught(on_call=1000):
+    fade = Fade(0, 1000, on_call)
     fade.recalled_by(GOOD, 400)
     return fade
 
@@ -44,6 +44,13 @@ def test_the_teacher_leaves_for_good_in_the_end():
     fade = taught()
     assert [fade.recalled_by(BAD, step) for step in range(1000, 3500, 500)] == [True] * 4 + [False]
     assert fade.is_over(3000)
+
+
+def test_a_short_fade_doubles_at_each_recall_up_to_the_length_of_the_call():
+    fade = taught(on_call=3000)
+    assert not fade.is_over(3999) and fade.is_over(4000)
+    assert [fade.recalled_by(BAD, step) and fade.length for step in (3500, 5000, 7000)] == [2000, 3000, 3000]
+    assert fade.weight(7000) > 0.99 and fade.weight(8500) == 0
 
 
 def test_a_slow_sac_critic_keeps_the_teacher_longer_but_not_to_the_end():

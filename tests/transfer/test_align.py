@@ -49,47 +49,47 @@ def target(trainer_type, source, run="unused", spec=None, **keys):
 
 
 def test_good_trials_end_the_rounds_and_keep_a_teacher(trainer_type, source, caplog):
-    trainer = earn(target(trainer_type, source, teacher_steps=1000), 0, 750)
-    assert trainer.phase.pace(750) == 1
-    assert earn(trainer, 0, 50).phase.pace(800) == 0
-    earn(trainer, 1.1, 1000 + 1250)
-    assert "trial 2 of align ended at step 3,050, 110%" in caplog.text
+    trainer = earn(target(trainer_type, source, teacher_steps=1000), 0, 550)
+    assert trainer.phase.pace(550) == 1
+    assert earn(trainer, 0, 50).phase.pace(600) == 0
+    earn(trainer, 1.1, 1900)
+    assert "trial 2 of align ended at step 2,500, 110%" in caplog.text
     assert "stays as a teacher for 1,000 steps" in caplog.text
-    assert [trainer.phase.pace(step) for step in (3550, 3800, 4050)] == [0, 0.5, 1]
+    assert [trainer.phase.pace(step) for step in (3000, 3250, 3500)] == [0, 0.5, 1]
     assert stats(trainer)["Policy/Alignment Share"] == pytest.approx(1.1, abs=0.01)
 
 
 def test_a_teacher_stays_no_longer_than_its_source_trained(source, caplog):
-    earn(earn(target(PPO, source), 0, 800), 1.1, 2250)
+    earn(earn(target(PPO, source), 0, 600), 1.1, 1900)
     assert "stays as a teacher for 6,000 steps" in caplog.text
 
 
 def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(source, caplog):
-    trainer = earn(earn(target(PPO, source, teacher_steps=1600), 0, 800), 0.5, 950)
+    trainer = earn(earn(target(PPO, source, teacher_steps=1600), 0, 600), 0.5, 850)
     best = weights(trainer)
-    earn(earn(trainer, 0.5, 50), 0.3, 1250)
-    assert not same(weights(trainer), best)
-    earn(trainer, 0.3, 1600)
-    assert "trial 3 of align" in caplog.text
+    earn(earn(trainer, 0.5, 50), 0.3, 1000 + 1100)
+    assert not same(weights(trainer), best) and "as a teacher" not in caplog.text
+    earn(trainer, 0.3, 1200)
+    assert "trial 4 of align" in caplog.text and trainer.phase.state_dict()["fade"]["on_call"] == 1600
     assert int(caplog.text.split("as a teacher for ")[1].split()[0]) == pytest.approx(100, abs=3)
     assert all(
         same(values, best[part]) for part, values in weights(trainer).items() if part.name != "NORMALIZER"
     )
 
 
-@pytest.mark.parametrize(("reward", "steps"), [(0.02, 2250), (-1, 1000)], ids=["no gain twice", "a loss"])
+@pytest.mark.parametrize(("reward", "steps"), [(0.02, 1900), (-1, 900)], ids=["no gain twice", "a loss"])
 def test_failed_trials_give_the_agent_back_as_it_was(trainer_type, source, caplog, reward, steps):
     trainer, twin = target(trainer_type, source), build(trainer_type, scene(RAYS), **IDLE[trainer_type])
     twin.policy.actor.load_state_dict(trainer.policy.actor.state_dict())
     temperature = copy.deepcopy(trainer.optimizer.log_temperature)
-    own = earn(twin, 0, 800).policy.actor.state_dict()
-    assert not same(earn(trainer, 0, 800).policy.actor.state_dict(), own)
+    own = earn(twin, 0, 600).policy.actor.state_dict()
+    assert not same(earn(trainer, 0, 600).policy.actor.state_dict(), own)
     assert earn(trainer, reward, steps - 50).phase.pace(0) == 0
     found = earn(trainer, reward, 50).policy.actor.state_dict()
     assert all(torch.equal(found[name], own[name]) for name in own)
     assert same(trainer.optimizer.log_temperature, temperature)
     assert "did not clearly help when tried. It trains as from scratch." in caplog.text
-    assert trainer.phase.pace(1800) == 1 and trainer.phase.state_dict() == {}
+    assert trainer.phase.pace(2500) == 1 and trainer.phase.state_dict() == {}
 
 
 @pytest.mark.parametrize(
@@ -99,8 +99,8 @@ def test_failed_trials_give_the_agent_back_as_it_was(trainer_type, source, caplo
 def test_a_useless_source_costs_no_trial(source, caplog, reward, reason):
     trainer = target(PPO, source)
     before = weights(trainer)
-    after = weights(earn(trainer, reward, 800))
-    assert reason in caplog.text and trainer.phase.pace(800) == 1
+    after = weights(earn(trainer, reward, 600))
+    assert reason in caplog.text and trainer.phase.pace(600) == 1
     assert all(same(after[part], before[part]) for part in before if part.name != "NORMALIZER")
 
 
@@ -110,14 +110,14 @@ def test_a_source_that_hardly_ran_is_left_at_once(tmp_path, caplog):
     assert "fewer than 3,000 steps. It trains as from scratch." in caplog.text
 
 
-@pytest.mark.parametrize("steps", [400, 800, 3050], ids=["gathering", "trial", "teaching"])
+@pytest.mark.parametrize("steps", [400, 600, 2500], ids=["gathering", "trial", "teaching"])
 def test_align_resumes_without_the_source(trainer_type, source, tmp_path, caplog, steps):
-    first = earn(target(trainer_type, source, tmp_path / "run"), 0, min(steps, 800))
-    earn(first, 1, steps - 800).save_model()
+    first = earn(target(trainer_type, source, tmp_path / "run"), 0, min(steps, 600))
+    earn(first, 1, steps - 600).save_model()
     shutil.rmtree(source)
     second = build(trainer_type, scene(RAYS), tmp_path / "run", resume=True, **IDLE[trainer_type])
     assert same(second.phase.state_dict(), first.phase.state_dict())
-    earn(earn(second, 0, 800 * (steps < 800)), 1, 2250)
+    earn(earn(second, 0, 600 * (steps < 600)), 1, 1900)
     assert "stays as a teacher" in caplog.text
 
 
@@ -125,16 +125,16 @@ def test_align_resumes_without_the_source(trainer_type, source, tmp_path, caplog
     "folder", sorted(Path(__file__).parents[1].glob("fixtures/*")), ids=lambda path: path.name
 )
 def test_stored_runs_serve_as_sources_and_go_on_aligning(folder, tmp_path, caplog):
-    assert earn(target(PPO, folder / "completed"), 0, 800).phase.pace(800) == 0
+    assert earn(target(PPO, folder / "completed"), 0, 600).phase.pace(600) == 0
     shutil.copytree(folder / "aligning", tmp_path / "run")
-    earn(build(PPO, scene(("Rays", 2)), tmp_path / "run", resume=True, **IDLE[PPO]), 1, 2250)
-    assert "trial 2 of align ended at step 3,050" in caplog.text
+    earn(build(PPO, scene(("Rays", 2)), tmp_path / "run", resume=True, **IDLE[PPO]), 1, 1900)
+    assert "trial 2 of align ended at step 2,500" in caplog.text
 
 
 def test_cameras_branches_memories_and_several_source_sensors(tmp_path, caplog):
     source = source_at(tmp_path, scene(5, ("Z", 2), branches=(3, 2)), network=MEMORY)
     spec = scene(("Camera", 1, 20, 20), ("Entities", 3, 2), branches=(3, 2))
-    trainer = earn(earn(target(SAC, source, spec=spec, network=MEMORY), 0, 800), 1, 2300)
+    trainer = earn(earn(target(SAC, source, spec=spec, network=MEMORY), 0, 600), 1, 1950)
     assert "stays as a teacher" in caplog.text and np.isfinite(stats(trainer)["Losses/Imitation Loss"])
 
 
@@ -147,7 +147,7 @@ def test_only_a_completed_run_has_its_world_model_but_any_checkpoint_serves(tmp_
     stopped = source_at(tmp_path / "stopped", max_steps=99_000)
     has_world = ["World" in torch.load(folder / "Agent/checkpoint.pt") for folder in (source, stopped)]
     assert has_world == [True, False]
-    assert earn(target(PPO, stopped), 0, 800).phase.pace(800) == 0
+    assert earn(target(PPO, stopped), 0, 600).phase.pace(600) == 0
 
 
 @pytest.mark.parametrize(
@@ -163,6 +163,11 @@ def test_a_source_that_cannot_serve_is_refused_with_the_cause(tmp_path, spec, ke
     saved(PPO, tmp_path, spec, **keys)
     with pytest.raises(UserError, match=message):
         target(PPO, tmp_path, transfer_method="align")
+
+
+def test_self_play_is_refused_since_its_returns_say_nothing_of_a_trial(source):
+    with pytest.raises(UserError, match="align: under self_play"):
+        target(PPO, source, transfer_method="align", top={"self_play": {"save_steps": 1000}})
 
 
 @pytest.mark.parametrize(

@@ -112,6 +112,15 @@ def test_a_teacher_remembers_across_trajectories_and_respects_masks(tmp_path):
     assert not teacher.memories
 
 
+def test_greed_is_the_share_of_steps_that_get_the_likeliest_option(tmp_path):
+    spec = scene(5, continuous=0, branches=(2,))
+    saved(PPO, tmp_path, spec)  # it has learned nothing, so both options are about as likely
+    teacher, obs = build(SAC, spec, transfer_path=tmp_path).phase._teacher, [np.ones((4000, 5), np.float32)]
+    best = teacher.advise(obs, None, "agent", True, greed=1).discrete
+    shares = [np.mean(teacher.advise(obs, None, "agent", True, greed).discrete == best) for greed in (0, 0.8)]
+    assert len(np.unique(best)) == 1 and shares == pytest.approx([0.5, 0.9], abs=0.06)
+
+
 @pytest.mark.parametrize(
     ("model", "spec"),
     [
