@@ -54,14 +54,8 @@ def uv() -> str:
         if not Path(found).exists():
             print("Found no conda, mamba, micromamba or uv. Installing uv in .uv/.", flush=True)
             call(sys.executable, "-m", "venv", tools)
-            call(
-                tools / ("Scripts/python.exe" if WINDOWS else "bin/python"),
-                "-m",
-                "pip",
-                "install",
-                "-q",
-                "uv",
-            )
+            own_python = tools / ("Scripts/python.exe" if WINDOWS else "bin/python")
+            call(own_python, "-m", "pip", "install", "-q", "uv")
     return found
 
 

@@ -105,14 +105,9 @@ def launch(source: Config, target: Target) -> int:
     logger.info(
         f"The source is complete. Starting {options.checkpoint_settings.run_id}: mlagents-learn {path}"
     )
-    if options.env_settings.env_path is None:
-        wanted = (
-            f"the scene {scene}"
-            if scene
-            else f"the scene with {', '.join(options.behaviors) or 'the target'}"
-        )
-        logger.info(f"Open {wanted} in the Unity Editor, then press Play.")
-    in_editor = options.env_settings.env_path is None
+    if in_editor := options.env_settings.env_path is None:
+        wanted = scene or f"with {', '.join(options.behaviors) or 'the target'}"
+        logger.info(f"Open the scene {wanted} in the Unity Editor, then press Play.")
     handover = Handover(os.getpid(), str(path.parent), scene if in_editor else None)
     environment = {**os.environ, _HANDOVER_VARIABLE: json.dumps(handover)}
     if scene and SCENE_VARIABLE in environment:  # it would overrule the flag

@@ -134,17 +134,15 @@ def _from_dict(options_dict: dict[str, Any]) -> RunOptions:
     if not concerns_us(options_dict):
         return _stock_from_dict(options_dict)
     with _message_without_traceback():
-        if (
-            path := _config_path()
-        ) is not None:  # mlagents-run-experiment reads its file before we are loaded
+        # mlagents-run-experiment reads its file before we are loaded.
+        if (path := _config_path()) is not None:
             anchor_blocks(options_dict, path)
         # Flags such as --deterministic arrive as top-level keys, and stock applies them afterwards.
         flags = DetectDefault.non_default_args - attr.fields_dict(RunOptions).keys()
         _parsed[:] = [parse_config({key: value for key, value in options_dict.items() if key not in flags})]
     defaults = TrainerSettings.default_override = _parsed[0].options.default_settings
-    if (
-        defaults is not None and "deterministic" in flags
-    ):  # stock forgets behaviours that the config does not name
+    # Stock forgets behaviours that the config does not name.
+    if defaults is not None and "deterministic" in flags:
         defaults.network_settings.deterministic = True
     return _parsed[0].options
 
@@ -270,9 +268,8 @@ class _EnvManager(SubprocessEnvManager):
                 raise exception
             super()._assert_worker_can_restart(worker_id, exception)
         except BaseException:
-            self.env_workers[
-                worker_id
-            ].closed = True  # or `close` would wait for a message that is already read
+            # Otherwise `close` would wait for a message that is already read.
+            self.env_workers[worker_id].closed = True
             self.workers_alive -= 1
             raise
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "mlagents_transfer"
-LAYERS = ["config", "model", "transfer", "trainers", "experiments", "commands"]
+LAYERS = ["config", "model", "align", "transfer", "trainers", "experiments", "commands"]
 
 
 def imported(path):

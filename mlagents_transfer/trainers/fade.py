@@ -64,9 +64,8 @@ class Fade:
         if self.level is None or not self.pace(step):
             self.level = score
             return False
-        lost = self.level.beats(score) and score.value < self.level.value - _TOLERATED_DROP * abs(
-            self.level.value
-        )
+        floor = self.level.value - _TOLERATED_DROP * abs(self.level.value)
+        lost = self.level.beats(score) and score.value < floor
         # Just after a recall, the scores are still those of the lapse.
         if not lost or self.recalls >= _MAX_RECALLS or self.pace(step) < 0.25:
             return False

@@ -3,12 +3,12 @@
 from typing import Any
 
 import numpy as np
-from mlagents.trainers.buffer import AgentBuffer, BufferKey, RewardSignalUtil
+from mlagents.trainers.buffer import BufferKey, RewardSignalUtil
 from mlagents.trainers.trainer.on_policy_trainer import OnPolicyTrainer
 from mlagents.trainers.trainer.trainer_utils import get_gae
-from mlagents.trainers.trajectory import Trajectory
 
 from mlagents_transfer.config.settings import PPO
+from mlagents_transfer.trainers.phase import Arrival
 from mlagents_transfer.trainers.ppo_optimizer import LOG_PROBS, PPOOptimizer
 from mlagents_transfer.trainers.replay import Replay
 from mlagents_transfer.trainers.trainer import LatentTrainer
@@ -33,15 +33,13 @@ class PPOTransferTrainer(LatentTrainer, OnPolicyTrainer):
     def create_optimizer(self) -> PPOOptimizer:
         return PPOOptimizer(self.brain_name, self.policy, self.trainer_settings, self.plan)
 
-    def _store(
-        self, trajectory: Trajectory, steps: AgentBuffer, rewards: dict[str, np.ndarray], values: np.ndarray
-    ) -> None:
+    def _store(self, arrival: Arrival) -> None:
+        trajectory, steps, _, rewards, values = arrival
         if self.model_buffer is not None:
             self.model_buffer.append(steps)
-        ended = trajectory.done_reached and not trajectory.interrupted
         advantages = []
         for (name, signal), value in zip(self.optimizer.reward_signals.items(), values, strict=True):
-            bootstrap = 0.0 if ended and not signal.ignore_done else value[-1]
+            bootstrap = 0.0 if arrival.ended and not signal.ignore_done else value[-1]
             advantage = get_gae(
                 rewards[name], value[:-1], bootstrap, signal.gamma, self.hyperparameters.lambd
             )

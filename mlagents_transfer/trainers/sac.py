@@ -3,17 +3,16 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import psutil
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
-from mlagents.trainers.buffer import AgentBuffer, BufferKey
+from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.trainer.off_policy_trainer import OffPolicyTrainer
-from mlagents.trainers.trajectory import Trajectory
 from mlagents_envs.logging_util import get_logger
 from mlagents_envs.timers import timed
 
 from mlagents_transfer.atomic import atomic_path
 from mlagents_transfer.config.settings import SAC
+from mlagents_transfer.trainers.phase import Arrival
 from mlagents_transfer.trainers.policy import LatentPolicy
 from mlagents_transfer.trainers.replay import Replay, bytes_per_step
 from mlagents_transfer.trainers.sac_optimizer import SACOptimizer
@@ -74,13 +73,10 @@ class SACTransferTrainer(LatentTrainer, OffPolicyTrainer):
         else:
             logger.info(f"Loaded {self.update_buffer.num_experiences:,} steps from {path}.")
 
-    def _store(
-        self, trajectory: Trajectory, steps: AgentBuffer, rewards: dict[str, np.ndarray], values: np.ndarray
-    ) -> None:
-        # A time-out is no terminal state. Stock also replaces its next observation, which no model should
-        # see.
-        steps[BufferKey.DONE][-1] &= not trajectory.interrupted
-        self.update_buffer.append(steps)
+    def _store(self, arrival: Arrival) -> None:
+        # At a time-out stock also replaces the next observation, which no model should see.
+        arrival.steps[BufferKey.DONE][-1] = arrival.ended
+        self.update_buffer.append(arrival.steps)
 
     def _due(self, steps_per_update: float) -> int:
         return int((self._step - self._first_update_at) / steps_per_update)

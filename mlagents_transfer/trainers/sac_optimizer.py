@@ -86,10 +86,8 @@ class SACOptimizer(LatentOptimizer):
         self.temperature.log_coefficients.detach().add_(math.log(factor))
 
     def update_from(self, replay: Replay, updates: int) -> None:
-        rate, model_rate = (
-            self.learning_rate.get_value(self.policy.get_current_step()),
-            self.latent.learning_rate(),
-        )
+        rate = self.learning_rate.get_value(self.policy.get_current_step())
+        model_rate = self.latent.learning_rate()
         bisimulation = bool(self.latent.bisimulation_adam.weights)
         for index in range(updates):
             stats: Stats = {}
@@ -156,12 +154,9 @@ class SACOptimizer(LatentOptimizer):
         value_loss = 0.5 * mean_squared_error(value, soft_value, mask)
         entropy_loss = masked_mean(surplus @ self.temperature.log_coefficients, mask)
 
-        stats["Losses/Q1 Loss"], stats["Losses/Q2 Loss"], stats["Losses/Value Loss"] = (
-            q1_loss,
-            q2_loss,
-            value_loss,
-        )
-        stats["Losses/Policy Loss"], stats["Losses/Entropy Loss"] = policy_loss, entropy_loss
+        stats["Losses/Q1 Loss"], stats["Losses/Q2 Loss"] = q1_loss, q2_loss
+        stats["Losses/Value Loss"], stats["Losses/Policy Loss"] = value_loss, policy_loss
+        stats["Losses/Entropy Loss"] = entropy_loss
         return q1_loss + q2_loss + value_loss + policy_loss + entropy_loss
 
     def _expect(self, q: Tensor, weights: Tensor | None) -> Tensor:

@@ -55,12 +55,8 @@ class Saver(TorchModelSaver):
             if not _is_finite(weights):
                 raise NonFiniteLossError(behavior_name, [f"the weights of the {part.value}"])
         states |= {name: module.state_dict() for name, module in self.optimizer.get_modules().items()}
-        sample = self.optimizer.sample
-        if (
-            step >= self.optimizer.trainer_settings.max_steps
-            and sample is not None
-            and len(sample) >= MIN_STEPS
-        ):
+        sample, completed = self.optimizer.sample, step >= self.optimizer.trainer_settings.max_steps
+        if completed and sample is not None and len(sample) >= MIN_STEPS:
             self._world = self._world or fit_world(sample.steps())
             if _is_finite(weights := self._world.state_dict()):  # or it would spoil the whole checkpoint
                 states[WORLD_KEY] = weights

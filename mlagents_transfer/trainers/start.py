@@ -41,8 +41,7 @@ from mlagents_transfer.transfer.teacher import Teacher
 logger = get_logger(__name__)
 
 TEMPERATURE = "Temperature"
-# Where the source has none to hand over. SAC's starting value would push a good policy back to random
-# actions.
+# Where the source has none to hand over. SAC's starting value would make a good policy random again.
 _FALLBACK_TEMPERATURE = 0.01
 
 

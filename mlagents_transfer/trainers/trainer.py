@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
-from mlagents.trainers.buffer import AgentBuffer, BufferKey
+from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpoint
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.trainer.rl_trainer import RLTrainer
@@ -155,7 +155,7 @@ class LatentTrainer(RLTrainer):
                 optimizer.sample.add(as_steps(arrival, self.policy.actor))
             jumped = self.phase.observe(arrival)
             optimizer.set_pace(self.phase.pace(self._step))
-            self._store(trajectory, steps, rewards, values)
+            self._store(arrival)
             if jumped:
                 self._forget_values()
         for signal, value in zip(optimizer.reward_signals.values(), values, strict=True):
@@ -165,10 +165,8 @@ class LatentTrainer(RLTrainer):
             self.policy.acting.discard(agent_id)
             self._update_end_episode_stats(agent_id, optimizer)
 
-    def _store(
-        self, trajectory: Trajectory, steps: AgentBuffer, rewards: dict[str, np.ndarray], values: np.ndarray
-    ) -> None:
-        """Keep a trajectory for updates. `values` is (signals, steps + 1)."""
+    def _store(self, arrival: Arrival) -> None:
+        """Keep a trajectory for updates."""
         raise NotImplementedError
 
     def _forget_values(self) -> None:

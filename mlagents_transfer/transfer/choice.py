@@ -128,9 +128,8 @@ def _sensor_table(
     origins = dict.fromkeys(range(len(scene)), "new")
     for old, link in links.items():
         added = scene[link.sensor].shape[0] - len(link.columns)
-        origins[link.sensor] = f"the source's {label(source.sensors, old)}" + f", and {added} new columns" * (
-            added > 0
-        )
+        growth = f", and {added} new columns" if added > 0 else ""
+        origins[link.sensor] = f"the source's {label(source.sensors, old)}{growth}"
     width = max(len(str(sensor)) for sensor in scene)
     return [
         f"{sensor!s:<{width}}  {origins[i]}{', for the teacher only' * (i in hidden)}"
