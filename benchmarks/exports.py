@@ -20,7 +20,7 @@ from mlagents_transfer.experiments.runs import Run
 from mlagents_transfer.sim.player import build_scene
 from mlagents_transfer.sim.scene import Action, Context, Report
 from mlagents_transfer.sim.scene import Sensor as SceneSensor
-from mlagents_transfer.transfer.checkpoint import Actions, Sensor, behavior_spec
+from mlagents_transfer.transfer.manifest import Actions, Sensor, behavior_spec
 from mlagents_transfer.unity_model import UnityModel
 
 _SPACING = 1.15  # between the steps of two models that are played

@@ -174,7 +174,7 @@ def _carts(trainer: str) -> dict[str, Task]:
 def _hoppers(trainer: str) -> dict[str, Task]:
     """The target has the settings that served scratch best."""
     plain, view = _plain(trainer), "Hopper --observation nonlinear"
-    common = {_GAMMA: 0.99, "summary_freq": 2000}
+    common: dict[str, Any] = {_GAMMA: 0.99, "summary_freq": 2000}
     if trainer == "ppo":
         target = common | {"max_steps": 80000, "batch_size": 128, "buffer_size": 1024}
         source = common | {"max_steps": 150000, "num_epoch": 10}

@@ -10,13 +10,8 @@ from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents_envs.base_env import BehaviorSpec
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.transfer.checkpoint import (
-    CHECKPOINT_NAME,
-    Manifest,
-    is_stock,
-    read_checkpoint,
-    read_states,
-)
+from mlagents_transfer.transfer.checkpoint import CHECKPOINT_NAME, is_stock, read_checkpoint, read_states
+from mlagents_transfer.transfer.manifest import Manifest
 
 
 def refuse_source_scene(specs: Mapping[str, BehaviorSpec], source_run: str, wanted_scene: str) -> None:

@@ -37,16 +37,8 @@ _RANGES = {
     }.items()
     for key in keys.split()
 }
-_BOOLEANS = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
+_BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True)
+_BOOLEANS |= dict.fromkeys(["false", "no", "off", "0"], False)
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)(e[-+]?\d+)?", re.ASCII)
 
 # Where each key belongs, for one that turns up at another level.
@@ -149,9 +141,7 @@ def choice(value: Any, choices: Iterable[str], where: str) -> str:
 
 
 def parameter_values(value: Any, key: str = "") -> Any:
-    """`environment_parameters`, with numbers and flags that YAML left as text (1e2, "false") made what they
-    mean.
-    """
+    """`environment_parameters`, with the numbers and flags that YAML left as text (1e2, "false") read."""
     if isinstance(value, Mapping):
         return {name: parameter_values(item, name) for name, item in value.items()}
     if isinstance(value, list):

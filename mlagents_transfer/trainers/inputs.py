@@ -33,8 +33,8 @@ class InputWatch:
         self._steps += steps.num_experiences
         for index, first in list(self._still.items()):
             images = steps[ObsUtil.get_name_at(index)]
-            # A stack's older frames start as zeros, which is no sign of life. So a channel may be blank or as
-            # before.
+            # A stack's older frames start as zeros, which is no sign of life.
+            # So a channel may be blank, or as before.
             known = self._still[index] = np.maximum(images.max(0), 0 if first is None else first)
             alike = (images == known).all((2, 3)) | ~images.any((2, 3))
             if not alike.all() or (first is not None and (first != known)[first.any((1, 2))].any()):

@@ -19,7 +19,8 @@ from mlagents_transfer.status import STATUS_NAME
 from mlagents_transfer.trainers.after_step import NonFiniteLossError
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.phase import Phase
-from mlagents_transfer.transfer.checkpoint import CHECKPOINT_NAME, History, Manifest, Weights, part_key
+from mlagents_transfer.transfer.checkpoint import CHECKPOINT_NAME, Weights, part_key
+from mlagents_transfer.transfer.manifest import History, Manifest
 
 logger = get_logger(__name__)
 

@@ -22,18 +22,12 @@ from mlagents_transfer.trainers.alignment import Alignment, give_up
 from mlagents_transfer.trainers.imitation import Imitation
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.phase import Phase
-from mlagents_transfer.transfer.checkpoint import (
-    MALFORMED,
-    Checkpoint,
-    Manifest,
-    Sensor,
-    newest_checkpoint,
-    part_key,
-)
+from mlagents_transfer.transfer.checkpoint import MALFORMED, Checkpoint, newest_checkpoint, part_key
 from mlagents_transfer.transfer.choice import Choice, choose
 from mlagents_transfer.transfer.fit import layout_problems, scene_problems
 from mlagents_transfer.transfer.graft import graft, same_scene
 from mlagents_transfer.transfer.graft_actions import widen_temperature
+from mlagents_transfer.transfer.manifest import Manifest, Sensor
 from mlagents_transfer.transfer.paths import MissingBehaviorError, as_path, find_checkpoint
 from mlagents_transfer.transfer.source import open_source
 from mlagents_transfer.transfer.teacher import Teacher

@@ -24,7 +24,7 @@ from mlagents_transfer.trainers.phase import Arrival, Phase
 from mlagents_transfer.trainers.policy import LatentPolicy
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
 from mlagents_transfer.trainers.start import Resume, Start, first_start
-from mlagents_transfer.transfer.checkpoint import History, Manifest
+from mlagents_transfer.transfer.manifest import History, Manifest
 from mlagents_transfer.transfer.matching import find_sensor
 
 logger = get_logger(__name__)

@@ -9,9 +9,9 @@ from mlagents.trainers.settings import TrainerSettings
 from mlagents_transfer.config.plan import plan_with
 from mlagents_transfer.config.settings import Method
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.transfer.checkpoint import Actions, Manifest, Sensor
 from mlagents_transfer.transfer.fit import layout_problems, refuse_unfit, scene_problems
 from mlagents_transfer.transfer.graft import graft_problems
+from mlagents_transfer.transfer.manifest import Actions, Manifest, Sensor
 from mlagents_transfer.transfer.matching import Link, label, listed, match
 from mlagents_transfer.transfer.source import Source
 

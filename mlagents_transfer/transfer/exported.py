@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.transfer.checkpoint import Actions, Sensor, check_sizes
+from mlagents_transfer.transfer.manifest import Actions, Sensor, check_sizes
 
 MAX_BYTES = 2**30
 _SENSOR_INPUT = re.compile(r"(obs|visual_observation)_(\d+)|vector_observation")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mlagents_transfer.config.layout import KEY_OF, Layout, Part
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.transfer.checkpoint import Manifest
+from mlagents_transfer.transfer.manifest import Manifest
 
 
 def layout_problems(source: Layout, target: Layout, parts: Iterable[Part]) -> list[tuple[Part, str]]:

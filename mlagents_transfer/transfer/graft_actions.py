@@ -8,7 +8,8 @@ import itertools
 from mlagents.torch_utils import torch
 from torch import Tensor
 
-from mlagents_transfer.transfer.checkpoint import Actions, Weights
+from mlagents_transfer.transfer.checkpoint import Weights
+from mlagents_transfer.transfer.manifest import Actions
 
 _NEW_LOG_STD = -1.0
 _NEW_OPTION_HANDICAP = 3.0  # in logits: a twentieth as likely as a typical old option

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from mlagents_transfer.config.settings import SensorEntry
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.transfer.checkpoint import Sensor
+from mlagents_transfer.transfer.manifest import Sensor
 
 NEW = "new"
 _STACKING, _SIZE = re.compile(r"^StackingSensor_size(\d+)_"), re.compile(r"_size\d+")

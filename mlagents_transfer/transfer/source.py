@@ -9,15 +9,14 @@ from mlagents_transfer.errors import UserError
 from mlagents_transfer.transfer import stock
 from mlagents_transfer.transfer.checkpoint import (
     MALFORMED,
-    Actions,
     Checkpoint,
     DamagedCheckpointError,
-    Sensor,
     is_stock,
     read_checkpoint,
     read_states,
 )
 from mlagents_transfer.transfer.exported import Export, read_export
+from mlagents_transfer.transfer.manifest import Actions, Sensor
 
 
 @dataclass(frozen=True)

@@ -13,17 +13,9 @@ from mlagents_transfer.config.plan import make_plan
 from mlagents_transfer.config.settings import PPO, SAC, SETTINGS
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.events import event_files, read_points
-from mlagents_transfer.transfer.checkpoint import (
-    CHECKPOINT_NAME,
-    MALFORMED,
-    Actions,
-    Checkpoint,
-    History,
-    Manifest,
-    Weights,
-    part_key,
-)
+from mlagents_transfer.transfer.checkpoint import CHECKPOINT_NAME, MALFORMED, Checkpoint, Weights, part_key
 from mlagents_transfer.transfer.exported import Export
+from mlagents_transfer.transfer.manifest import Actions, History, Manifest
 
 _SENSORS, _LAYERS = "network_body.observation_encoder.", "network_body._body_endoder."
 

@@ -15,8 +15,9 @@ from mlagents_transfer.errors import UserError
 from mlagents_transfer.model.actor import LatentActor
 from mlagents_transfer.model.export import export_model
 from mlagents_transfer.model.networks import actor_parts
-from mlagents_transfer.transfer.checkpoint import MALFORMED, Checkpoint, behavior_spec, part_key
+from mlagents_transfer.transfer.checkpoint import MALFORMED, Checkpoint, part_key
 from mlagents_transfer.transfer.exported import describe_export
+from mlagents_transfer.transfer.manifest import behavior_spec
 from mlagents_transfer.transfer.matching import Link
 from mlagents_transfer.transfer.source import Source
 

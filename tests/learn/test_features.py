@@ -10,7 +10,7 @@ import torch
 
 from mlagents_transfer import launch
 from mlagents_transfer.events import read_points
-from mlagents_transfer.transfer.checkpoint import behavior_spec
+from mlagents_transfer.transfer.manifest import behavior_spec
 from mlagents_transfer.unity_model import contract_problems
 from tests.agents import PPO, SAC
 from tests.running import toy

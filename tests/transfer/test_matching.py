@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.transfer.checkpoint import Sensor
+from mlagents_transfer.transfer.manifest import Sensor
 from mlagents_transfer.transfer.matching import Link, match
 from tests.agents import PPO, settings
 
