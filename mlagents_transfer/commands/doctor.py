@@ -6,9 +6,11 @@ Every import is inside a check, since any of them may be what is broken.
 import argparse
 import importlib
 import sys
+import tempfile
 import warnings
 from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 
 
 class FaultError(Exception):
@@ -67,17 +69,18 @@ def _export() -> str:
     from mlagents_transfer.model.actor import LatentActor
     from mlagents_transfer.model.export import export_model
     from mlagents_transfer.transfer.manifest import Actions, Sensor, behavior_spec
-    from mlagents_transfer.unity_model import UnityModel
+    from mlagents_transfer.unity_model import contract_problems
 
     settings = parse_options({"behaviors": {"Trial": {"trainer_type": "ppo_transfer"}}}).behaviors["Trial"]
-    spec, layout = (
-        behavior_spec([Sensor("", (4,), False)], Actions(2, (3,))),
-        make_plan(settings, "Trial").layout,
-    )
+    spec = behavior_spec([Sensor("", (4,), False)], Actions(2, (3,)))
+    layout = make_plan(settings, "Trial").layout
     actor = LatentActor(spec.observation_specs, settings.network_settings, spec.action_spec, layout)
-    if problems := UnityModel("The trial model", data=export_model(actor, spec)).mismatches(spec):
-        raise FaultError(problems[0])
-    return "a trial model exports and runs"
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "Trial.onnx")
+        model.write_bytes(export_model(actor, spec))
+        if problems := contract_problems(model, spec):
+            raise FaultError(problems[0])
+    return "a trial model exports in the form that Unity reads, and runs"
 
 
 _CHECKS = [

@@ -2,6 +2,7 @@ import sys
 
 import pytest
 from mlagents.plugins import trainer_type
+from mlagents.trainers.settings import SerializationSettings
 
 from mlagents_transfer.cli import main
 from mlagents_transfer.commands import doctor
@@ -33,6 +34,11 @@ def reporting(package, version):
             "with pip",
         ),
         (lambda patch: patch.setitem(sys.modules, "onnx", None), "export", "onnx==1.15.0"),
+        (
+            lambda patch: patch.setattr(SerializationSettings, "onnx_opset", 11),
+            "export: the opset",
+            "torch<2.9",
+        ),
     ],
 )
 def test_each_fault_gets_its_fix(capsys, monkeypatch, damage, fault, fix):
