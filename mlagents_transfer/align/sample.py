@@ -13,7 +13,6 @@ THIRDS = ("early", "middle", "late")
 SAMPLE_KEY = "Sample"
 MAX_VALUES, MAX_WIDTH = 2**21, 512
 MIN_STEPS = 3000  # to fit a world model to
-_LATEST_STEPS = 3000
 
 
 def can_model(shapes: Sequence[tuple[int, ...]]) -> bool:
@@ -64,10 +63,6 @@ class Sample:
 
     def steps(self, *parts: str) -> Steps:
         return Steps.join(self.trajectories(*parts))
-
-    def latest(self) -> Steps:
-        """Enough of the last steps to tell how good the policy was in the end."""
-        return Steps.join(self.trajectories()[::-1], _LATEST_STEPS)
 
     def state_dict(self) -> dict[str, Any]:
         if not len(self):

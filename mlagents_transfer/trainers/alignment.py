@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from mlagents.torch_utils import default_device, torch
+from mlagents.trainers.settings import TrainerSettings
 from mlagents_envs.logging_util import get_logger
 from torch import Tensor
 
@@ -31,6 +32,7 @@ from mlagents_transfer.transfer.teacher import Advice, Teacher
 logger = get_logger(__name__)
 
 _OWN_STEPS, _TRIAL_STEPS, _GROWTH = 600, 900, 1.1
+_SOURCE_FIRST_STEPS, _SOURCE_LAST_STEPS = 1000, 3000
 _MIN_TRIALS, _MAX_TRIALS, _PATIENCE = 2, 12, 3
 _GOOD_SHARE, _POOR_SHARE = 0.95, 0.1  # of the way from the agent's own score to the source's
 _PRACTICE_UPDATES, _PRACTICE_RATE = 800, 3e-3
@@ -41,6 +43,28 @@ _GREED = 0.8  # a reader's errors add enough randomness to the teacher's choices
 def give_up(behavior: str, reason: str) -> Phase:
     logger.warning(f"{behavior} does not align to its source, since {reason}. It trains as from scratch.")
     return Phase()
+
+
+def has_learned(reference: Reference, settings: TrainerSettings) -> bool:
+    """Whether a source ended clearly better than it began.
+
+    One untrained policy may well beat another, so it is not enough for a source to beat the new agent.
+    """
+    first = _score(reference.sample.trajectories(), _SOURCE_FIRST_STEPS, settings)
+    return _last_score(reference, settings).beats(first)
+
+
+def _last_score(reference: Reference, settings: TrainerSettings) -> Score:
+    return _score(reference.sample.trajectories()[::-1], _SOURCE_LAST_STEPS, settings)
+
+
+def _score(trajectories: list[Steps], enough: int, settings: TrainerSettings) -> Score:
+    tally = Tally(settings)
+    for steps in trajectories:
+        tally.add(float(steps.rewards.sum()), len(steps), bool(steps.ended))
+        if tally.has(enough):
+            break
+    return tally.take()
 
 
 class _Student(NamedTuple):
@@ -70,9 +94,7 @@ class Alignment(Phase):
         self._behavior, self._optimizer, self._teacher = behavior, optimizer, teacher
         self._aligner, self._temperature, self._teacher_steps = Aligner(reference), temperature, teacher_steps
         self._tally = Tally(optimizer.trainer_settings)
-        for steps in reference.sample.latest().split():
-            self._tally.add(float(steps.rewards.sum()), len(steps), bool(steps.ended))
-        self._source_score = self._tally.take()
+        self._source_score = _last_score(reference, optimizer.trainer_settings)
         self._lessons = Lessons(optimizer)
         self._students: list[_Student] = []  # the agent as it was by itself, and then each trial's
         self._heard: list[_Heard] = []

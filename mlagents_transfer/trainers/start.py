@@ -18,7 +18,7 @@ from mlagents_transfer.config.plan import make_plan
 from mlagents_transfer.config.settings import Method
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.trainers import fade, warm_up
-from mlagents_transfer.trainers.alignment import Alignment, give_up
+from mlagents_transfer.trainers.alignment import Alignment, give_up, has_learned
 from mlagents_transfer.trainers.imitation import Imitation
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.phase import Phase
@@ -119,7 +119,7 @@ class Transfer(Start):
             return Imitation(self.agent.behavior, optimizer, teacher, links, fade.Fade(0, length, length))
         assert source.checkpoint is not None
         if self.method is Method.ALIGN:
-            return self._align(source.checkpoint.step, optimizer)
+            return self._align(source.checkpoint, optimizer)
         phase = (
             self._graft(source.checkpoint, optimizer)
             if self.method is Method.GRAFT
@@ -150,15 +150,17 @@ class Transfer(Start):
         length = warm_up.default_length(optimizer.trainer_settings) if length is None else length
         return warm_up.WarmUp(self.agent.behavior, optimizer, length, has_critic=Part.VALUE in parts)
 
-    def _align(self, source_steps: int, optimizer: LatentOptimizer) -> Phase:
+    def _align(self, checkpoint: Checkpoint, optimizer: LatentOptimizer) -> Phase:
         if (reference := self._choice.source.reference()) is None:
             return give_up(self.agent.behavior, f"the source's sample has fewer than {MIN_STEPS:,} steps")
+        settings = optimizer.trainer_settings
+        # A source that had a source of its own may have been good from its first step.
+        if checkpoint.history.method is None and not has_learned(reference, settings):
+            return give_up(self.agent.behavior, "the source scored no better at its end than at its start")
         teacher = Teacher.from_source(self._choice.source, optimizer.policy)
         temperature = self._temperature(optimizer)
         # In as many steps as the source took, scratch might have passed it.
-        length = optimizer.keys.teacher_steps or min(
-            fade.default_length(optimizer.trainer_settings), source_steps
-        )
+        length = optimizer.keys.teacher_steps or min(fade.default_length(settings), checkpoint.step)
         return Alignment(self.agent.behavior, optimizer, reference, teacher, temperature, length)
 
     def _set_temperature(self, optimizer: LatentOptimizer) -> None:

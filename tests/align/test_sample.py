@@ -50,7 +50,7 @@ def test_the_sample_keeps_the_first_the_last_and_a_spread_of_the_rest():
     assert numbers(sample, "early") == list(range(10)) and numbers(sample, "late") == list(range(990, 1000))
     middle = numbers(sample, "middle")
     assert len(middle) >= 5 and middle[0] < 200 and middle[-1] > 800
-    assert sample.latest().rewards[0] == 999
+    assert sample.trajectories()[-1].rewards[0] == 999
 
 
 def test_wide_observations_get_fewer_steps():

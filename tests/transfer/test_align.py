@@ -104,6 +104,14 @@ def test_a_useless_source_costs_no_trial(source, caplog, reward, reason):
     assert all(same(after[part], before[part]) for part in before if part.name != "NORMALIZER")
 
 
+def test_a_source_must_have_learned_unless_it_inherited_its_skill(tmp_path, caplog):
+    earn(build(PPO, run=tmp_path / "flat", **IDLE[PPO]), 1, 3000).save_model()
+    assert target(PPO, tmp_path / "flat").phase.state_dict() == {}
+    assert "no better at its end than at its start" in caplog.text
+    earn(target(PPO, tmp_path / "flat", tmp_path / "grafted", scene()), 1, 3000).save_model()
+    assert "reference" in target(PPO, tmp_path / "grafted").phase.state_dict()
+
+
 def test_a_source_that_hardly_ran_is_left_at_once(tmp_path, caplog):
     saved(PPO, tmp_path)
     assert target(PPO, tmp_path).phase.pace(0) == 1
