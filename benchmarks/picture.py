@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -32,7 +33,9 @@ def main() -> None:
         returns = np.array([np.interp(steps, curve.steps, curve.returns) for curve in curves])
         colour = arm_style(index)[0]
         axes.fill_between(steps, returns.min(0), returns.max(0), color=colour, alpha=0.15, linewidth=0)
-        axes.plot(steps, returns.mean(0), color=colour, marker="osD^"[index], label=label, zorder=9 - index)
+        # Align's curve lies under teach's, so its markers are larger.
+        marks: dict[str, Any] = {"marker": "osD^"[index], "markersize": 9 if label.startswith("align") else 6}
+        axes.plot(steps, returns.mean(0), color=colour, label=label, zorder=9 - index, **marks)
     axes.set(xlabel="Steps in the new scene", ylabel="Return", xlim=(0, None))
     axes.set_title("3DBall to 3DBallHard, PPO: mean and range of 5 seeds", fontsize=10)
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
