@@ -72,9 +72,10 @@ def run_times(rounds: int) -> Iterator[str]:
 
 
 def _bytes_a_step(trainer_type: str, spec: BehaviorSpec, steps: int) -> float:
-    """All that Python and numpy hold on to after filling the replay."""
+    """All that Python and numpy hold on to after filling the replay. Align's sample is no part of it."""
+    keys = {"sample_steps": 0} if trainer_type == "sac_transfer" else {}
     section = updates.section(
-        trainer_type, SIZES["sac"][0], buffer_size=steps, buffer_init_steps=updates.NEVER
+        trainer_type, SIZES["sac"][0], buffer_size=steps, buffer_init_steps=updates.NEVER, **keys
     )
     trainer, rng = make_trainer(section, spec, "unused"), np.random.default_rng(0)
     tracemalloc.start()
