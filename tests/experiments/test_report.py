@@ -1,5 +1,6 @@
 import csv
 from html.parser import HTMLParser
+from pathlib import Path
 
 import pytest
 
@@ -96,3 +97,21 @@ def test_one_run_cannot_count_twice(tmp_path, write_run, capsys):
     run = write_run(tmp_path / "run", [1])
     assert main(["report", str(run), str(run / "Ball"), "--out", str(tmp_path)]) == 2
     assert "given twice" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "stored",
+    sorted(Path(__file__).parents[1].glob("fixtures/*/comparison")),
+    ids=lambda path: path.parent.name,
+)
+def test_a_stored_comparison_still_gives_its_figures(stored, tmp_path):
+    assert main(["report", str(stored), "--out", str(tmp_path)]) == 0
+    then, now = (
+        list(csv.DictReader((folder / "results.csv").read_text(encoding="utf-8-sig").splitlines()))
+        for folder in (stored, tmp_path)
+    )
+    columns = [name for name in then[0] if name not in ("format", "run")]
+    assert len(then) == 2 and list(now[0])[: len(then[0])] == list(then[0])
+    assert [[row[name] for name in columns] for row in now] == [
+        [row[name] for name in columns] for row in then
+    ]
