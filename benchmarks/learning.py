@@ -51,11 +51,13 @@ def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
 
 
 def _details(task: Task, summary: Summary) -> Iterator[str]:
+    thresholds = {summary.threshold or 0}
+    if is_ball(task.scene):
+        thresholds.add(_GOOD_BALL)
     for name, arm in summary.arms.items():
         runs = [run for run in arm.runs if run.status != "failed"]
         lowest = ", ".join(f"{run.curve.returns.min():.3g}" for run in runs)
         yield f"{name}: lowest summary of each seed: {lowest}"
-        thresholds = {summary.threshold or 0, *[_GOOD_BALL] * is_ball(task.scene)}
         for threshold in sorted(thresholds) if task.export_episodes else ():
             firsts = [first_good_export(run, task.scene, threshold, task.export_episodes) for run in runs]
             texts = [f"{first.step:,} ({first.seconds:.0f} s)" if first else "never" for first in firsts]

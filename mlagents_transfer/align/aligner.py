@@ -8,7 +8,7 @@ from mlagents_transfer.align.reader import Reader, fit_reader
 from mlagents_transfer.align.reference import Reference
 from mlagents_transfer.align.steps import Steps
 
-_MAX_NEW_STEPS, _OWN_STEPS = 4000, 800
+_MAX_NEW_STEPS, _SOURCE_STEPS = 4000, 800
 _MISFIT_FACTOR, _MISFIT_SLACK = 2.0, 0.3
 
 
@@ -31,7 +31,7 @@ class Aligner:
     def explains_the_scene(self) -> bool:
         """Whether the world model accounts for the target's steps nearly as well as for the source's own."""
         self._anchor_new()
-        own = Steps.join(self.reference.sample.trajectories("early"), _OWN_STEPS)
+        own = Steps.join(self.reference.sample.trajectories("early"), _SOURCE_STEPS)
         usual = find_anchors(self.reference, own).misfit.mean()
         found = torch.cat([anchors.misfit for _, anchors in self._anchored]).mean()
         return bool(found < _MISFIT_FACTOR * usual + _MISFIT_SLACK)

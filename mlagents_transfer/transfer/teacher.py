@@ -107,18 +107,18 @@ class Teacher:
             )
 
         sample, next_memory = act(deterministic=False)
-        mean, noise = sample.continuous, sample.continuous
+        mean, noise, discrete = sample.continuous, sample.continuous, sample.discrete
+        greedy = bool(greed and discrete.size)
+        if self._knows_mean or greedy:
+            best = act(deterministic=True)[0]
         if self._knows_mean:
-            mean = act(deterministic=True)[0].continuous
-            mean = np.tanh(mean) if self._export.lacks_tanh else mean
+            mean = np.tanh(best.continuous) if self._export.lacks_tanh else best.continuous
             noise = sample.continuous - mean
         elif self._spec.action_spec.continuous_size:  # an older model only samples
             mean = np.mean([act(deterministic=False)[0].continuous for _ in range(_SAMPLES)], axis=0)
             noise = sample.continuous - mean
-        discrete = sample.discrete
-        if greed and discrete.size:
-            greedy = np.random.random((len(discrete), 1)) < greed
-            discrete = np.where(greedy, act(deterministic=True)[0].discrete, discrete)
+        if greedy:
+            discrete = np.where(np.random.random((len(discrete), 1)) < greed, best.discrete, discrete)
         return Advice(mean, noise, discrete), next_memory
 
 

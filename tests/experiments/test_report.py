@@ -106,10 +106,7 @@ def test_one_run_cannot_count_twice(tmp_path, write_run, capsys):
 )
 def test_a_stored_comparison_still_gives_its_figures(stored, tmp_path):
     assert main(["report", str(stored), "--out", str(tmp_path)]) == 0
-    then, now = (
-        list(csv.DictReader((folder / "results.csv").read_text(encoding="utf-8-sig").splitlines()))
-        for folder in (stored, tmp_path)
-    )
+    then, now = rows(stored), rows(tmp_path)
     columns = [name for name in then[0] if name not in ("format", "run")]
     assert len(then) == 2 and list(now[0])[: len(then[0])] == list(then[0])
     assert [[row[name] for name in columns] for row in now] == [
