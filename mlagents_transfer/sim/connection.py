@@ -42,9 +42,8 @@ def serve(scene_factory: Callable[[Context], Scene], argv: Sequence[str] | None 
     argv = sys.argv[1:] if argv is None else argv
     try:
         flags, _ = _parser().parse_known_args(argv)
-        context = Context(
-            os.environ.get("SCENE_NAME") or flags.scene, flags.agents, flags.observation, flags.teacher_sensor
-        )
+        name = os.environ.get("SCENE_NAME") or flags.scene
+        context = Context(name, flags.agents, flags.observation, flags.teacher_sensor, flags.edit)
         scene = scene_factory(context)
         port = flags.port or EDITOR_PORT
         with grpc.insecure_channel(f"127.0.0.1:{port}", _CHANNEL_OPTIONS) as channel:
@@ -141,10 +140,15 @@ def _parser() -> argparse.ArgumentParser:
     add("--agents", type=_within(1, 10_000), metavar="N", help="agents in the scene")
     add("--observation", metavar="VARIANT", help="what the agents see, in scenes that offer a choice")
     add("--teacher-sensor", action="store_true", help="add the source scene's sensor to a target scene")
+    add("--edit", type=_names, action="extend", default=[], metavar="A,B", help="Inspector edits to Forager")
     add("--behavior-name", metavar="NAME", help="rename the scene's behaviour")
     add("--mlagents-port", dest="port", type=_within(1, 65_535), help=f"default {EDITOR_PORT}, the Editor's")
     add("--wait", type=_within(1, 10**6), default=300, metavar="SECONDS", help="for the trainer; default 300")
     return parser
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
 
 
 def _within(low: int, high: int) -> Callable[[str], int]:

@@ -14,6 +14,7 @@ SCENES = {
     "Visual3DBall": "ball",
     "Goal2D": "goal2d",
     "Goal2DDiscrete": "goal2d",
+    "Forager": "forager",
     "CartPole": "cartpole",
     "CartPolePixels": "cartpole",
     "Hopper": "locomotion",
@@ -24,12 +25,13 @@ SCENES = {
     "CrawlerStaticTarget": "locomotion",
 }
 
-_WITH_VARIANTS = ("Goal2D", "Goal2DDiscrete", "CartPole", "Hopper", "Walker2d", "CrawlerStatic")
+_WITH_VARIANTS = ("Goal2D", "Goal2DDiscrete", "Forager", "CartPole", "Hopper", "Walker2d", "CrawlerStatic")
 _WITH_TEACHER = (
     "3DBallHard",
     "Visual3DBall",
     "Goal2D",
     "Goal2DDiscrete",
+    "Forager",
     "CartPolePixels",
     "CrawlerStaticTarget",
 )
@@ -46,6 +48,8 @@ def build_scene(context: Context) -> Scene:
         raise UserError(
             f"{name} has no source whose sensor it lacks. --teacher-sensor is for {', '.join(_WITH_TEACHER)}."
         )
+    if context.edits and name != "Forager":
+        raise UserError(f"{name} has no edits. --edit is for --scene Forager.")
     return importlib.import_module(f"mlagents_transfer.sim.scenes.{module}").build(name, context)
 
 

@@ -112,6 +112,7 @@ class Context:
     agents: int | None = None
     observation: str | None = None
     teacher_sensor: bool = False
+    edits: Sequence[str] = ()
     rng: random.Random = field(default_factory=random.Random)
     parameters: Parameters = field(default_factory=Parameters)
 
