@@ -16,7 +16,7 @@ from mlagents_envs.rpc_utils import process_pixels
 
 from mlagents_transfer.atomic import write_whole
 from mlagents_transfer.events import start_time
-from mlagents_transfer.experiments.runs import Run
+from mlagents_transfer.experiments.reporting.runs import Run
 from mlagents_transfer.sim.player import build_scene
 from mlagents_transfer.sim.scene import Action, Context, Report
 from mlagents_transfer.sim.scene import Sensor as SceneSensor

@@ -12,10 +12,10 @@ from pathlib import Path
 from benchmarks.exports import first_good_export, is_ball, mean_return
 from benchmarks.tasks import TASKS, Task
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.compare import compare
-from mlagents_transfer.experiments.plan import Experiment
-from mlagents_transfer.experiments.summary import THRESHOLD_SHARE, Summary
-from mlagents_transfer.experiments.wording import terminal_text
+from mlagents_transfer.experiments.reporting.summary import THRESHOLD_SHARE, Summary
+from mlagents_transfer.experiments.reporting.wording import terminal_text
+from mlagents_transfer.experiments.running.compare import compare
+from mlagents_transfer.experiments.running.workload import Experiment
 from mlagents_transfer.launch import PLAYER
 
 DEFAULT_OUT = Path("results/benchmarks")

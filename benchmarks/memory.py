@@ -34,7 +34,13 @@ def main() -> int:
     }
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.yaml").write_text(yaml.safe_dump({"default_settings": settings}))
-        command = [sys.executable, "-u", "-m", "mlagents_transfer.experiments.one_thread", "config.yaml"]
+        command = [
+            sys.executable,
+            "-u",
+            "-m",
+            "mlagents_transfer.experiments.running.one_thread",
+            "config.yaml",
+        ]
         command += [
             f"--base-port={launch.free_port()}",
             "--env",

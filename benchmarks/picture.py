@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from benchmarks.learning import DEFAULT_OUT, run_task
-from mlagents_transfer.experiments.plots import arm_style
+from mlagents_transfer.experiments.reporting.plots import arm_style
 
 # Label: a task and its arm.
 _CURVES = {

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mlagents_transfer.experiments.arms import AS_WRITTEN, EQUAL_UPDATES, SOURCE, Arm
+from mlagents_transfer.experiments.running.arms import AS_WRITTEN, EQUAL_UPDATES, SOURCE, Arm
 
 _HERE = Path(__file__).resolve().parent
 _SHIPPED = _HERE.parent / "config"

@@ -63,7 +63,7 @@ def _seconds_a_step(algorithm: str, folder: Path, trainer_type: str, *flags: str
         sys.executable,
         "-u",
         "-m",
-        "mlagents_transfer.experiments.one_thread",
+        "mlagents_transfer.experiments.running.one_thread",
         str(config),
         "--force",
         *flags,

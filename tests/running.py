@@ -12,7 +12,7 @@ import psutil
 import yaml
 
 from mlagents_transfer import launch
-from mlagents_transfer.experiments.runs import read_curve
+from mlagents_transfer.experiments.reporting.runs import read_curve
 from mlagents_transfer.transfer.checkpoint import read_checkpoint
 
 _CONTEXT = multiprocessing.get_context("forkserver")

@@ -8,9 +8,9 @@ from typing import Any
 from mlagents_transfer.commands.report import add_report_arguments, show, user_path
 from mlagents_transfer.config.yaml_file import parse_yaml
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.arms import BUILT_IN, Arm
-from mlagents_transfer.experiments.compare import compare
-from mlagents_transfer.experiments.plan import Experiment
+from mlagents_transfer.experiments.running.arms import BUILT_IN, Arm
+from mlagents_transfer.experiments.running.compare import compare
+from mlagents_transfer.experiments.running.workload import Experiment
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,8 @@ from pathlib import Path
 from mlagents_transfer import launch
 from mlagents_transfer.errors import UserError
 
-SOURCE_SCENE, TARGET_SCENE = "3DBall", "3DBallHard"
+SOURCE_SCENE = "3DBall"
+TARGET_SCENE = "3DBallHard"
 _EPISODES = 48
 # Lines of mlagents-learn that a newcomer can do without: its logo, versions and settings.
 _PROGRESS_MARKS = ("[INFO] ", "[WARNING] ", "[ERROR] ")
@@ -65,7 +66,8 @@ def _config_folder() -> Path:
 def _show_progress(command: list[str]) -> None:
     environment = {**os.environ, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
     environment.pop("SCENE_NAME", None)
-    hidden, showing = [], False
+    hidden = []
+    showing = False
     with subprocess.Popen(
         command,
         stdout=subprocess.PIPE,
@@ -89,9 +91,9 @@ def _show_progress(command: list[str]) -> None:
 def _conclude(source: Path, target: Path) -> None:
     # Imported late, so that training starts at once.
     from mlagents_transfer.commands.evaluate import episode_returns
-    from mlagents_transfer.experiments.measures import final_return
-    from mlagents_transfer.experiments.report import PAGE_NAME, write_report
-    from mlagents_transfer.experiments.runs import read_run
+    from mlagents_transfer.experiments.reporting.measures import final_return
+    from mlagents_transfer.experiments.reporting.report import PAGE_NAME, write_report
+    from mlagents_transfer.experiments.reporting.runs import read_run
 
     model = target / f"{TARGET_SCENE}.onnx"
     if not model.is_file():

@@ -6,11 +6,11 @@ import re
 from pathlib import Path
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.report import PAGE_NAME, write_report
-from mlagents_transfer.experiments.runs import Run, read_run
-from mlagents_transfer.experiments.store import Store
-from mlagents_transfer.experiments.summary import Summary
-from mlagents_transfer.experiments.wording import terminal_text
+from mlagents_transfer.experiments.reporting.report import PAGE_NAME, write_report
+from mlagents_transfer.experiments.reporting.runs import Run, read_run
+from mlagents_transfer.experiments.reporting.summary import Summary
+from mlagents_transfer.experiments.reporting.wording import terminal_text
+from mlagents_transfer.experiments.running.store import Store
 
 _SEED_SUFFIX = re.compile(r"(^|[-_.])(seed|s)[-_]?\d+$", re.IGNORECASE)
 
@@ -52,10 +52,10 @@ def run(args: argparse.Namespace) -> int:
     runs: list[Run] = []
     baseline, threshold = args.baseline, args.threshold
     for folder in args.runs:
-        if manifest := Store(folder).manifest():
-            runs += Store(folder).runs(manifest)
-            baseline = baseline or manifest.baseline
-            threshold = manifest.threshold if threshold is None else threshold
+        if comparison := Store(folder).comparison():
+            runs += Store(folder).runs(comparison)
+            baseline = baseline or comparison.baseline
+            threshold = comparison.threshold if threshold is None else threshold
         else:
             runs.append(_grouped_by_name(read_run(folder, behavior=args.behavior)))
     for name, *folders in args.arm:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import yaml
 
-from mlagents_transfer.experiments.runs import REWARD, Curve, Run
+from mlagents_transfer.experiments.reporting.runs import REWARD, Curve, Run
 from mlagents_transfer.orphans import is_alive
 
 
@@ -64,8 +64,8 @@ def assert_ended(wait_for):
 @pytest.fixture
 def source(tmp_path, monkeypatch):
     """Enough of a run to be found as a source. Nothing loads it."""
-    monkeypatch.setattr("mlagents_transfer.experiments.plan.check_run", lambda *_, **__: None)
-    monkeypatch.setattr("mlagents_transfer.experiments.plan.read_states", lambda path: {})
+    monkeypatch.setattr("mlagents_transfer.experiments.running.workload.check_run", lambda *_, **__: None)
+    monkeypatch.setattr("mlagents_transfer.experiments.running.workload.read_states", lambda path: {})
     (tmp_path / "source" / "Ball").mkdir(parents=True)
     (tmp_path / "source" / "Ball" / "checkpoint.pt").write_bytes(b"weights")
     return tmp_path / "source"

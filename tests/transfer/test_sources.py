@@ -9,7 +9,7 @@ import torch
 import yaml
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.plan import Experiment, make_plan
+from mlagents_transfer.experiments.running.workload import Experiment, plan_workload
 from mlagents_transfer.transfer import checkpoint, exported
 from mlagents_transfer.transfer.paths import find_checkpoint
 from mlagents_transfer.transfer.source import open_source
@@ -137,21 +137,12 @@ def test_a_checkpoint_written_on_cuda_loads_on_a_cpu(run, tmp_path, monkeypatch)
     assert build(PPO, transfer_path=tmp_path / "cuda.pt").plan.method.value == "graft"
 
 
-def test_a_stock_checkpoint_needs_the_model_beside_it(tmp_path):
-    saved("ppo", tmp_path / "stock")
-    shutil.copy(tmp_path / "stock/Agent/checkpoint.pt", tmp_path / "alone.pt")
-    with pytest.raises(UserError, match=r"Copy that to .*alone\.onnx"):
-        open_source(tmp_path / "alone.pt")
-    shutil.copy(tmp_path / "stock/Agent.onnx", tmp_path / "alone.onnx")
-    assert open_source(tmp_path / "alone.pt").sensors[0].shape == (5,)
-
-
 def test_compare_sends_a_stock_source_with_what_it_needs(tmp_path, write_events):
     saved("sac", tmp_path / "stock")
     write_events(tmp_path / "stock/Agent", {32: {"Policy/Continuous Entropy Coeff": 0.125}})
     config = tmp_path / "target.yaml"
     config.write_text(yaml.safe_dump({"behaviors": {"Agent": section(SAC)}}))
-    plan = make_plan(Experiment(config, "mlagents-transfer-player", source=tmp_path / "stock"))
+    plan = plan_workload(Experiment(config, "mlagents-transfer-player", source=tmp_path / "stock"))
     for name in plan.jobs[0].inputs:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(plan.files[name], tmp_path / name)

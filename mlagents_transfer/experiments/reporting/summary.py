@@ -8,9 +8,9 @@ from enum import Enum
 import numpy as np
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.measures import Measures, final_return, measure
-from mlagents_transfer.experiments.runs import Run
-from mlagents_transfer.experiments.stats import Interval, interval
+from mlagents_transfer.experiments.reporting.measures import Measures, final_return, measure
+from mlagents_transfer.experiments.reporting.runs import Run
+from mlagents_transfer.experiments.reporting.stats import Interval, interval
 
 # If a seed either learns or does not, two against two split cleanly by luck one time in eight.
 MIN_SEEDS = 3
@@ -88,7 +88,9 @@ class Contrast:
         area = self.difference("mean_return")
         if self.obstacle or area is None:
             return Verdict.NONE
-        return {1: Verdict.BETTER, 0: Verdict.UNCLEAR, -1: Verdict.WORSE}[area.sign]
+        if area.sign == 0:
+            return Verdict.UNCLEAR
+        return Verdict.BETTER if area.sign > 0 else Verdict.WORSE
 
 
 @dataclass(frozen=True)

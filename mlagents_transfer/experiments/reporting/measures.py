@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlagents_transfer.experiments.runs import Curve
+from mlagents_transfer.experiments.reporting.runs import Curve
 
 FINAL_SHARE = 0.1
 

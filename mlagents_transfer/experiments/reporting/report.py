@@ -5,12 +5,13 @@ from pathlib import Path
 
 from mlagents_transfer.atomic import atomic_path
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments import page, spreadsheet
-from mlagents_transfer.experiments.runs import Run
-from mlagents_transfer.experiments.summary import Summary, summarize
+from mlagents_transfer.experiments.reporting import page, spreadsheet
+from mlagents_transfer.experiments.reporting.runs import Run
+from mlagents_transfer.experiments.reporting.summary import Summary, summarize
 
 CSV_NAME = "results.csv"
 PAGE_NAME = "report.html"
+_SIGNATURES = {CSV_NAME: spreadsheet.SIGNATURE, PAGE_NAME: page.SIGNATURE}
 
 
 def write_report(
@@ -19,7 +20,8 @@ def write_report(
     """Runs with the same `arm` are seeds of one arm. `wording.terminal_text` prints the result."""
     summary = summarize(runs, baseline, threshold)
     prepare_folder(out)
-    for name, text in {CSV_NAME: spreadsheet.render(summary, out), PAGE_NAME: page.render(summary)}.items():
+    texts = {CSV_NAME: spreadsheet.render(summary, out), PAGE_NAME: page.render(summary)}
+    for name, text in texts.items():
         try:
             with atomic_path(out / name) as partial:
                 partial.write_bytes(text.encode(errors="replace"))
@@ -34,10 +36,8 @@ def prepare_folder(out: Path) -> None:
     """Create `out`, and refuse it if a report there would replace someone else's file."""
     try:
         out.mkdir(parents=True, exist_ok=True)
-        for path, signature in {
-            out / CSV_NAME: spreadsheet.SIGNATURE,
-            out / PAGE_NAME: page.SIGNATURE,
-        }.items():
+        for name, signature in _SIGNATURES.items():
+            path = out / name
             content = path.read_bytes() if path.exists() else b""
             if content and not content.startswith(signature.encode()):
                 raise UserError(f"{path} was not written by mlagents-transfer. Move it, or change --out.")

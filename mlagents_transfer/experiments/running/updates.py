@@ -7,7 +7,7 @@ from mlagents.trainers.sac.optimizer_torch import SACSettings
 
 from mlagents_transfer.config.run_options import parse_options
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.runs import GRADIENT_STEPS, Run
+from mlagents_transfer.experiments.reporting.runs import GRADIENT_STEPS, Run
 
 MATCHED_ARMS = ("transfer", "scratch")
 

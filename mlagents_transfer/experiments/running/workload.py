@@ -8,23 +8,24 @@ from typing import Any
 
 from mlagents.trainers.settings import TrainerSettings
 
-from mlagents_transfer.config import plan as training
+from mlagents_transfer.config.plan import Plan, make_plan
 from mlagents_transfer.config.run_options import parse_options
 from mlagents_transfer.config.settings import STOCK_TRAINER
-from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.arms import (
+from mlagents_transfer.errors import UserError, quoted
+from mlagents_transfer.experiments.reporting.summary import check_choices
+from mlagents_transfer.experiments.reporting.wording import printable
+from mlagents_transfer.experiments.running.arms import (
     AS_WRITTEN,
     EQUAL_UPDATES,
     SOURCE,
     Arm,
     ArmBuilder,
-    Config,
+    RawConfig,
     only_behavior,
 )
-from mlagents_transfer.experiments.inputs import CHECKPOINT_KEYS, content_name, file_settings
-from mlagents_transfer.experiments.job import Job
-from mlagents_transfer.experiments.summary import check_choices
-from mlagents_transfer.experiments.updates import MATCHED_ARMS
+from mlagents_transfer.experiments.running.inputs import CHECKPOINT_KEYS, content_name, file_settings
+from mlagents_transfer.experiments.running.job import Job
+from mlagents_transfer.experiments.running.updates import MATCHED_ARMS
 from mlagents_transfer.preflight import check_run
 from mlagents_transfer.transfer.checkpoint import is_stock, read_states
 from mlagents_transfer.transfer.paths import as_path, find_checkpoint
@@ -49,13 +50,13 @@ class Experiment:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Workload:
     behavior: str
     jobs: list[Job]
     files: dict[str, Path]  # Each of the jobs' inputs, and where it lies now.
 
 
-def make_plan(experiment: Experiment) -> Plan:
+def plan_workload(experiment: Experiment) -> Workload:
     names = [arm.name for arm in experiment.arms]
     _check_names(names)
     _check_seeds(experiment.seeds)
@@ -77,7 +78,7 @@ def make_plan(experiment: Experiment) -> Plan:
             _locate_inputs(config, source)
             settings = _checked(config, behavior)
             if name in ("scratch", "fine-tune") and settings.trainer_type in STOCK_TRAINER:
-                _check_fair(name, training.make_plan(settings, behavior))
+                _check_fair(name, make_plan(settings, behavior))
             inputs = _name_inputs(config)
         except UserError as error:
             raise UserError(f"Arm {name}: {error}") from error
@@ -85,7 +86,7 @@ def make_plan(experiment: Experiment) -> Plan:
         arms.append((name, config, tuple(inputs)))
     # Seed by seed, so that an interruption leaves the arms about equally far.
     jobs = [Job(name, seed, config, inputs) for seed in experiment.seeds for name, config, inputs in arms]
-    return Plan(behavior, jobs, files)
+    return Workload(behavior, jobs, files)
 
 
 def _written_source(config: Path, behavior: str, common: Mapping[str, Any]) -> Path | None:
@@ -94,7 +95,7 @@ def _written_source(config: Path, behavior: str, common: Mapping[str, Any]) -> P
     return Path(str(paths[0])) if paths else None
 
 
-def _locate_inputs(config: Config, source: Path | None) -> None:
+def _locate_inputs(config: RawConfig, source: Path | None) -> None:
     for behavior, settings in config["behaviors"].items():
         for section, key in file_settings(settings):
             path = source if section[key] == SOURCE else as_path(str(section[key]))
@@ -103,7 +104,7 @@ def _locate_inputs(config: Config, source: Path | None) -> None:
             section[key] = str(find_checkpoint(path, behavior) if key in CHECKPOINT_KEYS else path)
 
 
-def _name_inputs(config: Config) -> dict[str, Path]:
+def _name_inputs(config: RawConfig) -> dict[str, Path]:
     """Replace each file's path in the config by a name for its content."""
     files = {}
     for section, key in file_settings(config["behaviors"]):
@@ -117,7 +118,7 @@ def _name_inputs(config: Config) -> dict[str, Path]:
     return files
 
 
-def _checked(config: Config, behavior: str) -> TrainerSettings:
+def _checked(config: RawConfig, behavior: str) -> TrainerSettings:
     if not isinstance(config.get("env_settings"), dict) or not config["env_settings"].get("env_path"):
         raise UserError("It needs a build to train in, since the Editor serves one run. Give --env PATH.")
     options = parse_options(config)
@@ -132,11 +133,11 @@ def _checked(config: Config, behavior: str) -> TrainerSettings:
     return settings
 
 
-def _check_fair(arm: str, run: training.Plan) -> None:
+def _check_fair(arm: str, plan: Plan) -> None:
     """A config may leave the encoder to the model loss alone, and these arms take that loss away."""
-    losses = run.losses
+    losses = plan.losses
     trained = losses.policy_moves_encoder or losses.value_moves_encoder or losses.model_moves_encoder
-    if not (trained or run.layout.separate_policy_net):
+    if not (trained or plan.layout.separate_policy_net):
         raise UserError(
             "No loss would train its encoder, and anything would beat it. "
             f"Add --arm {arm} separate_policy_train=false, or another setting that trains it."
@@ -146,7 +147,7 @@ def _check_fair(arm: str, run: training.Plan) -> None:
 def _check_names(names: list[str]) -> None:
     for name in names:
         if not name.strip() or not name.isprintable():
-            raise UserError(f"An arm's name must be printable text, not {name!r}.")
+            raise UserError(f"An arm's name must be printable text, not {quoted(printable(name))}.")
         if names.count(name) > 1:
             raise UserError(f"Two arms are named {name}. Rename one.")
     if EQUAL_UPDATES in names and not set(MATCHED_ARMS) <= set(names):

@@ -6,11 +6,11 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.arms import EQUAL_UPDATES
-from mlagents_transfer.experiments.job import Job
-from mlagents_transfer.experiments.store import Store
-from mlagents_transfer.experiments.updates import MATCHED_ARMS
+from mlagents_transfer.errors import UserError, quoted
+from mlagents_transfer.experiments.running.arms import EQUAL_UPDATES
+from mlagents_transfer.experiments.running.job import Job
+from mlagents_transfer.experiments.running.store import Store
+from mlagents_transfer.experiments.running.updates import MATCHED_ARMS
 
 Identity = dict[str, Any]
 
@@ -50,4 +50,4 @@ def _changes(old: Identity, new: Identity) -> Iterator[str]:
         if isinstance(before, dict) and isinstance(after, dict):
             yield from _changes(before, after)
         elif before != after or (key in old) != (key in new):
-            yield files.get(key) or f"{key} ({before} then, {after} now)"
+            yield files.get(key) or f"{key} ({quoted(before)} then, {quoted(after)} now)"

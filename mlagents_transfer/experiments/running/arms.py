@@ -12,9 +12,9 @@ from mlagents.trainers.settings import RunOptions, TrainerSettings
 from mlagents_transfer.config.run_options import clean_top_level, parse_options
 from mlagents_transfer.config.settings import OWN_KEYS, STOCK_TRAINER, TRANSFER_KEYS
 from mlagents_transfer.config.yaml_file import read_config
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, quoted
 
-Config = dict[str, Any]
+RawConfig = dict[str, Any]  # As YAML gives it, before any check.
 
 # As a `transfer_path` or `init_path`, this word stands for the source of the comparison.
 SOURCE = "SOURCE"
@@ -37,20 +37,20 @@ class Arm:
     config: Path | None = None
 
 
-def _transfer(settings: Config) -> None:
+def _transfer(settings: RawConfig) -> None:
     _require_our_trainer(settings)
     settings.pop("init_path", None)
     settings["hyperparameters"].update(use_transfer=True, transfer_path=SOURCE)
 
 
-def _scratch(settings: Config) -> None:
+def _scratch(settings: RawConfig) -> None:
     settings.pop("init_path", None)
     if str(settings.get("trainer_type")) in STOCK_TRAINER:
         _remove(settings["hyperparameters"], [*TRANSFER_KEYS - {"teacher_sensors"}, "use_bisim"])
         settings["hyperparameters"]["separate_model_train"] = True
 
 
-def _stock(settings: Config) -> None:
+def _stock(settings: RawConfig) -> None:
     if settings["hyperparameters"].get("teacher_sensors"):
         raise UserError(
             "A stock trainer would read the teacher's sensors too. Compare it in a build without them."
@@ -62,7 +62,7 @@ def _stock(settings: Config) -> None:
         _remove(settings["hyperparameters"], list(OWN_KEYS))
 
 
-def _retype(written: Config, parsed: Config) -> None:
+def _retype(written: RawConfig, parsed: RawConfig) -> None:
     for key in written.keys() & parsed.keys():
         if isinstance(written[key], dict):
             _retype(written[key], parsed[key])
@@ -70,18 +70,18 @@ def _retype(written: Config, parsed: Config) -> None:
             written[key] = parsed[key]
 
 
-def _own_model(settings: Config) -> None:
+def _own_model(settings: RawConfig) -> None:
     _require_our_trainer(settings)
     settings["hyperparameters"]["separate_model_train"] = False
 
 
-def _fine_tune(settings: Config) -> None:
+def _fine_tune(settings: RawConfig) -> None:
     _scratch(settings)
     _transfer(settings)
     settings["hyperparameters"].update(load_policy=True, load_value=True, load_model=False)
 
 
-def _random_model(settings: Config) -> None:
+def _random_model(settings: RawConfig) -> None:
     settings["hyperparameters"].pop("transfer_method", None)
     settings["hyperparameters"].update(
         load_model=False, load_action=False, train_model=False, train_action=False
@@ -89,7 +89,7 @@ def _random_model(settings: Config) -> None:
 
 
 # Name: the arm that it starts from, and what it changes.
-BUILT_IN: dict[str, tuple[str | None, Callable[[Config], None] | None]] = {
+BUILT_IN: dict[str, tuple[str | None, Callable[[RawConfig], None] | None]] = {
     "transfer": (None, _transfer),
     "scratch": (None, _scratch),
     "stock": ("scratch", _stock),
@@ -109,7 +109,7 @@ class ArmBuilder:
     has_source: bool
     common: Mapping[str, Any]  # Overrides from the command line, which every arm starts with.
 
-    def build(self, name: str) -> Config:
+    def build(self, name: str) -> RawConfig:
         config = clean_top_level(self._build(name, None, ()))
         # Each run gets its own folder, port and seed, and none may start another run.
         config.pop("checkpoint_settings", None)
@@ -118,7 +118,7 @@ class ArmBuilder:
             settings.pop("transfer", None)
         return config
 
-    def _build(self, name: str, path: Path | None, chain: tuple[str, ...]) -> Config:
+    def _build(self, name: str, path: Path | None, chain: tuple[str, ...]) -> RawConfig:
         if name in chain:
             raise UserError(f"Arms are based on each other in a circle: {' -> '.join([*chain, name])}.")
         arm = next((arm for arm in self.arms if arm.name == name), Arm(name))
@@ -138,7 +138,7 @@ class ArmBuilder:
         _override(config, self.behavior, arm.overrides)
         return config
 
-    def _recipe(self, arm: Arm) -> tuple[str | None, Callable[[Config], None] | None]:
+    def _recipe(self, arm: Arm) -> tuple[str | None, Callable[[RawConfig], None] | None]:
         if arm.name in BUILT_IN:
             if arm.base is not None:
                 raise UserError(f"{arm.name} is built in and takes no base. Give your arm another name.")
@@ -161,7 +161,7 @@ def only_behavior(path: Path) -> str:
     return names[0]
 
 
-def _expanded(path: Path, behavior: str) -> Config:
+def _expanded(path: Path, behavior: str) -> RawConfig:
     """`default_settings` is folded into the behaviours, or it would bring back the keys that arms remove."""
     config = read_config(path)
     behaviors = config["behaviors"] = {str(k): v for k, v in _section(config, "behaviors").items()}
@@ -177,7 +177,7 @@ def _expanded(path: Path, behavior: str) -> Config:
     return config
 
 
-def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Config:
+def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> RawConfig:
     """A deep copy, so that behaviours that share a YAML anchor do not share an arm's changes."""
     merged = copy.deepcopy(dict(base))
     for key, value in changes.items():
@@ -186,7 +186,7 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Config:
     return merged
 
 
-def _override(config: Config, behavior: str, overrides: Mapping[str, Any]) -> None:
+def _override(config: RawConfig, behavior: str, overrides: Mapping[str, Any]) -> None:
     for key, value in overrides.items():
         path = key.split(".")
         if path[0] in attr.fields_dict(TrainerSettings):
@@ -204,20 +204,22 @@ def _override(config: Config, behavior: str, overrides: Mapping[str, Any]) -> No
             raise UserError(f"There is no setting {key} to remove.")
 
 
-def _section(parent: Config, key: str) -> Config:
+def _section(parent: RawConfig, key: str) -> RawConfig:
     if parent.get(key) is None:
         parent[key] = {}
     if not isinstance(parent[key], dict):
-        raise UserError(f"{key} must hold `key: value` settings, not {parent[key]!r}.")
+        raise UserError(f"{key} must hold `key: value` settings, not {quoted(parent[key])}.")
     return parent[key]
 
 
-def _remove(section: Config, keys: list[str]) -> None:
+def _remove(section: RawConfig, keys: list[str]) -> None:
     for key in keys:
         section.pop(key, None)
 
 
-def _require_our_trainer(settings: Config) -> None:
+def _require_our_trainer(settings: RawConfig) -> None:
     if str(settings.get("trainer_type")) not in STOCK_TRAINER:
         found = settings.get("trainer_type", "ppo")
-        raise UserError(f"It needs trainer_type {' or '.join(STOCK_TRAINER)}, but the config has {found}.")
+        raise UserError(
+            f"It needs trainer_type {' or '.join(STOCK_TRAINER)}, but the config has {quoted(found)}."
+        )

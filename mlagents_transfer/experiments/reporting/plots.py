@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from mlagents_transfer.experiments.stats import intervals
-from mlagents_transfer.experiments.summary import ArmSummary, Summary
+from mlagents_transfer.experiments.reporting.stats import intervals
+from mlagents_transfer.experiments.reporting.summary import ArmSummary, Summary
 
 Axis = Literal["steps", "seconds"]
 

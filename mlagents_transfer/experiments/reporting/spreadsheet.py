@@ -6,15 +6,27 @@ import os
 import re
 from pathlib import Path
 
-from mlagents_transfer.experiments.summary import Summary
+from mlagents_transfer.experiments.reporting.summary import Summary
 
 FORMAT = 1
 
 _MEASURES = ["start_return", "mean_return", "final_return", "steps_to_threshold", "seconds_to_threshold"]
 COLUMNS = [
-    *("format", "arm", "seed", "behavior", "status", "horizon", "threshold", "reached_threshold"),
+    "format",
+    "arm",
+    "seed",
+    "behavior",
+    "status",
+    "horizon",
+    "threshold",
+    "reached_threshold",
     *_MEASURES,
-    *("steps", "seconds", "gradient_steps", "earlier_failures", "run", "error"),
+    "steps",
+    "seconds",
+    "gradient_steps",
+    "earlier_failures",
+    "run",
+    "error",
 ]
 
 # Without the byte order mark, Excel reads names in the system's own code page.

@@ -9,18 +9,18 @@ from pathlib import Path
 from typing import Protocol
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments import resume
-from mlagents_transfer.experiments.arms import EQUAL_UPDATES
-from mlagents_transfer.experiments.job import Job
-from mlagents_transfer.experiments.local import Local
-from mlagents_transfer.experiments.measures import final_return
-from mlagents_transfer.experiments.plan import Experiment, make_plan
-from mlagents_transfer.experiments.report import prepare_folder, write_report
-from mlagents_transfer.experiments.runs import read_curve, read_run
-from mlagents_transfer.experiments.store import Manifest, Store
-from mlagents_transfer.experiments.summary import Summary
-from mlagents_transfer.experiments.updates import MATCHED_ARMS, match_updates
-from mlagents_transfer.experiments.wording import number, printable
+from mlagents_transfer.experiments.reporting.measures import final_return
+from mlagents_transfer.experiments.reporting.report import prepare_folder, write_report
+from mlagents_transfer.experiments.reporting.runs import read_curve, read_run
+from mlagents_transfer.experiments.reporting.summary import Summary
+from mlagents_transfer.experiments.reporting.wording import number, printable
+from mlagents_transfer.experiments.running import resume
+from mlagents_transfer.experiments.running.arms import EQUAL_UPDATES
+from mlagents_transfer.experiments.running.job import Job
+from mlagents_transfer.experiments.running.local import Local
+from mlagents_transfer.experiments.running.store import Comparison, Store
+from mlagents_transfer.experiments.running.updates import MATCHED_ARMS, match_updates
+from mlagents_transfer.experiments.running.workload import Experiment, plan_workload
 
 _PROGRESS_SECONDS = 20
 
@@ -49,30 +49,30 @@ def compare(
     """Train whatever `out` lacks. A run that fails is in the summary as failed, and raises nothing."""
     if jobs is not None and jobs < 1:
         raise UserError(f"--jobs must be at least 1, not {jobs}.")
-    plan = make_plan(experiment)
+    workload = plan_workload(experiment)
     names = [arm.name for arm in experiment.arms]
-    manifest = Manifest(
-        plan.behavior, names, list(experiment.seeds), experiment.baseline, experiment.threshold
+    comparison = Comparison(
+        workload.behavior, names, list(experiment.seeds), experiment.baseline, experiment.threshold
     )
     store = Store(out)
     with contextlib.ExitStack() as stack:
         runner = stack.enter_context(contextlib.closing(_runner(scheduler, jobs)))
-        arms = resume.identities(plan.jobs, runner.env_fingerprint)
+        arms = resume.identities(workload.jobs, runner.env_fingerprint)
         prepare_folder(out)
         stack.enter_context(_disk_errors(out))
         stack.enter_context(store.locked())
-        store.manifest()  # Refuses one that is not ours.
-        left = resume.remaining(plan.jobs, arms, store, replace)
-        store.keep_inputs(plan.files)
-        store.write_manifest(manifest)
+        store.comparison()  # Refuses one that is not ours.
+        left = resume.remaining(workload.jobs, arms, store, replace)
+        store.keep_inputs(workload.files)
+        store.write_comparison(comparison)
         # All at once, so that an interruption cannot leave old runs among the new.
         for job in left:
             store.begin(job.arm, job.seed, arms[job.arm])
-        done = len(plan.jobs) - len(left)
+        done = len(workload.jobs) - len(left)
         progress(f"Runs: {done} finished before, {len(left)} to train, {runner.slots} at a time.")
-        _Training(store, runner, plan.behavior, progress).run(left)
+        _Training(store, runner, workload.behavior, progress).run(left)
         return write_report(
-            store.runs(manifest), out, baseline=manifest.baseline, threshold=manifest.threshold
+            store.runs(comparison), out, baseline=comparison.baseline, threshold=comparison.threshold
         )
 
 
@@ -90,7 +90,7 @@ def _runner(scheduler: str | None, jobs: int | None) -> Runner:
     if scheduler is None:
         return Local(jobs)
     try:
-        from mlagents_transfer.experiments.cluster import Cluster
+        from mlagents_transfer.experiments.running.cluster import Cluster
     except ImportError as error:
         raise UserError('--scheduler needs Dask. In the project\'s folder: pip install ".[dask]"') from error
     return Cluster(scheduler, jobs)
@@ -106,7 +106,8 @@ class _Training:
     progress: Callable[[str], None]
 
     def run(self, jobs: list[Job]) -> None:
-        waiting, ended = list(jobs), 0
+        waiting = list(jobs)
+        ended = 0
         running: dict[Future[str], Job] = {}
         cancel = threading.Event()
         with ThreadPoolExecutor(self.runner.slots) as threads:

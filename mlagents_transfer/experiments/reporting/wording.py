@@ -4,9 +4,9 @@ import math
 import statistics
 from typing import NamedTuple
 
-from mlagents_transfer.experiments.runs import Run
-from mlagents_transfer.experiments.stats import Interval
-from mlagents_transfer.experiments.summary import THRESHOLD_SHARE, ArmSummary, Summary, Verdict
+from mlagents_transfer.experiments.reporting.runs import Run
+from mlagents_transfer.experiments.reporting.stats import Interval
+from mlagents_transfer.experiments.reporting.summary import THRESHOLD_SHARE, ArmSummary, Summary, Verdict
 
 _RETURNS = {"start_return": "Start", "mean_return": "Area under curve", "final_return": "Final"}
 _MISSING = "-"
@@ -75,9 +75,9 @@ def speed_table(summary: Summary) -> Table:
     for arm in summary.arms.values():
         medians = [arm.median(name) for name in ("steps_to_threshold", "seconds_to_threshold")]
         mean = arm.interval("steps_to_threshold")
-        steps = _estimate(mean and mean._replace(low=max(mean.low, 0.0)))
+        steps = _estimate(mean and Interval(mean.mean, max(mean.low, 0.0), mean.high))
         if arm.reached < len(arm.measured):
-            steps = steps._replace(text=f"over {steps.text}")
+            steps = Cell(f"over {steps.text}", steps.detail)
         rows.append(
             [
                 Cell(arm.name),

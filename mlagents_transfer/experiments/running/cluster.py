@@ -10,8 +10,8 @@ from pathlib import Path
 
 from distributed import Client, KilledWorker, Reschedule, Status, get_worker
 
-from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments import inputs, job
+from mlagents_transfer.errors import UserError, reason
+from mlagents_transfer.experiments.running import inputs, job
 
 _CONNECT_SECONDS = 30
 
@@ -65,7 +65,7 @@ class Cluster:
         except KilledWorker:
             return "every Dask worker that took it died"
         except Exception as problem:  # Whatever one worker cannot do must not end the other runs.
-            return f"on a Dask worker: {problem!r}"
+            return f"on a Dask worker: {reason(problem) or type(problem).__name__}"
         with zipfile.ZipFile(io.BytesIO(archive)) as run:
             run.extractall(folder)
         return error
@@ -88,11 +88,12 @@ def _train_on_worker(work: job.Job, contents: dict[str, bytes]) -> tuple[str, by
 
     # Dask clears its own directory of what a killed worker left.
     with tempfile.TemporaryDirectory(dir=worker.local_directory, ignore_cleanup_errors=True) as temporary:
-        files, folder = Path(temporary, "inputs"), Path(temporary, "run")
+        files = Path(temporary, "inputs")
+        folder = Path(temporary, "run")
         for name, content in contents.items():
             (files / name).parent.mkdir(parents=True, exist_ok=True)
             (files / name).write_bytes(content)
-        error = job.train(work, folder, files, True, cancelled)
+        error = job.train(work, folder, files, one_thread=True, cancelled=cancelled)
         if cancelled():
             raise Reschedule  # Not a result: if anyone still wants this run, it starts again.
         archive = io.BytesIO()

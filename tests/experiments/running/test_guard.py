@@ -4,7 +4,7 @@ import sys
 import psutil
 import pytest
 
-GUARD = [sys.executable, "-m", "mlagents_transfer.experiments.guard", sys.executable, "-c"]
+GUARD = [sys.executable, "-m", "mlagents_transfer.experiments.running.guard", sys.executable, "-c"]
 
 # Like a trainer, it starts a player in a session of its own.
 TRAINER = """

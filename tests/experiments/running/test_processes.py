@@ -14,10 +14,10 @@ import yaml
 
 from mlagents_transfer import launch
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.arms import Arm
-from mlagents_transfer.experiments.compare import compare
-from mlagents_transfer.experiments.plan import Experiment
-from mlagents_transfer.experiments.store import Store
+from mlagents_transfer.experiments.running.arms import Arm
+from mlagents_transfer.experiments.running.compare import compare
+from mlagents_transfer.experiments.running.store import Store
+from mlagents_transfer.experiments.running.workload import Experiment
 
 CONFIG = """
 behaviors:

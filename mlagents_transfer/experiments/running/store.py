@@ -13,23 +13,24 @@ import itertools
 import json
 import re
 import shutil
-import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
+
 from mlagents_transfer.atomic import atomic_path
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.job import LOG_NAME
-from mlagents_transfer.experiments.runs import Run, read_curve, read_run
+from mlagents_transfer.experiments.reporting.runs import Run, read_curve, read_run
+from mlagents_transfer.experiments.running.job import LOG_NAME
 
 FORMAT = 1
-_MANIFEST = "comparison.json"
+_COMPARISON = "comparison.json"
 _RECORD = "job.json"
 
 
 @dataclasses.dataclass(frozen=True)
-class Manifest:
+class Comparison:
     behavior: str
     arms: list[str]
     seeds: list[int]
@@ -38,7 +39,7 @@ class Manifest:
 
 
 @dataclasses.dataclass(frozen=True)
-class Record:
+class JobRecord:
     identity: dict[str, Any]  # Everything but the seed that decides what the run does.
     status: str  # "pending", "finished" or "failed"
     error: str = ""
@@ -53,15 +54,15 @@ class Store:
     def folder(self, arm: str, seed: int) -> Path:
         return self.root / "runs" / _folder_name(arm) / f"seed-{seed}"
 
-    def manifest(self) -> Manifest | None:
-        return _read(self.root / _MANIFEST, Manifest)
+    def comparison(self) -> Comparison | None:
+        return _read(self.root / _COMPARISON, Comparison)
 
-    def write_manifest(self, manifest: Manifest) -> None:
-        _write(self.root / _MANIFEST, manifest)
+    def write_comparison(self, comparison: Comparison) -> None:
+        _write(self.root / _COMPARISON, comparison)
 
-    def record(self, arm: str, seed: int) -> Record | None:
+    def record(self, arm: str, seed: int) -> JobRecord | None:
         folder = self.folder(arm, seed)
-        record = _read(folder / _RECORD, Record)
+        record = _read(folder / _RECORD, JobRecord)
         if record is None and any(path.name != f"{_RECORD}.partial" for path in folder.glob("*")):
             raise UserError(f"{folder} was not written by mlagents-transfer. Move it, or change --out.")
         return record
@@ -75,16 +76,17 @@ class Store:
 
     def begin(self, arm: str, seed: int, identity: dict[str, Any]) -> None:
         """Give the run a folder that holds only its record."""
-        folder, old = self.folder(arm, seed), self.record(arm, seed)
+        folder = self.folder(arm, seed)
+        old = self.record(arm, seed)
         failures = 0
         if old is not None and old.identity == identity:
-            failures = old.earlier_failures + (old.status == "failed")
+            failures = old.earlier_failures + 1 if old.status == "failed" else old.earlier_failures
         if old is not None and [path.name for path in folder.iterdir()] != [_RECORD]:
             shelf = self.root / "set-aside" / folder.parent.name
             shelf.mkdir(parents=True, exist_ok=True)
             places = (shelf / f"{folder.name}.{number}" for number in itertools.count(1))
             folder.rename(next(place for place in places if not place.exists()))
-        _write(folder / _RECORD, Record(identity, "pending", earlier_failures=failures))
+        _write(folder / _RECORD, JobRecord(identity, "pending", earlier_failures=failures))
 
     def end(self, arm: str, seed: int, error: str) -> None:
         record = self.record(arm, seed)
@@ -94,7 +96,8 @@ class Store:
 
     def run(self, arm: str, seed: int, behavior: str) -> Run:
         """A run that did not finish comes back as failed, so that no report can leave it out."""
-        folder, record = self.folder(arm, seed).resolve(), self.record(arm, seed)
+        folder = self.folder(arm, seed).resolve()
+        record = self.record(arm, seed)
         if record is None:
             return Run(arm, seed, behavior, folder, read_curve(folder, behavior), "failed", "it is missing")
         if record.status == "finished":
@@ -106,26 +109,19 @@ class Store:
             run = Run(arm, seed, behavior, folder, read_curve(folder, behavior), "failed", error)
         return dataclasses.replace(run, seed=seed, earlier_failures=record.earlier_failures)
 
-    def runs(self, manifest: Manifest) -> list[Run]:
-        return [self.run(arm, seed, manifest.behavior) for arm in manifest.arms for seed in manifest.seeds]
+    def runs(self, comparison: Comparison) -> list[Run]:
+        return [
+            self.run(arm, seed, comparison.behavior) for arm in comparison.arms for seed in comparison.seeds
+        ]
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """The system releases the lock when the process ends, so a crash leaves none behind."""
-        with (self.root / ".lock").open("ab") as file:
-            try:
-                if sys.platform == "win32":
-                    import msvcrt
-
-                    msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-                else:
-                    import fcntl
-
-                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError) as error:
-                raise UserError(
-                    f"Another compare is using {self.root}. Wait for it, or change --out."
-                ) from error
+        try:
+            held = FileLock(self.root / ".lock").acquire(timeout=0)
+        except Timeout as error:
+            raise UserError(f"Another compare is using {self.root}. Wait for it, or change --out.") from error
+        with held:
             yield
 
 
@@ -151,6 +147,6 @@ def _read(path: Path, kind: type) -> Any:
         ) from error
 
 
-def _write(path: Path, content: Manifest | Record) -> None:
+def _write(path: Path, content: Comparison | JobRecord) -> None:
     with atomic_path(path) as partial:
         partial.write_text(json.dumps({"format": FORMAT, **dataclasses.asdict(content)}, indent=2))

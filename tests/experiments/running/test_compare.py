@@ -8,9 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from mlagents_transfer.cli import main
-from mlagents_transfer.experiments import job, page
-from mlagents_transfer.experiments.runs import GRADIENT_STEPS
-from mlagents_transfer.experiments.store import Store
+from mlagents_transfer.experiments.reporting import page
+from mlagents_transfer.experiments.reporting.runs import GRADIENT_STEPS
+from mlagents_transfer.experiments.running import job
+from mlagents_transfer.experiments.running.store import Store
 
 CONFIG = "behaviors: {Ball: {trainer_type: ppo_transfer, max_steps: 200, summary_freq: 100}}"
 
@@ -29,7 +30,7 @@ def lab(tmp_path, monkeypatch, write_run, source, capsys):
         lab.jobs[work.arm, work.seed] = work
         trouble = lab.trouble.pop((work.arm, work.seed), None)
         transfers = work.arm == "transfer"
-        returns = [work.seed + 50 * transfers] * (1 if trouble else 2)
+        returns = [work.seed + (50 if transfers else 0)] * (1 if trouble else 2)
         write_run(folder, returns, max_steps=200, extra={GRADIENT_STEPS: 20 if transfers else 10})
         if trouble == "ctrl-c":
             raise KeyboardInterrupt

@@ -20,7 +20,9 @@ class Interval(NamedTuple):
     @property
     def sign(self) -> int:
         """1 if the whole interval lies above zero, -1 if below, else 0."""
-        return int(self.low > 0) - int(self.high < 0)
+        if self.low > 0:
+            return 1
+        return -1 if self.high < 0 else 0
 
 
 def interval(values: ArrayLike, minus: ArrayLike | None = None) -> Interval:

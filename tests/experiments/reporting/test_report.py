@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from mlagents_transfer.cli import main
-from mlagents_transfer.experiments.report import write_report
-from mlagents_transfer.experiments.wording import terminal_text
+from mlagents_transfer.experiments.reporting.report import write_report
+from mlagents_transfer.experiments.reporting.wording import terminal_text
 
 
 class Page(HTMLParser):
@@ -93,6 +93,13 @@ def test_someone_elses_file_is_not_replaced(tmp_path, write_run, capsys, name):
     assert (tmp_path / name).read_text() == "mine"
 
 
+def test_a_page_of_the_first_release_is_replaced(tmp_path, make_run):
+    start = '<!doctype html>\n<html lang="en" data-generator="mlagents-transfer">\n<head>'
+    (tmp_path / "report.html").write_bytes(start.encode())
+    write_report([make_run("a", [1])], tmp_path)
+    assert (tmp_path / "report.html").read_text(encoding="utf-8").startswith(f"{start}\n<meta")
+
+
 def test_one_run_cannot_count_twice(tmp_path, write_run, capsys):
     run = write_run(tmp_path / "run", [1])
     assert main(["report", str(run), str(run / "Ball"), "--out", str(tmp_path)]) == 2
@@ -101,7 +108,7 @@ def test_one_run_cannot_count_twice(tmp_path, write_run, capsys):
 
 @pytest.mark.parametrize(
     "stored",
-    sorted(Path(__file__).parents[1].glob("fixtures/*/comparison")),
+    sorted(Path(__file__).parents[2].glob("fixtures/*/comparison")),
     ids=lambda path: path.parent.name,
 )
 def test_a_stored_comparison_still_gives_its_figures(stored, tmp_path):

@@ -1,7 +1,13 @@
 import pytest
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.runs import GRADIENT_STEPS, GROUP_REWARD, REWARD, read_curve, read_run
+from mlagents_transfer.experiments.reporting.runs import (
+    GRADIENT_STEPS,
+    GROUP_REWARD,
+    REWARD,
+    read_curve,
+    read_run,
+)
 
 
 def test_a_finished_run(tmp_path, write_run):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mlagents_transfer.experiments.stats import interval, intervals
+from mlagents_transfer.experiments.reporting.stats import interval, intervals
 
 TRIALS = 1000
 

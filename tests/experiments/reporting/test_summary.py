@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments import wording
-from mlagents_transfer.experiments.measures import Measures, measure
-from mlagents_transfer.experiments.runs import Curve
-from mlagents_transfer.experiments.summary import Verdict, summarize
+from mlagents_transfer.experiments.reporting import wording
+from mlagents_transfer.experiments.reporting.measures import Measures, measure
+from mlagents_transfer.experiments.reporting.runs import Curve
+from mlagents_transfer.experiments.reporting.summary import Verdict, summarize
 
 RAMP = np.arange(10.0, 101, 10)
 

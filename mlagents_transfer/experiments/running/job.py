@@ -15,7 +15,7 @@ from typing import Any
 import yaml
 
 from mlagents_transfer import launch
-from mlagents_transfer.experiments.inputs import file_settings
+from mlagents_transfer.experiments.running.inputs import file_settings
 
 LOG_NAME = "train.log"
 

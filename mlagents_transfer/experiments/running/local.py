@@ -4,7 +4,7 @@ import os
 import threading
 from pathlib import Path
 
-from mlagents_transfer.experiments import inputs, job
+from mlagents_transfer.experiments.running import inputs, job
 
 
 class Local:

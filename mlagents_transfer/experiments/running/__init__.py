@@ -1,0 +1,1 @@
+"""Plan a comparison and train its runs."""
