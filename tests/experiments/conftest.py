@@ -65,7 +65,9 @@ def assert_ended(wait_for):
 def source(tmp_path, monkeypatch):
     """Enough of a run to be found as a source. Nothing loads it."""
     monkeypatch.setattr("mlagents_transfer.experiments.running.workload.check_run", lambda *_, **__: None)
-    monkeypatch.setattr("mlagents_transfer.experiments.running.workload.read_states", lambda path: {})
+    monkeypatch.setattr(
+        "mlagents_transfer.experiments.running.sources.read_states", lambda path: {"step": 1000}
+    )
     (tmp_path / "source" / "Ball").mkdir(parents=True)
     (tmp_path / "source" / "Ball" / "checkpoint.pt").write_bytes(b"weights")
     return tmp_path / "source"

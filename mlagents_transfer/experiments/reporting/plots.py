@@ -10,6 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from mlagents_transfer.experiments.reporting.stats import intervals
 from mlagents_transfer.experiments.reporting.summary import ArmSummary, Summary
+from mlagents_transfer.experiments.reporting.wording import number
 
 Axis = Literal["steps", "seconds"]
 
@@ -36,6 +37,8 @@ def curves_svg(summary: Summary, axis: Axis) -> bytes:
                 axes.plot(x, run.curve.returns, color=arm_style(index)[0], lw=0.6, alpha=0.35, marker=marker)
     if summary.threshold is not None:
         axes.axhline(summary.threshold, color="#555555", linestyle="dashed", linewidth=0.8)
+    for level in summary.source_returns:
+        _draw_source(axes, level)
     # The band of two or three seeds can be many times as tall as the curves, and would flatten them.
     axes.set_ylim(axes.get_ylim())
     for index, arm in enumerate(summary.arms.values()):
@@ -50,6 +53,18 @@ def curves_svg(summary: Summary, axis: Axis) -> bytes:
     svg = io.BytesIO()
     figure.savefig(svg, format="svg", metadata={"Date": None})
     return svg.getvalue()
+
+
+def _draw_source(axes: Axes, level: float) -> None:
+    axes.axhline(level, color="#1c1c1c", linestyle="dotted", linewidth=1.2)
+    axes.annotate(
+        f"source: {number(level)}",
+        xy=(0, level),
+        xycoords=axes.get_yaxis_transform(),
+        xytext=(4, 3),
+        textcoords="offset points",
+        fontsize=9,
+    )
 
 
 def _draw_mean(axes: Axes, arm: ArmSummary, axis: Axis, colour: str, line: str) -> None:

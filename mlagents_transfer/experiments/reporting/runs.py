@@ -15,6 +15,7 @@ from mlagents_transfer.events import event_files, read_points
 REWARD = "Environment/Cumulative Reward"
 GROUP_REWARD = "Environment/Group Cumulative Reward"
 GRADIENT_STEPS = "Policy/Gradient Steps"
+ELO = "Self-play/ELO"
 
 # "stopped" ended before max_steps and is measured as far as it got. "failed" is not measured.
 Status = Literal["finished", "stopped", "failed"]
@@ -34,6 +35,14 @@ class Curve:
 
 
 @dataclass(frozen=True)
+class SourceLevel:
+    """The returns of the run that another started from, in its own scene."""
+
+    start_return: float
+    final_return: float
+
+
+@dataclass(frozen=True)
 class Run:
     arm: str
     seed: int | None
@@ -43,6 +52,8 @@ class Run:
     status: Status = "finished"
     error: str = ""
     earlier_failures: int = 0
+    has_source: bool = False
+    source_level: SourceLevel | None = None  # Also None for a source whose return is unknown.
 
 
 def behaviors(folder: Path) -> list[str]:
@@ -64,6 +75,12 @@ def read_curve(folder: Path, behavior: str, max_steps: int | None = None) -> Cur
         total_seconds=points[-1].seconds if points else 0.0,
         gradient_steps=round(updates[-1]) if updates and math.isfinite(updates[-1]) else None,
     )
+
+
+def used_self_play(folder: Path, behavior: str) -> bool:
+    """The config may be missing, and a game that always ends by its step limit reports no ELO."""
+    configured = _lookup(_mapping(folder / "configuration.yaml"), "behaviors", behavior, "self_play")
+    return configured is not None or any(ELO in point.scalars for point in read_points(folder / behavior))
 
 
 def read_run(folder: Path, arm: str | None = None, behavior: str | None = None) -> Run:
@@ -111,7 +128,12 @@ def _mapping(path: Path) -> Any:
         return None
 
 
-def _integer(value: Any, *keys: str) -> int | None:
+def _lookup(value: Any, *keys: str) -> Any:
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _integer(mapping: Any, *keys: str) -> int | None:
+    value = _lookup(mapping, *keys)
     return value if isinstance(value, int) else None

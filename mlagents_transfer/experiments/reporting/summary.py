@@ -9,12 +9,14 @@ import numpy as np
 
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.reporting.measures import Measures, final_return, measure
-from mlagents_transfer.experiments.reporting.runs import Run
+from mlagents_transfer.experiments.reporting.runs import Run, SourceLevel
 from mlagents_transfer.experiments.reporting.stats import Interval, interval
 
 # If a seed either learns or does not, two against two split cleanly by luck one time in eight.
 MIN_SEEDS = 3
 THRESHOLD_SHARE = 0.8
+# A return is far below the source's if it keeps less of the way there from a beginner's.
+KEPT_SHARE = 0.5
 
 
 class Verdict(Enum):
@@ -42,6 +44,19 @@ class ArmSummary:
     @property
     def reached(self) -> int:
         return sum(measures.steps_to_threshold is not None for measures in self.measured)
+
+    @property
+    def has_source(self) -> bool:
+        return any(run.has_source for run in self.runs)
+
+    @property
+    def source_level(self) -> SourceLevel | None:
+        """None unless the runs that had a source agree on it."""
+        levels = {run.source_level for run in self.runs if run.has_source}
+        return levels.pop() if len(levels) == 1 else None
+
+    def mean(self, name: str) -> float:
+        return float(np.mean(self.values(name)))
 
     def values(self, name: str) -> list[float]:
         """One return measure, or `steps_to_threshold`, in which "never" counts as the whole horizon."""
@@ -108,6 +123,25 @@ class Summary:
     @property
     def failed(self) -> int:
         return sum(arm.failed for arm in self.arms.values())
+
+    @property
+    def source_returns(self) -> dict[float, list[str]]:
+        """Each source's final return, where known, with the arms that started from it."""
+        returns: dict[float, list[str]] = {}
+        for arm in self.arms.values():
+            if arm.source_level is not None:
+                returns.setdefault(arm.source_level.final_return, []).append(arm.name)
+        return returns
+
+    def is_far_below_source(self, arm: ArmSummary, name: str) -> bool:
+        """Whether the arm's `start_return` or `final_return` lacks most of its source's skill."""
+        source = arm.source_level
+        if source is None or not arm.measured:
+            return False
+        fresh = [other for other in self.arms.values() if other.measured and not other.has_source]
+        beginner = min((other.mean("start_return") for other in fresh), default=source.start_return)
+        skill = source.final_return - beginner
+        return skill > 0 and arm.mean(name) < beginner + KEPT_SHARE * skill
 
 
 def summarize(runs: Sequence[Run], baseline: str | None = None, threshold: float | None = None) -> Summary:

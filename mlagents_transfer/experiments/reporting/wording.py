@@ -21,6 +21,36 @@ Table = list[list[Cell]]  # The first row is the header.
 
 
 def headline(summary: Summary) -> str:
+    """Beating scratch is not enough for an arm that lost its source's skill, so that is said with it."""
+    verdict = _verdict(summary)
+    arm = _headline_arm(summary)
+    shortfall = _shortfall(summary, arm)
+    if not shortfall:
+        return verdict
+    if summary.contrasts and summary.contrasts[0].verdict is Verdict.BETTER:
+        return f"{verdict.removesuffix('.')}, but it {shortfall}."
+    return f"{verdict} The arm {arm.name} {shortfall}."
+
+
+def _headline_arm(summary: Summary) -> ArmSummary:
+    return summary.contrasts[0].arm if summary.contrasts else next(iter(summary.arms.values()))
+
+
+def _shortfall(summary: Summary, arm: ArmSummary) -> str:
+    """How the arm fell far below its source, if it did."""
+    if arm.source_level is None or not arm.measured:
+        return ""
+    start = number(arm.mean("start_return"))
+    final = number(arm.mean("final_return"))
+    far_below = f"far below the source's {number(arm.source_level.final_return)}"
+    if summary.is_far_below_source(arm, "final_return"):
+        return f"ended at {final}, {far_below}"
+    if summary.is_far_below_source(arm, "start_return"):
+        return f"started at {start}, {far_below}, and only later recovered to {final}"
+    return ""
+
+
+def _verdict(summary: Summary) -> str:
     if not summary.contrasts:
         return "No verdict: there is only one arm."
     contrast = summary.contrasts[0]
@@ -60,6 +90,21 @@ def threshold_line(summary: Summary) -> str:
     origin = f" ({THRESHOLD_SHARE:.0%} of the way from the lowest start to the highest final return)"
     value = f"{summary.threshold:g}" if summary.threshold_given else number(summary.threshold) + origin
     return f"The threshold is a return of {value}."
+
+
+def source_lines(summary: Summary) -> list[str]:
+    """The level of each source, or that it is unknown."""
+    lines = [
+        f"The source of {', '.join(arms)} ended at a return of {number(level)}."
+        for level, arms in summary.source_returns.items()
+    ]
+    unknown = [arm.name for arm in summary.arms.values() if arm.has_source and arm.source_level is None]
+    if unknown:
+        lines.append(
+            f"The source of {', '.join(unknown)} has no known return to compare with, "
+            "so this report cannot say how much of its skill arrived."
+        )
+    return lines
 
 
 def returns_table(summary: Summary) -> Table:
@@ -133,6 +178,9 @@ def notes(summary: Summary) -> list[str]:
         seeds = [run.seed for run in arm.runs if run.seed is not None]
         if len(set(seeds)) < len(seeds):
             lines.append(f"Runs of {arm.name} share a seed, so its intervals may be too narrow.")
+    for arm in summary.arms.values():
+        if arm is not _headline_arm(summary) and (shortfall := _shortfall(summary, arm)):
+            lines.append(f"The arm {arm.name} {shortfall}.")
     # More updates alone speed learning up, so a reader should see when the arms' counts differ.
     updates = {arm.name: count for arm in summary.arms.values() if (count := _gradient_steps(arm))}
     if updates and max(updates.values()) > 1.1 * min(updates.values()):
@@ -143,7 +191,11 @@ def notes(summary: Summary) -> list[str]:
 
 def terminal_text(summary: Summary) -> str:
     blocks = [
-        ["Returns: mean over seeds (95% interval)", *_columns(returns_table(summary))],
+        [
+            "Returns: mean over seeds (95% interval)",
+            *_columns(returns_table(summary)),
+            *source_lines(summary),
+        ],
         [threshold_line(summary), *_columns(speed_table(summary))],
         _columns([row[:3] for row in contrasts_table(summary)]) if len(summary.contrasts) > 1 else [],
         notes(summary),

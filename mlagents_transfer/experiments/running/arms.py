@@ -186,13 +186,19 @@ def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> RawConfig:
     return merged
 
 
+def setting_path(key: str, behavior: str) -> list[str]:
+    """Where an override's key lies, from the top of the config."""
+    path = key.split(".")
+    if path[0] in attr.fields_dict(TrainerSettings):
+        return ["behaviors", behavior, *path]
+    if len(path) == 1 and key not in attr.fields_dict(RunOptions):
+        return ["behaviors", behavior, "hyperparameters", key]
+    return path
+
+
 def _override(config: RawConfig, behavior: str, overrides: Mapping[str, Any]) -> None:
     for key, value in overrides.items():
-        path = key.split(".")
-        if path[0] in attr.fields_dict(TrainerSettings):
-            path = ["behaviors", behavior, *path]
-        elif len(path) == 1 and key not in attr.fields_dict(RunOptions):
-            path = ["behaviors", behavior, "hyperparameters", key]
+        path = setting_path(key, behavior)
         section = config
         for name in path[:-1]:
             section = _section(section, name)

@@ -50,6 +50,8 @@ def compare(
     if jobs is not None and jobs < 1:
         raise UserError(f"--jobs must be at least 1, not {jobs}.")
     workload = plan_workload(experiment)
+    for notice in workload.notices:
+        progress(f"Note: {notice}")
     names = [arm.name for arm in experiment.arms]
     comparison = Comparison(
         workload.behavior, names, list(experiment.seeds), experiment.baseline, experiment.threshold
@@ -63,6 +65,7 @@ def compare(
         stack.enter_context(store.locked())
         store.comparison()  # Refuses one that is not ours.
         left = resume.remaining(workload.jobs, arms, store, replace)
+        store.keep_source_levels(workload.source_levels)
         store.keep_inputs(workload.files)
         store.write_comparison(comparison)
         # All at once, so that an interruption cannot leave old runs among the new.

@@ -24,6 +24,12 @@ def file_settings(section: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str
             yield section, key
 
 
+def source_of(settings: dict[str, Any]) -> str | None:
+    """What a behaviour's settings name as its source."""
+    paths = (str(section[key]) for section, key in file_settings(settings) if key in CHECKPOINT_KEYS)
+    return next(paths, None)
+
+
 def content_name(path: Path) -> str:
     """A relative path that changes when the file's content does."""
     return f"{_digest({'': path})}/{path.name}"

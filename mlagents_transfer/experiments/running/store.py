@@ -1,6 +1,7 @@
 """The folder of a comparison. Nothing in it is ever deleted: a run that is redone is moved aside.
 
 comparison.json       the format, and the latest command's arms, seeds, baseline and threshold
+sources.json          the returns of the sources in inputs/; a folder may lack it
 inputs/               copies of the source and other files that runs read, by content
 runs/ARM/seed-N/      an ML-Agents run folder, with job.json, config.yaml and train.log
 set-aside/ARM/seed-N.K/
@@ -21,12 +22,14 @@ from filelock import FileLock, Timeout
 
 from mlagents_transfer.atomic import atomic_path
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.reporting.runs import Run, read_curve, read_run
+from mlagents_transfer.experiments.reporting.runs import Run, SourceLevel, read_curve, read_run
+from mlagents_transfer.experiments.running.inputs import source_of
 from mlagents_transfer.experiments.running.job import LOG_NAME
 
 FORMAT = 1
 _COMPARISON = "comparison.json"
 _RECORD = "job.json"
+_SOURCES = "sources.json"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +47,23 @@ class JobRecord:
     status: str  # "pending", "finished" or "failed"
     error: str = ""
     earlier_failures: int = 0
+
+
+@dataclasses.dataclass
+class _Sources:
+    """Apart from the job records, so that learning a source's return outdates no finished run."""
+
+    levels: dict[str, SourceLevel]  # By the source's name under inputs/.
+
+    def __post_init__(self) -> None:
+        self.levels = {name: _source_level(level) for name, level in dict(self.levels).items()}
+
+
+def _source_level(level: Any) -> SourceLevel:
+    """From JSON it comes as a mapping."""
+    if isinstance(level, SourceLevel):
+        return level
+    return SourceLevel(float(level["start_return"]), float(level["final_return"]))
 
 
 class Store:
@@ -73,6 +93,16 @@ class Store:
             if not (self.inputs / name).exists():
                 with atomic_path(self.inputs / name) as partial:
                     shutil.copyfile(original, partial)
+
+    def source_levels(self) -> dict[str, SourceLevel]:
+        stored = _read(self.root / _SOURCES, _Sources)
+        return stored.levels if stored else {}
+
+    def keep_source_levels(self, levels: Mapping[str, SourceLevel]) -> None:
+        """Earlier ones stay, since the same source may come again without its TensorBoard files."""
+        known = {**self.source_levels(), **levels}
+        if known:
+            _write(self.root / _SOURCES, _Sources(known))
 
     def begin(self, arm: str, seed: int, identity: dict[str, Any]) -> None:
         """Give the run a folder that holds only its record."""
@@ -107,7 +137,17 @@ class Store:
             if (folder / LOG_NAME).exists():
                 error += f" (see {self.folder(arm, seed).relative_to(self.root).as_posix()}/{LOG_NAME})"
             run = Run(arm, seed, behavior, folder, read_curve(folder, behavior), "failed", error)
-        return dataclasses.replace(run, seed=seed, earlier_failures=record.earlier_failures)
+        settings = record.identity.get("behaviors", {}).get(behavior, {})
+        source = source_of(settings)
+        # Under self-play, the run's own return says nothing of the skill that it kept.
+        level = self.source_levels().get(source) if source and settings.get("self_play") is None else None
+        return dataclasses.replace(
+            run,
+            seed=seed,
+            earlier_failures=record.earlier_failures,
+            has_source=bool(source),
+            source_level=level,
+        )
 
     def runs(self, comparison: Comparison) -> list[Run]:
         return [
@@ -147,6 +187,6 @@ def _read(path: Path, kind: type) -> Any:
         ) from error
 
 
-def _write(path: Path, content: Comparison | JobRecord) -> None:
+def _write(path: Path, content: Comparison | JobRecord | _Sources) -> None:
     with atomic_path(path) as partial:
         partial.write_text(json.dumps({"format": FORMAT, **dataclasses.asdict(content)}, indent=2))

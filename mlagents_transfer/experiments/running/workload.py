@@ -6,12 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mlagents.trainers.settings import TrainerSettings
+from mlagents.trainers.settings import RunOptions, TrainerSettings
 
 from mlagents_transfer.config.plan import Plan, make_plan
-from mlagents_transfer.config.run_options import parse_options
+from mlagents_transfer.config.run_options import parse_config
 from mlagents_transfer.config.settings import STOCK_TRAINER
+from mlagents_transfer.config.unknown_keys import ignored_keys
 from mlagents_transfer.errors import UserError, quoted
+from mlagents_transfer.experiments.reporting.runs import SourceLevel
 from mlagents_transfer.experiments.reporting.summary import check_choices
 from mlagents_transfer.experiments.reporting.wording import printable
 from mlagents_transfer.experiments.running.arms import (
@@ -22,14 +24,19 @@ from mlagents_transfer.experiments.running.arms import (
     ArmBuilder,
     RawConfig,
     only_behavior,
+    setting_path,
 )
-from mlagents_transfer.experiments.running.inputs import CHECKPOINT_KEYS, content_name, file_settings
+from mlagents_transfer.experiments.running.inputs import (
+    CHECKPOINT_KEYS,
+    content_name,
+    file_settings,
+    source_of,
+)
 from mlagents_transfer.experiments.running.job import Job
+from mlagents_transfer.experiments.running.sources import describe_source
 from mlagents_transfer.experiments.running.updates import MATCHED_ARMS
 from mlagents_transfer.preflight import check_run
-from mlagents_transfer.transfer.checkpoint import is_stock, read_states
 from mlagents_transfer.transfer.paths import as_path, find_checkpoint
-from mlagents_transfer.transfer.stock import companions
 
 MAX_SEEDS = 1000
 _LARGEST_SEED = 2**30  # Unity takes a 32-bit seed, to which ML-Agents adds the player's number.
@@ -54,6 +61,8 @@ class Workload:
     behavior: str
     jobs: list[Job]
     files: dict[str, Path]  # Each of the jobs' inputs, and where it lies now.
+    source_levels: dict[str, SourceLevel]  # By the source's name in `files`, where known.
+    notices: list[str]  # About the config files, each once.
 
 
 def plan_workload(experiment: Experiment) -> Workload:
@@ -71,28 +80,36 @@ def plan_workload(experiment: Experiment) -> Workload:
     builder = ArmBuilder(experiment.config, experiment.arms, behavior, source is not None, common)
 
     files: dict[str, Path] = {}
+    levels: dict[str, SourceLevel] = {}
+    notices: list[str] = []
     arms = []
-    for name in names:
+    for arm in experiment.arms:
+        name = arm.name
         try:
             config = builder.build(name)
             _locate_inputs(config, source)
-            settings = _checked(config, behavior)
+            _require_build(config)
+            parsed = parse_config(config)
+            _refuse_idle_overrides({**common, **arm.overrides}, parsed.ignored_keys, config, behavior)
+            settings = _checked(parsed.options, behavior)
             if name in ("scratch", "fine-tune") and settings.trainer_type in STOCK_TRAINER:
                 _check_fair(name, make_plan(settings, behavior))
-            inputs = _name_inputs(config)
+            inputs, known_levels = _name_inputs(config)
         except UserError as error:
             raise UserError(f"Arm {name}: {error}") from error
         files.update(inputs)
+        levels.update(known_levels)
+        notices += parsed.notices
         arms.append((name, config, tuple(inputs)))
     # Seed by seed, so that an interruption leaves the arms about equally far.
     jobs = [Job(name, seed, config, inputs) for seed in experiment.seeds for name, config, inputs in arms]
-    return Workload(behavior, jobs, files)
+    return Workload(behavior, jobs, files, levels, list(dict.fromkeys(notices)))
 
 
 def _written_source(config: Path, behavior: str, common: Mapping[str, Any]) -> Path | None:
     settings = ArmBuilder(config, [], behavior, False, common).build(AS_WRITTEN)["behaviors"][behavior]
-    paths = [section[key] for section, key in file_settings(settings) if key in CHECKPOINT_KEYS]
-    return Path(str(paths[0])) if paths else None
+    written = source_of(settings)
+    return None if written is None else Path(written)
 
 
 def _locate_inputs(config: RawConfig, source: Path | None) -> None:
@@ -104,24 +121,43 @@ def _locate_inputs(config: RawConfig, source: Path | None) -> None:
             section[key] = str(find_checkpoint(path, behavior) if key in CHECKPOINT_KEYS else path)
 
 
-def _name_inputs(config: RawConfig) -> dict[str, Path]:
-    """Replace each file's path in the config by a name for its content."""
+def _name_inputs(config: RawConfig) -> tuple[dict[str, Path], dict[str, SourceLevel]]:
+    """Replace each file's path in the config by a name for its content. Both results go by such names."""
     files = {}
+    levels = {}
     for section, key in file_settings(config["behaviors"]):
         path = Path(section[key])
         if not path.is_dir():  # A folder of demonstrations stays where it is.
             section[key] = content_name(path)
             files[section[key]] = path
-            if key in CHECKPOINT_KEYS and path.suffix == ".pt" and is_stock(read_states(path)):
+            if key in CHECKPOINT_KEYS:
+                beside, level = describe_source(path)
                 folder = section[key].rpartition("/")[0]
-                files |= {f"{folder}/{name}": file for name, file in companions(path).items()}
-    return files
+                files |= {f"{folder}/{name}": file for name, file in beside.items()}
+                if level is not None:
+                    levels[section[key]] = level
+    return files, levels
 
 
-def _checked(config: RawConfig, behavior: str) -> TrainerSettings:
+def _require_build(config: RawConfig) -> None:
     if not isinstance(config.get("env_settings"), dict) or not config["env_settings"].get("env_path"):
         raise UserError("It needs a build to train in, since the Editor serves one run. Give --env PATH.")
-    options = parse_options(config)
+
+
+def _refuse_idle_overrides(
+    overrides: Mapping[str, Any], ignored: list[str], config: RawConfig, behavior: str
+) -> None:
+    """A key that ML-Agents skips may stay in a file, but an arm that changes nothing would mislead."""
+    # `ignored` covers only our trainers, and an arm may use a stock one.
+    hints = dict(ignored_keys(config["behaviors"][behavior], TrainerSettings, f"behaviors.{behavior}"))
+    written = [".".join(setting_path(key, behavior)) for key, value in overrides.items() if value is not None]
+    for key in [*ignored, *hints]:
+        if any(f"{key}.".startswith(f"{path}.") or path.startswith(f"{key}.") for path in written):
+            advice = hints.get(key, "Correct it, or leave it out.")
+            raise UserError(f"{key} would change nothing: ML-Agents has no such key there. {advice}")
+
+
+def _checked(options: RunOptions, behavior: str) -> TrainerSettings:
     options.checkpoint_settings.run_id = uuid.uuid4().hex  # Like each of our runs, it meets no earlier one.
     check_run(options, promised={})
     settings = options.behaviors[behavior]

@@ -1,3 +1,4 @@
+import dataclasses
 import math
 
 import numpy as np
@@ -6,7 +7,8 @@ import pytest
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.reporting import wording
 from mlagents_transfer.experiments.reporting.measures import Measures, measure
-from mlagents_transfer.experiments.reporting.runs import Curve
+from mlagents_transfer.experiments.reporting.plots import curves_svg
+from mlagents_transfer.experiments.reporting.runs import Curve, SourceLevel
 from mlagents_transfer.experiments.reporting.summary import Verdict, summarize
 
 RAMP = np.arange(10.0, 101, 10)
@@ -119,3 +121,37 @@ def test_transfer_is_also_held_against_each_control(arm):
     assert pairs("stock")[0] == ("transfer", "stock")
     with pytest.raises(UserError, match="not one of the arms: stock, scratch, transfer"):
         pairs("other")
+
+
+def from_source(runs, final, start=0):
+    return [dataclasses.replace(run, has_source=True, source_level=SourceLevel(start, final)) for run in runs]
+
+
+# Scratch starts at 11, and transfer goes from 31 to 121.
+@pytest.mark.parametrize(
+    ("source", "ending"),
+    [
+        (5, "."),
+        (50, "."),
+        (52, ", but it started at 31.0, far below the source's 52.0, and only later recovered to 121."),
+        (230, ", but it started at 31.0, far below the source's 230, and only later recovered to 121."),
+        (232, ", but it ended at 121, far below the source's 232."),
+    ],
+)
+def test_the_verdict_says_when_most_of_the_skill_was_lost(arm, source, ending):
+    summary = summarize(from_source(arm("transfer", RAMP + 20), source) + arm("scratch", RAMP))
+    assert wording.headline(summary) == f"Transfer helped, compared with scratch{ending}"
+
+
+def test_without_a_fresh_arm_the_beginner_is_the_sources_own_start(arm):
+    kept = from_source(arm("other", np.full(10, -41.0)), -10, start=-100)
+    lost = from_source(arm("transfer", np.full(10, -61.0)), -10, start=-100)
+    sentence = "The arm transfer ended at -60.0, far below the source's -10.0."
+    assert wording.headline(summarize(lost + kept)) == f"Transfer hurt, compared with other. {sentence}"
+    assert wording.notes(summarize(lost + kept)) == []
+    assert wording.notes(summarize(lost + kept, baseline="transfer")) == [sentence]
+
+
+def test_the_curves_show_the_sources_level(arm):
+    assert b"source: 500" in curves_svg(summarize(from_source(arm("transfer", RAMP), 500)), "steps")
+    assert b"source:" not in curves_svg(summarize(arm("transfer", RAMP)), "steps")

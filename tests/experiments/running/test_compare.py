@@ -9,7 +9,7 @@ import pytest
 
 from mlagents_transfer.cli import main
 from mlagents_transfer.experiments.reporting import page
-from mlagents_transfer.experiments.reporting.runs import GRADIENT_STEPS
+from mlagents_transfer.experiments.reporting.runs import ELO, GRADIENT_STEPS
 from mlagents_transfer.experiments.running import job
 from mlagents_transfer.experiments.running.store import Store
 
@@ -104,6 +104,67 @@ def test_old_runs_are_never_mixed_with_new(lab, tmp_path, change, named, redone)
     assert {arm for arm, _ in lab.jobs} == redone == {path.name for path in (lab.out / "set-aside").iterdir()}
 
 
+def test_an_ignored_key_in_the_file_is_named_once(lab, tmp_path):
+    (tmp_path / "target.yaml").write_text(
+        CONFIG.replace("max_steps", "network_settings: {hiden_units: 8}, max_steps")
+    )
+    assert lab.compare("--set", "network_settings.num_layers=1", "--arm", "stock") == 0
+    assert lab.text.count("behaviors.Ball.network_settings.hiden_units") == 1
+    assert lab.compare("--set", "network_settings.hiden_units=9") == 2
+    assert "hiden_units would change nothing" in lab.text
+
+
+def test_the_sources_level_outlives_the_source(lab, write_run, capsys):
+    write_run(lab.source, [0] * 9 + [200, 999])  # The checkpoint is from before the last summary.
+    assert lab.compare() == 0
+    verdict = "Transfer helped, compared with scratch, but it ended at 52.0, far below the source's 200."
+    assert verdict in lab.text
+    shutil.rmtree(lab.source)
+    assert main(["report", "out", "--out", "again"]) == 0
+    text = capsys.readouterr().out
+    assert verdict in text
+    assert "The source of transfer ended at a return of 200." in text
+
+
+def test_a_comparison_without_a_level_gains_it_and_keeps_its_runs(lab, write_run):
+    assert lab.compare() == 0
+    assert "has no known return" in lab.text
+    before = {path: path.read_bytes() for path in lab.out.rglob("*.json")}
+    write_run(lab.source, [0, 60])
+    assert lab.compare() == 0
+    assert not lab.jobs
+    assert "ended at a return of 60.0" in lab.text
+    assert "Transfer helped, compared with scratch.\n" in lab.text
+    assert before == {path: path.read_bytes() for path in before}
+
+
+@pytest.mark.parametrize(
+    ("file", "level"), [("Ball/checkpoint.pt", "70.0"), ("Ball.onnx", "80.0"), ("Ball/Ball-200.onnx", "60.0")]
+)
+def test_events_lie_beside_the_copy_of_any_source(lab, write_run, file, level):
+    write_run(lab.source, [0, 60, *[70] * 8, 80, 80])
+    (events,) = lab.source.glob("Ball/events.*")
+    lab.source = lab.source / file
+    lab.source.write_bytes(b"weights")
+    assert lab.compare("--seeds", "1") == 0
+    assert f"ended at a return of {level}." in lab.text
+    job = lab.jobs["transfer", 1]
+    copy = job.config["behaviors"]["Ball"]["hyperparameters"]["transfer_path"]
+    assert (lab.out / "inputs" / copy).with_name(events.name).read_bytes() == events.read_bytes()
+    assert copy.replace(lab.source.name, events.name) in job.inputs
+
+
+@pytest.mark.parametrize("sign", ["elo", "source's config", "target's config"])
+def test_self_play_has_no_level(lab, write_run, sign):
+    write_run(lab.source, [0, 200], extra={ELO: 1200} if sign == "elo" else {})
+    if sign == "source's config":
+        (lab.source / "configuration.yaml").write_text("behaviors: {Ball: {self_play: {window: 5}}}")
+    arguments = ["--set", "self_play.window=5"] if sign == "target's config" else []
+    assert lab.compare(*arguments) == 0
+    assert "has no known return" in lab.text
+    assert "far below" not in lab.text
+
+
 def test_a_full_disk_is_a_message(lab):
     lab.trouble["scratch", 1] = "full"
     assert lab.compare() == 2
@@ -133,6 +194,11 @@ def test_any_name_stays_inside_the_folder(lab):
     ("arguments", "message"),
     [
         (["--arm", "late", "learning_rate=-1"], "Arm late"),
+        (["--set", "network_settings.hiden_units=8"], "Did you mean hidden_units?"),
+        (["--set", "network_settings={hiden_units: 8}"], "hiden_units would change nothing"),
+        (["--set", "torch_settings.devise=cpu"], "devise would change nothing"),
+        (["--arm", "big", "network_settings.memroy.memory_size=8"], "memroy would change nothing"),
+        (["--arm", "stock", "network_settings.hiden_units=8"], "Arm stock: behaviors.Ball.network_settings"),
         (["--arm", "stock", "own-model"], "Each arm needs an --arm of its own"),
         (["--arm", "stock", "--only", "scratch"], "--only leaves out the arm stock"),
         (["--env", "absent"], "no Unity build at absent"),
@@ -146,7 +212,9 @@ def test_a_mistake_is_found_before_anything_is_written(lab, arguments, message):
     assert not lab.out.exists()
 
 
-@pytest.mark.parametrize("name", ["runs/scratch/seed-3/model.onnx", "comparison.json", "report.html"])
+@pytest.mark.parametrize(
+    "name", ["runs/scratch/seed-3/model.onnx", "comparison.json", "sources.json", "report.html"]
+)
 def test_someone_elses_files_are_left_alone(lab, name):
     (lab.out / name).parent.mkdir(parents=True)
     (lab.out / name).write_text("mine")

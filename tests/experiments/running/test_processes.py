@@ -75,6 +75,7 @@ def test_arms_train_side_by_side_and_a_broken_one_is_reported(tmp_path, config, 
         used = yaml.safe_load((run.folder / "configuration.yaml").read_text())
         assert (used["env_settings"]["seed"], used["behaviors"]["Goal2D"]["trainer_type"]) == (7, trainer)
     assert transfer.curve.gradient_steps > 0
+    assert transfer.source_level is not None and not stock.has_source
     assert failed.status == "failed"
     assert "3DBall" in failed.error
 
