@@ -29,7 +29,9 @@ from mlagents_transfer.config.run_options import (
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.launch import learn_command, resolve_env
 from mlagents_transfer.preflight import Promised, check_run
+from mlagents_transfer.signals import stop_signals
 from mlagents_transfer.status import is_complete
+from mlagents_transfer.transfer.paths import as_path
 
 logger = get_logger(__name__)
 
@@ -69,6 +71,7 @@ def check_chain(first: Config, first_path: Path | None) -> Target | None:
     configs = [first_path.resolve()] if first_path else []
     runs = [Path(first.options.checkpoint_settings.write_path).resolve()]
     promised: Promised = {}
+    earlier_sources: list[Path] = []
     source = first
     while source.block is not None:
         path = Path(source.block.config).resolve()
@@ -78,11 +81,14 @@ def check_chain(first: Config, first_path: Path | None) -> Target | None:
             raise UserError(f"The transfer blocks chain more than {MAX_RUNS} runs.")
         for name, settings in our_behaviors(source.options).items():
             promised[_folder(runs[-1], name)] = make_plan(settings, name).layout
+        earlier_sources += _sources(source.options)
         try:
             target = _target(source, path)
             saving = target.config.options.checkpoint_settings
             if Path(saving.write_path).resolve() in runs:
                 raise UserError(f"Its run id, {saving.run_id}, is that of an earlier run of the chain.")
+            if any(path.is_relative_to(Path(saving.write_path).resolve()) for path in earlier_sources):
+                raise UserError(f"Its run id, {saving.run_id}, would overwrite an earlier run's source.")
             saving.resume, saving.force = target.resume, target.force
             check_run(target.config.options, promised)
         except UserError as error:
@@ -94,7 +100,7 @@ def check_chain(first: Config, first_path: Path | None) -> Target | None:
     return targets[0] if targets else None
 
 
-def launch(source: Config, target: Target) -> int:
+def launch(source: Config, target: Target, passed_flags: list[str]) -> int:
     """Run the target in a new process, as ML-Agents keeps a run in globals. Returns its exit code."""
     assert source.block is not None
     path = Path(source.options.checkpoint_settings.write_path) / TARGET_CONFIG_NAME
@@ -112,16 +118,28 @@ def launch(source: Config, target: Target) -> int:
     environment = {**os.environ, _HANDOVER_VARIABLE: json.dumps(handover)}
     if scene and SCENE_VARIABLE in environment:  # it would overrule the flag
         environment[SCENE_VARIABLE] = scene
-    process = subprocess.Popen([*learn_command(), str(path), *flags], env=environment)
+    process = subprocess.Popen([*learn_command(), str(path), *passed_flags, *flags], env=environment)
     # A terminal sends Ctrl-C to the target too, and a second one would cut its save short.
-    signal.signal(signal.SIGINT, lambda *_: process.terminate() if os.name == "posix" else None)
-    signal.signal(signal.SIGTERM, lambda *_: process.terminate())
+    for number in stop_signals():
+        signal.signal(number, lambda *_: process.terminate() if os.name == "posix" else None)
     code = process.wait()
     if code:
-        words = ["mlagents-learn", str(path), "--resume" if _has_checkpoint(options) else "--force"]
+        words = [
+            "mlagents-learn",
+            str(path),
+            *passed_flags,
+            "--resume" if _has_checkpoint(options) else "--force",
+        ]
         command = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
         logger.info(f"The source is saved. To continue with the target: {command}")
     return code if code >= 0 else 128 - code
+
+
+def _sources(options: RunOptions) -> list[Path]:
+    """Of stock's behaviours too."""
+    sections = [item for item in [*options.behaviors.values(), options.default_settings] if item]
+    paths = [item.init_path or getattr(item.hyperparameters, "transfer_path", None) for item in sections]
+    return [as_path(path).resolve() for path in paths if path]
 
 
 def _has_checkpoint(options: RunOptions) -> bool:

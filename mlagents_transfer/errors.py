@@ -1,5 +1,18 @@
-"""The one exception that stands for a user's mistake."""
+"""The one exception that stands for a user's mistake, and how a message shows a value."""
+
+import json
+from typing import Any
 
 
 class UserError(Exception):
     """Bad input. The message names the cause and the fix, and is shown without a traceback."""
+
+
+def quoted(value: Any) -> str:
+    """A value as it could be typed in a config."""
+    return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+
+
+def reason(error: Exception) -> str:
+    """Why a stored structure could not be read."""
+    return f"it lacks {error.args[0]}" if isinstance(error, KeyError) else str(error).rstrip(".")

@@ -26,6 +26,7 @@ from mlagents.torch_utils import default_device, torch
 from mlagents.trainers import learn, settings
 from mlagents.trainers.agent_processor import AgentManagerQueue
 from mlagents.trainers.cli_utils import DetectDefault, StoreConfigFile
+from mlagents.trainers.directory_utils import validate_existing_directories
 from mlagents.trainers.env_manager import EnvironmentStep, EnvManager
 from mlagents.trainers.exception import TrainerConfigError
 from mlagents.trainers.settings import RunOptions, TrainerSettings
@@ -59,6 +60,8 @@ from mlagents_transfer.errors import UserError
 from mlagents_transfer.launch import resolve_env
 from mlagents_transfer.orphans import end_with
 from mlagents_transfer.preflight import check_run
+from mlagents_transfer.run_lock import lock_run
+from mlagents_transfer.signals import stop_signals
 from mlagents_transfer.status import is_complete
 from mlagents_transfer.trainers.ppo import PPOTransferTrainer
 from mlagents_transfer.trainers.sac import SACTransferTrainer
@@ -69,7 +72,6 @@ logger = get_logger(__name__)
 _NAMES_OUR_TRAINER = re.compile(
     rb"^[^#\n]*trainer_type[^#\n]*(ppo|sac)_transfer", re.IGNORECASE | re.MULTILINE
 )
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 _stock_load_config = settings.load_config
 _stock_from_dict = RunOptions.from_dict
@@ -163,25 +165,37 @@ def _run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
         completed = (target is not None and is_complete(options)) or _train(run_seed, options, num_areas)
         if target is not None and not completed:
             logger.info("The run did not complete, so its target was not started. Continue with --resume.")
-        elif target is not None and (code := chain.launch(config, target)):
+        elif target is not None and (code := chain.launch(config, target, _passed_flags())):
             sys.exit(code)
+
+
+def _passed_flags() -> list[str]:
+    """Those that a target's config cannot inherit."""
+    return ["--deterministic"] if "deterministic" in DetectDefault.non_default_args else []
 
 
 def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
     """Stock's `run_training` with our controller and env manager. True if it reached max_steps."""
-    _Controller.completed = False
+    _Controller.completed = _Controller.ending = False
     with ExitStack() as stack:
+
+        def claim_folder(run: str, *flags: Any) -> None:
+            validate_existing_directories(run, *flags)
+            if not options.checkpoint_settings.inference:
+                stack.callback(lock_run(run).release)
+
         stack.enter_context(
             patch.multiple(
                 learn,
                 TrainerController=_Controller,
                 SubprocessEnvManager=_EnvManager,
+                validate_existing_directories=claim_folder,
                 write_run_options=_write_run_options,
                 write_training_status=save_status,
             )
         )
         if threading.current_thread() is threading.main_thread():
-            for number in _STOP_SIGNALS:
+            for number in stop_signals():
                 stack.callback(signal.signal, number, signal.signal(number, _stop_once))
         _stock_run_training(run_seed, options, num_areas)
     return _Controller.completed
@@ -195,25 +209,30 @@ def _write_run_options(output_dir: str, options: RunOptions) -> None:
 
 
 def _stop_once(*_: Any) -> None:
-    """Ctrl-C and SIGTERM both save. A chain's first process passes either on, so one may arrive twice."""
-    signal.signal(signal.SIGTERM, lambda *_: None)
+    """Every stop signal saves. A chain's first process passes them on, so one may arrive twice."""
+    for number in stop_signals():
+        signal.signal(number, lambda *_: None)
     signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler))
     _Controller.completed = False
-    raise KeyboardInterrupt
+    if not _Controller.ending:
+        raise KeyboardInterrupt
 
 
 class _Controller(TrainerController):
     """Tells completion from an interruption, and lets no trainer thread fail unseen or outlive the save."""
 
     completed = False
+    ending = False  # on the way to the last save, which a signal must not cut short
     handover: chain.Handover | None = None
     _failure: BaseException | None = None
 
     def _not_done_training(self) -> bool:
         if self._failure is not None:
             raise self._failure
-        _Controller.completed = not super()._not_done_training()
-        return not _Controller.completed
+        if super()._not_done_training():
+            return True
+        _Controller.completed = _Controller.ending = True
+        return False
 
     def _create_trainers_and_managers(self, env_manager: EnvManager, behavior_ids: set[str]) -> None:
         if not self.trainers and self.handover is not None and self.handover.editor_scene:
@@ -234,7 +253,12 @@ class _Controller(TrainerController):
                     with suppress(AgentManagerQueue.Empty):
                         queue.get_nowait()
 
+    def join_threads(self, timeout_seconds: float = 1.0) -> None:
+        _Controller.ending = True
+        super().join_threads(timeout_seconds)
+
     def _save_models(self) -> None:
+        _Controller.ending = True
         self.kill_trainers = True
         for thread in self.trainer_threads:
             if thread.is_alive():  # stock waits one second, then saves in the middle of an update

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mlagents.trainers.directory_utils import setup_init_path
 from mlagents.trainers.exception import UnityTrainerException
-from mlagents.trainers.settings import RunOptions, TrainerSettings
+from mlagents.trainers.settings import RunOptions
 
 from mlagents_transfer.config.layout import Layout
 from mlagents_transfer.config.plan import Plan, make_plan
@@ -16,6 +16,7 @@ from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors
 from mlagents_transfer.config.settings import Method
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.status import read_status
+from mlagents_transfer.trainers.recordings import check_recordings
 from mlagents_transfer.transfer.checkpoint import newest_checkpoint
 from mlagents_transfer.transfer.fit import layout_problems, refuse_unfit
 from mlagents_transfer.transfer.paths import as_path, behaviors_in, find_checkpoint
@@ -35,7 +36,7 @@ def check_run(options: RunOptions, promised: Promised) -> list[str]:
             "with --force."
         )
     for name, settings in our_behaviors(options).items():
-        _check_demonstrations(name, settings)
+        check_recordings(name, settings)
     if saving.resume:
         saving.initialize_from = None
         _check_resume(options, run)
@@ -43,13 +44,6 @@ def check_run(options: RunOptions, promised: Promised) -> list[str]:
     _apply_initialize_from(options)
     notices = (_check_source(name, options, run, promised) for name in our_behaviors(options))
     return [notice for notice in notices if notice]
-
-
-def _check_demonstrations(name: str, settings: TrainerSettings) -> None:
-    for section in [settings.behavioral_cloning, *settings.reward_signals.values()]:
-        path = getattr(section, "demo_path", None)
-        if path is not None and not Path(path).exists():
-            raise UserError(f"{name}: there is nothing at the demo_path {Path(path).absolute()}.")
 
 
 def _check_resume(options: RunOptions, run: Path) -> None:
@@ -84,7 +78,9 @@ def _apply_initialize_from(options: RunOptions) -> None:
         if not settings.init_path:
             settings.init_path = str(source)
         elif not os.path.dirname(settings.init_path):  # as in stock, it chooses among that run's checkpoints
-            settings.init_path = str(find_checkpoint(source, name).with_name(settings.init_path))
+            latest = find_checkpoint(source, name)
+            folder = latest.with_suffix("") if latest.with_suffix("").is_dir() else latest.parent
+            settings.init_path = str(folder / settings.init_path)
 
 
 def _check_source(name: str, options: RunOptions, run: Path, promised: Promised) -> str | None:
@@ -127,8 +123,9 @@ def _check_file(path: Path, name: str, plan: Plan) -> None:
     if plan.method is Method.ALIGN and (problem := source.why_no_sample()):
         raise UserError(f"{name} cannot align to {path}: {problem}.")
     if plan.regularizes:
-        layout = source.with_models(name).manifest.layout
-        refuse_unfit(path, name, layout_problems(layout, plan.layout, plan.loaded))
+        layout = source.with_parts(plan.loaded, name).manifest.layout
+        if source.has_models:  # a stock run's layout is not complete without the scene
+            refuse_unfit(path, name, layout_problems(layout, plan.layout, plan.loaded))
 
 
 def _promised_layout(source: Path, name: str, promised: Promised) -> Layout | None:

@@ -1,7 +1,9 @@
 """An exported .onnx file as Unity sees it: what it must hold, and how it is run."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,6 +30,8 @@ _OTHER_OPERATORS = """
     Abs ConstantOfShape Elu Erf Expand Flatten Gather Greater Max Min Neg ReduceL2 Shape Softplus Split
 """
 OPERATORS = frozenset((_STOCK_OPERATORS + _OTHER_OPERATORS).split())
+
+_BRANCH_WEIGHT = re.compile(r"\.branches\.(\d+)\.weight$")
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -68,8 +72,11 @@ class UnityModel:
         onnxruntime.set_seed(seed)
         self._rng = np.random.default_rng(seed)
         try:
+            proto = onnx.load_from_string(Path(path).read_bytes() if data is None else data)
+            _drop_unmade_outputs(proto.graph)
+            self._weight_shapes = {item.name: tuple(item.dims) for item in proto.graph.initializer}
             self._session = onnxruntime.InferenceSession(
-                data or os.fspath(path), options, ["CPUExecutionProvider"]
+                proto.SerializeToString(), options, ["CPUExecutionProvider"]
             )
             self._inputs = {node.name: node for node in self._session.get_inputs()}
             self.outputs = [node.name for node in self._session.get_outputs()]
@@ -78,20 +85,41 @@ class UnityModel:
         except Exception as error:  # onnxruntime's errors share no narrower base class
             raise UserError(f"{path} is not an ONNX model that runs on float inputs: {error}") from error
         self.version = self._constant("version_number")
-        self.memory_size = self._constant("memory_size")
+        memory = self._inputs.get("recurrent_in")
+        self.memory_size = 0 if memory is None else int(memory.shape[-1])
 
     def action_sizes(self) -> tuple[int, tuple[int, ...]]:
-        """Continuous actions and branch sizes. Format 2 records only the sum of its branches."""
-        branches = np.ravel(self._on_zeros.get("discrete_action_output_shape", []))
-        return self._constant("continuous_action_output_shape"), tuple(int(size) for size in branches if size)
+        """Continuous actions and branch sizes. Format 2 gives only the sum of its branches.
 
-    def mismatches(self, spec: BehaviorSpec) -> list[str]:
-        """Why Unity could not use this model for an agent with these sensors and actions."""
+        They come from the graph, since stock carries its constants over a change of the actions.
+        """
+        continuous, discrete = (
+            self._on_zeros[name].shape[-1] if name in self._on_zeros else 0
+            for name in ("continuous_actions", "discrete_actions")
+        )
+        if not discrete:
+            return continuous, ()
+        if self.version == 2:
+            return continuous, (discrete,)
+        layers = {
+            int(found[1]): shape[0]
+            for name, shape in self._weight_shapes.items()
+            if (found := _BRANCH_WEIGHT.search(name))
+        }
+        stated = np.ravel(self._on_zeros.get("discrete_action_output_shape", []))
+        sizes = [layers[index] for index in range(discrete)] if len(layers) == discrete else stated
+        return continuous, tuple(map(int, sizes))
+
+    def mismatches(self, spec: BehaviorSpec, constants: bool = True) -> list[str]:
+        """Why Unity could not use this model for an agent with these sensors and actions.
+
+        `act` does not read the `constants`.
+        """
         if self.version not in (2, FORMAT):
             return [f"output version_number must be 2 or {FORMAT}, as in a model that ML-Agents exported"]
         return [
             *self._input_problems(spec),
-            *self._constant_problems(spec.action_spec),
+            *(self._constant_problems(spec.action_spec) if constants else ()),
             *self._output_problems(spec.action_spec),
         ]
 
@@ -179,7 +207,7 @@ class UnityModel:
                 yield f"output {name} is missing"
             elif found.dtype != np.float32:
                 yield f"output {name} is {found.dtype}, not float32"
-            elif found.tolist() != value:
+            elif (found.ravel() if self.version == 2 else found).tolist() != value:
                 yield f"output {name} is {found.tolist()}, but the scene needs {value}"
 
     def _branch_sizes(self, actions: ActionSpec) -> list[Any]:
@@ -216,11 +244,21 @@ class UnityModel:
             name: np.zeros([size if isinstance(size, int) else batch for size in node.shape], np.float32)
             for name, node in self._inputs.items()
         }
+        if "action_masks" in feed:  # with every option forbidden, format 2 takes the logarithm of 0
+            feed["action_masks"] += 1
         return dict(zip(self.outputs, self._session.run(None, feed), strict=True))
 
     def _constant(self, name: str) -> int:
         value = self._on_zeros.get(name)
         return int(value.item()) if value is not None and value.size == 1 else 0
+
+
+def _drop_unmade_outputs(graph: onnx.GraphProto) -> None:
+    """Some of Unity's own models declare outputs that no node makes. Unity skips them; onnxruntime fails."""
+    made = {name for node in graph.node for name in node.output}
+    made |= {item.name for item in [*graph.initializer, *graph.input]}
+    for output in [output for output in graph.output if output.name not in made]:
+        graph.output.remove(output)
 
 
 def _action_shapes(actions: ActionSpec) -> Shapes:

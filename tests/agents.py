@@ -64,6 +64,22 @@ def train(trainer, steps=64, change=lambda trajectory: trajectory):
     return trainer
 
 
+def finish(job):
+    """The result of a job that is meant to run in slices."""
+    while True:
+        try:
+            next(job)
+        except StopIteration as end:
+            return end.value
+
+
+def finish_work(trainer):
+    """The slices of work that a method would do while the scene goes on."""
+    for _ in range(20):
+        if trainer.phase.work():
+            trainer._forget_values()
+
+
 def saved(trainer_type, run, spec=None, **keys):
     """A briefly trained source on disk."""
     trainer = train(build(trainer_type, spec, run, **keys))

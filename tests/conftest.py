@@ -44,6 +44,11 @@ def branch_configs():
     return _shared("branch-configs")
 
 
+@pytest.fixture(scope="session")
+def user_runs():
+    return _shared("user-runs")
+
+
 @pytest.fixture
 def write_events():
     """Write {step: {tag: value}} as TensorBoard does, at 50 steps a second from `start`."""

@@ -1,5 +1,7 @@
 """From the target's trajectories to the observations that the source would have had."""
 
+import math
+
 import numpy as np
 from mlagents.torch_utils import torch
 
@@ -7,6 +9,7 @@ from mlagents_transfer.align.anchors import Anchors, find_anchors
 from mlagents_transfer.align.reader import Reader, fit_reader
 from mlagents_transfer.align.reference import Reference
 from mlagents_transfer.align.steps import Steps
+from mlagents_transfer.model.cost import Job
 
 _MAX_NEW_STEPS, _SOURCE_STEPS = 4000, 800
 _MISFIT_FACTOR, _MISFIT_SLACK = 2.0, 0.3
@@ -28,19 +31,19 @@ class Aligner:
             self._open[agent_id] = len(self._new)
             self._new.append(steps)
 
-    def explains_the_scene(self) -> bool:
+    def explains_the_scene(self) -> Job[bool]:
         """Whether the world model accounts for the target's steps nearly as well as for the source's own."""
-        self._anchor_new()
+        yield from self._anchor_new()
         own = Steps.join(self.reference.sample.trajectories("early"), _SOURCE_STEPS)
-        usual = find_anchors(self.reference, own).misfit.mean()
+        usual = (yield from find_anchors(self.reference, own)).misfit.mean()
         found = torch.cat([anchors.misfit for _, anchors in self._anchored]).mean()
         return bool(found < _MISFIT_FACTOR * usual + _MISFIT_SLACK)
 
-    def refit(self) -> None:
-        self._anchor_new()
+    def refit(self) -> Job[None]:
+        yield from self._anchor_new()
         steps, anchors = zip(*self._anchored, strict=True)
         joined = Anchors(*map(torch.cat, zip(*anchors, strict=True)))
-        self._reader = fit_reader(self.reference.world, Steps.join(steps), joined)
+        self._reader = yield from fit_reader(self.reference.world, Steps.join(steps), joined)
 
     def source_obs(self, steps: Steps) -> np.ndarray:
         """One row for each step."""
@@ -50,9 +53,13 @@ class Aligner:
             world.obs_of(self._reader.read(steps.obs[steps.row]).clamp(world.low, world.high)).cpu().numpy()
         )
 
-    def _anchor_new(self) -> None:
+    def _anchor_new(self) -> Job[None]:
+        yield from self.reference.fit()
         if self._new:
-            steps = Steps.join(self._new, _MAX_NEW_STEPS)
+            # An even spread, since the first to arrive are the shortest.
+            stride = math.ceil(sum(map(len, self._new)) / _MAX_NEW_STEPS)
+            steps = Steps.join(self._new[stride // 2 :: stride] or self._new[:1])
             guesses = None if self._reader is None else self._reader.read(steps.obs[steps.row])
-            self._anchored.append((steps, find_anchors(self.reference, steps, guesses)))
+            anchors = yield from find_anchors(self.reference, steps, guesses)
+            self._anchored.append((steps, anchors))
             self._new, self._open = [], {}

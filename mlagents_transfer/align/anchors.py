@@ -13,6 +13,7 @@ from torch import Tensor
 
 from mlagents_transfer.align.reference import Reference
 from mlagents_transfer.align.steps import Steps
+from mlagents_transfer.model.cost import Job, cost, dense_operations
 
 _PARTICLES, _SURVIVORS = 256, 6
 _WINDOW, _BLOCK = 200, 24  # the steps between two fresh starts, and between two selections
@@ -28,7 +29,7 @@ class Anchors(NamedTuple):
 
 
 @torch.no_grad()
-def find_anchors(reference: Reference, steps: Steps, guesses: Tensor | None = None) -> Anchors:
+def find_anchors(reference: Reference, steps: Steps, guesses: Tensor | None = None) -> Job[Anchors]:
     """`guesses` has a state for each step. Windows of the trajectories run side by side, longest first."""
     world, candidates = reference.world, _Candidates(reference, steps, guesses)
     heads = ((steps.lengths[steps.trajectory] - steps.left) % _WINDOW == 0).nonzero()[:, 0]
@@ -53,6 +54,7 @@ def find_anchors(reference: Reference, steps: Steps, guesses: Tensor | None = No
                 doubt[: len(index)] += (4 * (particles - guesses[index, None]).square()).log1p().sum(2)
             state += 0.5 * world.error * torch.randn_like(state)
             particles = state.clamp(world.low, world.high).view_as(particles)
+            yield cost(len(state) * dense_operations(world))
 
         best = (misfit + _GUESS_WEIGHT * doubt).topk(_SURVIVORS, largest=False).indices
         misfit = misfit.gather(1, best).mean(1) / (lengths[: len(best)] - start).clamp(max=_BLOCK)

@@ -8,6 +8,7 @@ from mlagents_transfer.align.anchors import Anchors
 from mlagents_transfer.align.steps import Steps
 from mlagents_transfer.align.world import World, annealed
 from mlagents_transfer.model.adam import Adam
+from mlagents_transfer.model.cost import Job, cost, dense_operations
 from mlagents_transfer.model.layers import MLP, Dense
 
 UPDATES = 400
@@ -44,7 +45,7 @@ class Reader(nn.Module):
         return self(self.features(obs))
 
 
-def fit_reader(world: World, steps: Steps, anchors: Anchors) -> Reader:
+def fit_reader(world: World, steps: Steps, anchors: Anchors) -> Job[Reader]:
     """Start from the anchors, then make what is read obey the world model."""
     reader = Reader(steps.obs, len(world.mean))
     features = reader.features(steps.obs)
@@ -53,6 +54,7 @@ def fit_reader(world: World, steps: Steps, anchors: Anchors) -> Reader:
     tolerance = world.error + 0.2 * world.change + 0.02
     ahead = torch.arange(_HORIZON + 1)[:, None]
     adam = Adam(dict(reader.named_parameters()))
+    update_cost = 2 * cost(3 * _HORIZON * _BATCH_SIZE * dense_operations(world))
     for update in range(UPDATES):
         # Runs of steps, (horizon, batch). One that meets its trajectory's end repeats the last, masked.
         first = torch.randint(len(steps), (_BATCH_SIZE,))
@@ -71,6 +73,7 @@ def fit_reader(world: World, steps: Steps, anchors: Anchors) -> Reader:
         weight = max(1 - 2 * update / UPDATES, _LAST_ANCHOR_WEIGHT)
         loss = (0.3 * dynamics + (outcome + weight * anchored) * real).mean()
         adam.minimize(loss, annealed(_LEARNING_RATE, update, UPDATES))
+        yield update_cost
     return reader.requires_grad_(False)
 
 

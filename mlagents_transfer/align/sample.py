@@ -13,6 +13,7 @@ THIRDS = ("early", "middle", "late")
 SAMPLE_KEY = "Sample"
 MAX_VALUES, MAX_WIDTH = 2**21, 512
 MIN_STEPS = 3000  # to fit a world model to
+_MAX_AGENTS = 32
 
 
 def can_model(shapes: Sequence[tuple[int, ...]]) -> bool:
@@ -31,6 +32,7 @@ class Sample:
         self._parts: dict[str, deque[Steps]] = {name: deque() for name in THIRDS}
         self._sizes = dict.fromkeys(THIRDS, 0)
         self._seen, self._stride = 0, 1
+        self._share_due = 0.0
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Sample":
@@ -41,6 +43,14 @@ class Sample:
 
     def __len__(self) -> int:
         return sum(self._sizes.values())
+
+    def wants(self, agents: int) -> bool:
+        """Whether to add the next trajectory. Of many agents, the quickest failures would fill a part."""
+        self._share_due += _MAX_AGENTS / max(agents, _MAX_AGENTS)
+        if self._share_due < 1:
+            return False
+        self._share_due -= 1
+        return True
 
     def add(self, trajectory: Steps) -> None:
         if self._sizes["early"] < self._limit:

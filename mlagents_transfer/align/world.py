@@ -6,12 +6,13 @@ the whole sample, closely enough to simulate whole episodes.
 
 from typing import NamedTuple
 
-from mlagents.torch_utils import default_device, torch
+from mlagents.torch_utils import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mlagents_transfer.align.steps import Steps
 from mlagents_transfer.model.adam import Adam
+from mlagents_transfer.model.cost import Job, cost, dense_operations
 from mlagents_transfer.model.layers import MLP, Dense
 
 WORLD_KEY = "World"
@@ -72,30 +73,31 @@ def annealed(rate: float, update: int, updates: int) -> float:
     return rate * min((update + 1) / 10, 1, 2 * (1 - update / updates))
 
 
-def fit_world(steps: Steps) -> World:
-    with torch.device(default_device()):
-        world = World(steps.obs.shape[1], steps.actions.shape[1])
-        world.mean, world.std = steps.obs.mean(0), _spread(steps.obs)
-        states = world.state_of(steps.obs)
-        world.low, world.high = states.amin(0) - 1, states.amax(0) + 1
-        now, then = states[steps.row], states[steps.row + 1]
-        world.change = (then - now).std(0).clamp(min=1e-4)
-        world.reward[:2] = torch.stack([steps.rewards.mean(), _spread(steps.rewards)])
+def fit_world(steps: Steps) -> Job[World]:
+    world = World(steps.obs.shape[1], steps.actions.shape[1])
+    world.mean, world.std = steps.obs.mean(0), _spread(steps.obs)
+    states = world.state_of(steps.obs)
+    world.low, world.high = states.amin(0) - 1, states.amax(0) + 1
+    now, then = states[steps.row], states[steps.row + 1]
+    world.change = (then - now).std(0).clamp(min=1e-4)
+    world.reward[:2] = torch.stack([steps.rewards.mean(), _spread(steps.rewards)])
 
-        def errors(index: Tensor) -> Prediction:
-            predicted = world.predict(now[index], steps, index)
-            # A terminal observation may come part of the way through a step.
-            return predicted._replace(state=(predicted.state - then[index]) * ~steps.terminal[index, None])
+    def errors(index: Tensor) -> Prediction:
+        predicted = world.predict(now[index], steps, index)
+        # A terminal observation may come part of the way through a step.
+        return predicted._replace(state=(predicted.state - then[index]) * ~steps.terminal[index, None])
 
-        adam = Adam(dict(world.named_parameters()))
-        updates = min(len(steps) // _STEPS_PER_UPDATE, _MAX_UPDATES)
-        for update in range(updates):
-            state, reward, end = errors(torch.randint(len(steps), (_BATCH_SIZE,)))
-            loss = 2 * _absolute(state / world.change) + _absolute(reward) + 3 * end.mean()
-            adam.minimize(loss, annealed(_LEARNING_RATE, update, updates))
-        state, reward, _ = errors(torch.arange(len(steps)))
-        world.error = state.detach().square().mean(0).sqrt()
-        world.reward[2] = reward.detach().square().mean().sqrt()
+    adam = Adam(dict(world.named_parameters()))
+    updates = min(len(steps) // _STEPS_PER_UPDATE, _MAX_UPDATES)
+    update_cost = cost(3 * _BATCH_SIZE * dense_operations(world))
+    for update in range(updates):
+        state, reward, end = errors(torch.randint(len(steps), (_BATCH_SIZE,)))
+        loss = 2 * _absolute(state / world.change) + _absolute(reward) + 3 * end.mean()
+        adam.minimize(loss, annealed(_LEARNING_RATE, update, updates))
+        yield update_cost
+    state, reward, _ = errors(torch.arange(len(steps)))
+    world.error = state.detach().square().mean(0).sqrt()
+    world.reward[2] = reward.detach().square().mean().sqrt()
     return world.requires_grad_(False)
 
 

@@ -30,7 +30,7 @@ def run(args: argparse.Namespace) -> int:
                 print(f"ok    {name}: {check()}")
         except Exception as error:  # a broken installation raises anything
             faults += 1
-            print(f"FAULT {name}: {(str(error) or repr(error)).splitlines()[0]}\n      Fix: {fix}")
+            print(f"FAULT {name}: {(str(error) or 'no reason given').splitlines()[0]}\n      Fix: {fix}")
     print("Mend the first fault first: later ones may follow from it." if faults else "Ready to train.")
     return 1 if faults else 0
 

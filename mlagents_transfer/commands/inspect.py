@@ -4,9 +4,9 @@ import argparse
 from pathlib import Path
 
 from mlagents_transfer.config.settings import STOCK_TRAINER
-from mlagents_transfer.experiments.measures import final_return
-from mlagents_transfer.experiments.runs import read_curve
-from mlagents_transfer.experiments.wording import printable
+from mlagents_transfer.experiments.reporting.measures import final_return
+from mlagents_transfer.experiments.reporting.runs import read_curve
+from mlagents_transfer.experiments.reporting.wording import printable
 from mlagents_transfer.transfer.paths import as_path, behaviors_in, find_checkpoint
 from mlagents_transfer.transfer.source import open_source
 
@@ -25,6 +25,8 @@ def run(args: argparse.Namespace) -> int:
 def _describe(path: Path) -> list[str]:
     source = open_source(path)
     lines = ["  Sensors:", *(f"    obs_{index}  {sensor}" for index, sensor in enumerate(source.sensors))]
+    if not source.sensors:
+        lines.append("    not known, since no export of this checkpoint lies beside it")
     lines.append(f"  Actions: {source.actions}")
     if source.checkpoint is None:
         return [f"{path}: an exported model, which can teach", *lines]

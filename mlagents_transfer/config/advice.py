@@ -5,10 +5,10 @@ from mlagents.trainers.settings import RewardSignalType, TrainerSettings
 
 from mlagents_transfer.config.layout import KEY_OF, Part
 from mlagents_transfer.config.plan import Plan, Schedule
-from mlagents_transfer.config.settings import PART_KEYS, SAC, Method
+from mlagents_transfer.config.settings import LOAD_KEYS, SAC, Method
 
 _TURNS = ["in_epoch_alter", "use_alter", "in_batch_alter", "smart_transfer"]
-_LOAD_KEYS = sorted(key for key in PART_KEYS if key.startswith(("load_", "transfer_")))
+_LOAD_KEYS = sorted(LOAD_KEYS)
 
 
 def warnings_for(settings: TrainerSettings, plan: Plan) -> list[str]:

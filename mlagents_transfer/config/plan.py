@@ -8,7 +8,7 @@ import attr
 from mlagents.trainers.settings import ScheduleType, TrainerSettings
 
 from mlagents_transfer.config.layout import KEY_OF, Layout, Part
-from mlagents_transfer.config.settings import PART_KEYS, PPO, SAC, Method, TrainType, TransferType
+from mlagents_transfer.config.settings import LOAD_KEYS, PART_KEYS, PPO, SAC, Method, TrainType, TransferType
 from mlagents_transfer.errors import UserError
 
 T = TypeVar("T")
@@ -71,13 +71,26 @@ def make_plan(settings: TrainerSettings, behavior: str) -> Plan:
     method = keys.transfer_method or Method.AUTO
     part_keys = sorted(key for key in PART_KEYS if getattr(keys, key) is not None)
     if part_keys and keys.use_transfer is not False:
-        if method not in (Method.AUTO, Method.REGULARIZE):
-            raise UserError(
-                f"{behavior}: transfer_method is {method.value}, but only regularize reads "
-                f"{', '.join(part_keys)}. Remove one or the other."
-            )
-        method = Method.REGULARIZE
+        method = _method_for_part_keys(method, part_keys, keys, behavior)
     return plan_with(method, settings, behavior)
+
+
+def _method_for_part_keys(asked: Method, part_keys: list[str], keys: Any, behavior: str) -> Method:
+    unread = [key for key in part_keys if not (asked is Method.GRAFT and key.startswith("train_"))]
+    if asked is Method.AUTO:
+        return Method.AUTO if freezes_a_graft(keys) else Method.REGULARIZE
+    if unread and asked is not Method.REGULARIZE:
+        raise UserError(
+            f"{behavior}: transfer_method is {asked.value}, but only regularize reads "
+            f"{', '.join(unread)}. Remove one or the other."
+        )
+    return asked
+
+
+def freezes_a_graft(keys: Any) -> bool:
+    """Whether the config freezes a network that it does not ask `regularize` to load."""
+    chooses_parts = any(getattr(keys, key) is not None for key in LOAD_KEYS | {"train_type"})
+    return not chooses_parts and False in (keys.train_encoder, keys.train_policy, keys.train_value)
 
 
 def plan_with(method: Method | None, settings: TrainerSettings, behavior: str) -> Plan:

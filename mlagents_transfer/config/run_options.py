@@ -13,6 +13,7 @@ from mlagents.plugins.trainer_type import register_trainer_plugins
 from mlagents.trainers.exception import TrainerConfigError
 from mlagents.trainers.settings import (
     RunOptions,
+    TorchSettings,
     TrainerSettings,
     check_hyperparam_schedules,
     deep_update_dict,
@@ -22,8 +23,9 @@ from mlagents_envs.logging_util import get_logger
 from mlagents_transfer.config import values
 from mlagents_transfer.config.plan import make_plan
 from mlagents_transfer.config.settings import OWN_KEYS, STOCK_TRAINER, TransferBlock
+from mlagents_transfer.config.unknown_keys import check_keys, ignored_keys
 from mlagents_transfer.config.yaml_file import read_config
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, quoted
 
 logger = get_logger(__name__)
 
@@ -39,6 +41,7 @@ class Config(NamedTuple):
     block: TransferBlock | None
     block_owner: str | None  # the behaviour that holds the block, or DEFAULTS
     notices: list[str]
+    ignored_keys: list[str]  # as dotted paths
 
 
 def parse_options(config: Mapping[str, Any]) -> RunOptions:
@@ -93,7 +96,7 @@ def clean_top_level(config: Mapping[str, Any]) -> dict[str, Any]:
         )
         clean["environment_parameters"] = clean.pop("parameter_randomization")
     fields = attr.fields_dict(RunOptions)
-    values.check_keys(clean, fields, "The config")
+    check_keys(clean, fields, "The config")
     for name in clean.keys() & RUN_SECTIONS:
         clean[name] = values.clean_section(clean[name], fields[name].type, name)  # type: ignore[arg-type]
     if "environment_parameters" in clean:
@@ -119,9 +122,12 @@ def parse_config(config: Mapping[str, Any]) -> Config:
     try:
         options = _structure(config, RunOptions, "The config")
         blocks, notices = {}, []
+        ignored = dict(ignored_keys(config.get("torch_settings"), TorchSettings, "torch_settings"))
         for name, section in sections.items():
             where = name if name == DEFAULTS else f"behaviors.{name}"
             settings = _behavior(section, options.default_settings, defaults, where)
+            if settings.trainer_type in STOCK_TRAINER:
+                ignored.update(ignored_keys(section, TrainerSettings, where))
             block = _block(section.get("transfer"), where)
             if isinstance(block, TransferBlock):
                 blocks[name] = block
@@ -142,7 +148,10 @@ def parse_config(config: Mapping[str, Any]) -> Config:
         raise UserError(
             f"{' and '.join(blocks)} have different transfer blocks, but a run launches one target."
         )
-    return Config(options, chosen, owner, notices)
+    notices += [
+        f"{key} has no effect: ML-Agents has no such key there. {hint}" for key, hint in ignored.items()
+    ]
+    return Config(options, chosen, owner, notices, list(ignored))
 
 
 def _behavior(
@@ -175,7 +184,7 @@ def _inherited(defaults: TrainerSettings, written: dict[str, Any], trainer: str)
 
 
 def _clean_behavior(section: dict[str, Any], trainer: str, where: str) -> dict[str, Any]:
-    values.check_keys(section, [*attr.fields_dict(TrainerSettings), "transfer", "framework"], where)
+    check_keys(section, [*attr.fields_dict(TrainerSettings), "transfer", "framework"], where)
     apart: dict[str, Any] = {
         key: section.pop(key) for key in ("hyperparameters", "transfer", "framework") if key in section
     }
@@ -199,7 +208,7 @@ def _block(value: Any, where: str) -> TransferBlock | bool:
     try:
         return value is not None and values.boolean(value, where)
     except UserError:
-        raise UserError(f"{where}.transfer must be a block, not {value!r}:\n{_BLOCK_EXAMPLE}") from None
+        raise UserError(f"{where}.transfer must be a block, not {quoted(value)}:\n{_BLOCK_EXAMPLE}") from None
 
 
 def _misplaced_keys(section: Mapping[str, Any]) -> list[str]:

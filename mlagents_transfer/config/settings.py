@@ -131,7 +131,7 @@ class SourceKeys:
     )
     transfer_method: Optional[Method] = _unset(
         "auto",
-        "`auto`, `graft`, `teach`, `align` or `regularize`. Any key of the next table means `regularize`.",
+        "`auto`, `graft`, `teach`, `align` or `regularize`.",
     )
     sensor_map: Optional[Dict[str, Any]] = _unset(
         "none", "For each sensor whose match cannot be inferred: the source's sensor, or `new`."
@@ -224,3 +224,4 @@ SETTINGS = {PPO: PPOTransferSettings, SAC: SACTransferSettings}
 OWN_KEYS = frozenset(attr.fields_dict(PPOTransferSettings)) - frozenset(attr.fields_dict(PPOSettings))
 PART_KEYS = frozenset(attr.fields_dict(PartKeys))
 TRANSFER_KEYS = frozenset(attr.fields_dict(SourceKeys)) | PART_KEYS
+LOAD_KEYS = frozenset(key for key in PART_KEYS if not key.startswith("train_"))

@@ -1,10 +1,8 @@
 """Check a config's values against the attrs classes that they are meant for, and return them clean.
 
-Stock calls `bool("false")`, and skips unknown keys below the first level. Here a value comes out as
-its writer meant it, or the error names its key.
+Stock calls `bool("false")`. Here a value comes out as its writer meant it, or the error names its key.
 """
 
-import difflib
 import math
 import re
 from collections.abc import Iterable, Mapping
@@ -12,10 +10,10 @@ from enum import Enum
 from typing import Any, Union, get_args, get_origin
 
 import attr
-from mlagents.trainers import settings as stock
 
-from mlagents_transfer.config.settings import PPO, SAC, SETTINGS, SensorEntry, TransferBlock
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.config.settings import SensorEntry
+from mlagents_transfer.config.unknown_keys import LENIENT_SECTIONS, SIGNALS, check_keys
+from mlagents_transfer.errors import UserError, quoted
 
 MAX_WIDTH, MAX_LAYERS, MAX_STEPS_IN_MEMORY = 8192, 64, 10**9
 
@@ -40,52 +38,25 @@ _RANGES = {
 _BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True)
 _BOOLEANS |= dict.fromkeys(["false", "no", "off", "0"], False)
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)(e[-+]?\d+)?", re.ASCII)
-
-# Where each key belongs, for one that turns up at another level.
-_HOMES = {
-    "directly under the behaviour": stock.TrainerSettings,
-    f"under hyperparameters of {PPO}": SETTINGS[PPO],
-    f"under hyperparameters of {SAC}": SETTINGS[SAC],
-    "under network_settings": stock.NetworkSettings,
-    "under network_settings: memory": stock.NetworkSettings.MemorySettings,
-    "under a reward signal": stock.RewardSignalSettings,
-    "under transfer": TransferBlock,
-    "under env_settings": stock.EnvironmentSettings,
-    "under checkpoint_settings": stock.CheckpointSettings,
-    "at the top level": stock.RunOptions,
-}
+DOTTED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+", re.ASCII)
 
 
 def mapping(value: Any, where: str) -> dict[str, Any]:
     """A copy of a section. One whose lines are all commented out is empty."""
     if value is not None and not isinstance(value, Mapping):
-        raise UserError(f"{where} must hold `key: value` lines, not {value!r}.")
+        raise UserError(f"{where} must hold `key: value` lines, not {quoted(value)}.")
     return dict(value or {})
-
-
-def check_keys(section: Mapping[str, Any], known: Iterable[str], where: str) -> None:
-    names = list(known)
-    for key in section:
-        if key in names:
-            continue
-        homes = [home for home, cls in _HOMES.items() if key in attr.fields_dict(cls)]
-        if key == "transfer":
-            homes = ["directly under the behaviour"]
-        near = difflib.get_close_matches(str(key).lower(), names, n=1)
-        if homes:
-            hint = f"It belongs {' or '.join(homes)}."
-        else:
-            hint = f"Did you mean {near[0]}?" if near else f"The keys here are {', '.join(names)}."
-        raise UserError(f"{where}: unknown key {key}. {hint}")
 
 
 def clean_section(value: Any, cls: type, where: str) -> dict[str, Any]:
     section, fields = mapping(value, where), attr.fields_dict(cls)
-    check_keys(section, fields, where)
+    if cls not in LENIENT_SECTIONS:
+        check_keys(section, fields, where)
     for name, field in fields.items():
         if field.default is attr.NOTHING and name not in section:
             raise UserError(f"{where} needs the key {name}.")
-    return {key: _clean(item, fields[key], f"{where}.{key}") for key, item in section.items()}
+    known = {key: item for key, item in section.items() if key in fields}
+    return section | {key: _clean(item, fields[key], f"{where}.{key}") for key, item in known.items()}
 
 
 def _clean(value: Any, field: "attr.Attribute[Any]", where: str) -> Any:
@@ -106,7 +77,7 @@ def _clean(value: Any, field: "attr.Attribute[Any]", where: str) -> Any:
         raise UserError(f"{where} has no value. Give it one, or remove the line.")
     if get_origin(kind) is list:
         if not isinstance(value, list):
-            raise UserError(f"{where} must be a list in square brackets, with commas, not {value!r}.")
+            raise UserError(f"{where} must be a list in square brackets, with commas, not {quoted(value)}.")
         return [_scalar(item, get_args(kind)[0], field.name, where) for item in value]
     return _scalar(value, kind, field.name, where)
 
@@ -128,7 +99,7 @@ def _scalar(value: Any, kind: type, key: str, where: str) -> Any:
 def boolean(value: Any, where: str) -> bool:
     word = str(value).strip().lower()
     if word not in _BOOLEANS:
-        raise UserError(f"{where} must be true or false, not {value!r}.")
+        raise UserError(f"{where} must be true or false, not {quoted(value)}.")
     return _BOOLEANS[word]
 
 
@@ -136,7 +107,7 @@ def choice(value: Any, choices: Iterable[str], where: str) -> str:
     by_word = {name.lower(): name for name in choices}
     word = str(value).strip().lower()
     if word not in by_word:
-        raise UserError(f"{where} must be one of {', '.join(by_word.values())}, not {value!r}.")
+        raise UserError(f"{where} must be one of {', '.join(by_word.values())}, not {quoted(value)}.")
     return by_word[word]
 
 
@@ -159,15 +130,20 @@ def parameter_values(value: Any, key: str = "") -> Any:
 
 def _text(value: Any, where: str) -> str:
     if value is None or isinstance(value, Mapping | list):
-        raise UserError(f"{where} must be text, not {value!r}.")
+        raise UserError(f"{where} must be text, not {quoted(value)}.")
     return str(value)
 
 
 def _number(value: Any, kind: type, limits: tuple[float, float], where: str) -> int | float:
     word = str(value).strip().lower()
+    if kind is int and DOTTED_THOUSANDS.fullmatch(word):
+        raise UserError(
+            f"{where}: {word} is ambiguous, since YAML takes a dot for a decimal point. "
+            f"If the dot marks thousands, write {word.replace('.', '')}."
+        )
     number = float(word.replace("_", "")) if _NUMBER.fullmatch(word) else math.nan
     if not math.isfinite(number) or (kind is int and not number.is_integer()):
-        raise UserError(f"{where} must be a {'whole ' if kind is int else ''}number, not {value!r}.")
+        raise UserError(f"{where} must be a {'whole ' if kind is int else ''}number, not {quoted(value)}.")
     low, high = limits
     if number < low:
         raise UserError(f"{where} must be {'above 0' if low == _TINY else f'at least {low}'}, not {value}.")
@@ -177,9 +153,8 @@ def _number(value: Any, kind: type, limits: tuple[float, float], where: str) -> 
 
 
 def _reward_signals(value: Any, where: str) -> dict[str, Any]:
-    kinds = {kind.value: kind.to_settings() for kind in stock.RewardSignalType}
     signals = mapping(value, where)
     if not signals:
         raise UserError(f"{where} is empty. Name a signal, such as extrinsic, or remove the line.")
-    check_keys(signals, kinds, where)
-    return {name: clean_section(item, kinds[name], f"{where}.{name}") for name, item in signals.items()}
+    check_keys(signals, SIGNALS, where)
+    return {name: clean_section(item, SIGNALS[name], f"{where}.{name}") for name, item in signals.items()}

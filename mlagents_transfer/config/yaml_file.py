@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 
+from mlagents_transfer.config.values import DOTTED_THOUSANDS
 from mlagents_transfer.errors import UserError
 
 MAX_BYTES = 1_000_000
@@ -20,8 +21,8 @@ _TEXT_KEYS = frozenset(
     {"behavior", "config", "demo_path", "env", "env_args", "env_path", "init_path", "initialize_from"}
     | {"name", "results_dir", "run_id", "scene", "source", "teacher_sensors", "transfer_path"}
 )
-# YAML 1.1 reads 010 as eight and 1:30 as ninety.
-_SURPRISING_NUMBER = re.compile(r"[-+]?0[\d_]+$|.*:")
+# YAML 1.1 reads 010 as eight, 1:30 as ninety and 80.000 as eighty.
+_SURPRISING_NUMBER = re.compile(rf"[-+]?0[\d_]+$|.*:|{DOTTED_THOUSANDS.pattern}$")
 
 
 def read_text(path: str | Path) -> str:

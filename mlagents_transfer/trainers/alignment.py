@@ -8,7 +8,7 @@ import copy
 from typing import Any, NamedTuple
 
 import numpy as np
-from mlagents.torch_utils import default_device, torch
+from mlagents.torch_utils import default_device
 from mlagents.trainers.settings import TrainerSettings
 from mlagents_envs.logging_util import get_logger
 from torch import Tensor
@@ -18,6 +18,7 @@ from mlagents_transfer.align.reader import UPDATES
 from mlagents_transfer.align.reference import Reference
 from mlagents_transfer.align.steps import Steps
 from mlagents_transfer.align.world import annealed
+from mlagents_transfer.model.cost import Job, cost, run_slice
 from mlagents_transfer.model.export import export_model
 from mlagents_transfer.trainers.experience import as_steps
 from mlagents_transfer.trainers.fade import Fade
@@ -25,7 +26,7 @@ from mlagents_transfer.trainers.imitation import Imitation
 from mlagents_transfer.trainers.lessons import BATCH_SIZE, Lessons
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.phase import Arrival, Phase
-from mlagents_transfer.trainers.score import Score, Tally
+from mlagents_transfer.trainers.score import Score, Tally, Trial
 from mlagents_transfer.transfer.matching import Link
 from mlagents_transfer.transfer.teacher import Advice, Teacher
 
@@ -93,12 +94,12 @@ class Alignment(Phase):
         """`temperature` is SAC's, and with `teacher_steps` it is what a perfect trial would earn."""
         self._behavior, self._optimizer, self._teacher = behavior, optimizer, teacher
         self._aligner, self._temperature, self._teacher_steps = Aligner(reference), temperature, teacher_steps
-        self._tally = Tally(optimizer.trainer_settings)
         self._source_score = _last_score(reference, optimizer.trainer_settings)
         self._lessons = Lessons(optimizer)
         self._students: list[_Student] = []  # the agent as it was by itself, and then each trial's
         self._heard: list[_Heard] = []
-        self._under_way: set[str] = set()  # agents whose next trajectory began under an earlier policy
+        self._trial = self._new_trial()
+        self._job: Job[None] | None = None  # what happens between two rounds
         self._after: Phase | None = None
 
     @classmethod
@@ -110,6 +111,7 @@ class Alignment(Phase):
         phase._students = [
             _Student(Score(*map(float, result)), weights) for result, weights in state["students"]
         ]
+        phase._trial = phase._new_trial()
         return phase
 
     def state_dict(self) -> dict[str, Any]:
@@ -129,38 +131,56 @@ class Alignment(Phase):
     def observe(self, arrival: Arrival) -> bool:
         if self._after is not None:
             return self._after.observe(arrival)
-        actor, agent_id = self._optimizer.policy.actor, arrival.trajectory.agent_id
-        steps = as_steps(arrival, actor)
-        self._aligner.add(steps, agent_id)
-        self._heard.append(_Heard(steps, arrival.allowed, agent_id))
-        self._lessons.add(arrival.steps)
-        if agent_id not in self._under_way:
-            self._tally.add(*arrival.outcome)
-        self._under_way.discard(agent_id)
-        trials = len(self._students) - 1
-        if not self._tally.has(_TRIAL_STEPS * _GROWTH**trials if self._students else _OWN_STEPS):
+        if self._job is not None:
             return False
-        self._students.append(_Student(self._tally.take(), copy.deepcopy(actor.state_dict())))
-        self._under_way = set(self._optimizer.policy.acting)
-        with torch.device(default_device()):
-            self._after = self._first_verdict() if len(self._students) == 1 else self._verdict()
-            if self._after is None:
-                self._teach()
-                return False  # the critic can still learn from those steps, while the pace spares the policy
+        actor = self._optimizer.policy.actor
+        # Those that come after the trial has closed are the short ones, unless they are awaited.
+        open_to_all = not self._trial.cohort.closed
+        if self._trial.add(arrival) or open_to_all:
+            steps = as_steps(arrival, actor)
+            self._aligner.add(steps, arrival.trajectory.agent_id)
+            self._heard.append(_Heard(steps, arrival.allowed, arrival.trajectory.agent_id))
+            self._lessons.add(arrival.steps)
+        if (score := self._trial.score()) is not None:
+            self._job = self._between_rounds(_Student(score, copy.deepcopy(actor.state_dict())))
+        return False
+
+    def work(self) -> bool:
+        if self._after is not None:
+            return self._after.work()
+        if self._job is None or not run_slice(self._job):
+            return False
+        self._job, self._trial = None, self._new_trial()
+        if self._after is None:
+            return False  # the critic can still learn from those steps, while the pace spares the policy
         moved = len(self._students) > 1
         self._heard, self._students = [], []
         self._lessons.replay.reset_agent()
         return moved
 
+    def _new_trial(self) -> Trial:
+        steps = _TRIAL_STEPS * _GROWTH ** (len(self._students) - 1) if self._students else _OWN_STEPS
+        return Trial(self._optimizer.trainer_settings, self._optimizer.policy.under_way, steps)
+
+    def _between_rounds(self, student: _Student) -> Job[None]:
+        if self._students:
+            self._students.append(student)
+            self._after = self._verdict()
+        else:
+            self._after = yield from self._first_verdict(student.score)
+            self._students.append(student)
+        if self._after is None:
+            yield from self._teach()
+
     def _share(self, student: _Student) -> float:
         own = self._students[0].score.value
         return (student.score.value - own) / (self._source_score.value - own)
 
-    def _first_verdict(self) -> Phase | None:
+    def _first_verdict(self, own: Score) -> Job[Phase | None]:
         """Whether a trial is worth its steps."""
-        if not self._source_score.beats(self._students[0].score):
+        if not self._source_score.beats(own):
             return give_up(self._behavior, "the source scored no better than this agent already does")
-        if not self._aligner.explains_the_scene():
+        if not (yield from self._aligner.explains_the_scene()):
             return give_up(
                 self._behavior, "the source's models cannot explain this scene's rewards and episode ends"
             )
@@ -191,18 +211,19 @@ class Alignment(Phase):
         self._become(chosen)
         return self._hand_over(min(max(self._share(chosen), 0.0), 1.0), step)
 
-    def _teach(self) -> None:
-        self._aligner.refit()
+    def _teach(self) -> Job[None]:
+        yield from self._aligner.refit()
         advice = []
         for steps, allowed, agent_id in self._heard:
             obs = self._teacher.split(self._aligner.source_obs(steps))
             advice.append(self._teacher.advise(obs, allowed, agent_id, bool(steps.began), _GREED))
+            yield cost(0)
         self._lessons.revise(Advice.join(advice))
         self._lessons.settle_normalizers()
         sensors = self._optimizer.policy.behavior_spec.observation_specs
         size = _VECTOR_BATCH_SIZE if all(len(sensor.shape) == 1 for sensor in sensors) else BATCH_SIZE
         for update in range(_PRACTICE_UPDATES):
-            self._lessons.practise(annealed(_PRACTICE_RATE, update, _PRACTICE_UPDATES), size)
+            yield self._lessons.practise(annealed(_PRACTICE_RATE, update, _PRACTICE_UPDATES), size)
         self._optimizer.after.gradient_steps += UPDATES
 
     def _become(self, student: _Student) -> None:

@@ -10,6 +10,7 @@ from torch import Tensor
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.model import losses
 from mlagents_transfer.model.adam import Adam
+from mlagents_transfer.model.cost import actor_operations, cost
 from mlagents_transfer.trainers.experience import Batch, as_buffer, to_tensor
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.replay import Replay, bytes_per_step
@@ -28,6 +29,7 @@ class Lessons:
         size = bytes_per_step(policy.behavior_spec, policy.m_size, policy.sequence_length)
         self.replay = Replay(max(min(_MAX_STEPS, int(_MAX_BYTES / size)), BATCH_SIZE), policy.sequence_length)
         self.adam = Adam(optimizer.networks.trainable(Part.ENCODER, Part.POLICY))
+        self._operations = actor_operations(policy.actor, policy.behavior_spec)
 
     def add(self, steps: AgentBuffer, advice: Advice | None = None) -> None:
         """Without advice, the steps wait for `revise`."""
@@ -43,26 +45,32 @@ class Lessons:
             column[real] = values[-real.sum() :]
             self.replay[key] = column
 
-    def settle_normalizers(self) -> None:
-        """Give them the lessons' statistics, weighing as much as the whole run.
+    def settle_normalizers(self, from_lessons: bool = True) -> None:
+        """Make the lessons' statistics, or else their own, weigh as much as the whole run.
 
         A young normaliser goes on drifting as the agent stops failing, which changes what the student does.
         """
         count = min(self._optimizer.trainer_settings.max_steps, _MAX_COUNT)
         for index, normalizer in enumerate(self._optimizer.networks.normalizers):
-            if isinstance(normalizer, Normalizer):
+            if not isinstance(normalizer, Normalizer):
+                continue
+            # It holds a sum of squares, which stock starts at 1.
+            variance = normalizer.running_variance / normalizer.normalization_steps
+            if from_lessons:
                 obs = to_tensor(self.replay[ObsUtil.get_name_at(index)][self.replay[BufferKey.MASKS]])
                 normalizer.running_mean.copy_(obs.mean(0))
-                # It holds a sum of squares, which stock starts at 1.
-                normalizer.running_variance.copy_((obs.var(0, correction=0) + 1 / len(obs)) * count)
-                normalizer.normalization_steps.fill_(count)
+                variance = obs.var(0, correction=0) + 1 / len(obs)
+            normalizer.running_variance.copy_(variance * count)
+            normalizer.normalization_steps.fill_(count)
 
-    def practise(self, learning_rate: float, batch_size: int = BATCH_SIZE) -> None:
+    def practise(self, learning_rate: float, batch_size: int = BATCH_SIZE) -> float:
+        """One update. Returns its cost."""
         batch = self._optimizer.batch(self.replay.sample_mini_batch(batch_size, next_obs=False))
         loss, after = self._loss(batch), self._optimizer.after
         self.adam.minimize(loss, learning_rate)
         after.record({"Losses/Imitation Loss": loss})
         after.gradient_steps += 1
+        return cost(3 * max(batch_size, self.replay.sequence_length) * self._operations)
 
     def _loss(self, batch: Batch) -> Tensor:
         actor = self._optimizer.policy.actor

@@ -27,6 +27,7 @@ class LatentOptimizer(TorchOptimizer):
     policy: LatentPolicy
     agent_adams: list[Adam]  # each with the actor's weights as its scaled ones
     log_temperature: Tensor | None = None  # SAC's, to be changed in place
+    _pace = 1.0
 
     def __init__(self, policy: LatentPolicy, settings: TrainerSettings, plan: Plan, after: AfterStep) -> None:
         super().__init__(policy, settings)
@@ -47,8 +48,19 @@ class LatentOptimizer(TorchOptimizer):
     def batch(self, buffer: AgentBuffer) -> Batch:
         return Batch(buffer, self.policy.actor)
 
+    def for_signals(self, steps: AgentBuffer) -> AgentBuffer:
+        """The steps as stock hands them to reward signals."""
+        return steps
+
+    def cloning_step(self) -> dict[str, Any]:
+        if not self.bc_module:
+            return {}
+        ModelUtils.update_learning_rate(self.bc_module.optimizer, self.bc_module.current_lr * self._pace)
+        return self.bc_module.update()
+
     def set_pace(self, pace: float) -> None:
         """Scale the learning rate of every step that moves the actor."""
+        self._pace = pace
         self.latent.adam.scale = pace * self.plan.losses.model_weight
         for adam in (*self.agent_adams, self.latent.bisimulation_adam):
             adam.scale = pace

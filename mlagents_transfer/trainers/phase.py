@@ -36,6 +36,7 @@ class Phase:
     """This one changes nothing."""
 
     first_update_at = 0
+    holds_updates = False
 
     def pace(self, step: int) -> float:
         """A factor on the learning rate with which RL and the models move the actor."""
@@ -43,6 +44,10 @@ class Phase:
 
     def observe(self, arrival: Arrival) -> bool:
         """True if the critic or the policy has jumped, so that what PPO has stored no longer holds."""
+        return False
+
+    def work(self) -> bool:
+        """One slice of whatever takes long. It returns as `observe` does."""
         return False
 
     def state_dict(self) -> dict[str, Any]:

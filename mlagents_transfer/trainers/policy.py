@@ -30,14 +30,16 @@ class LatentPolicy(TorchPolicy):
     ) -> None:
         """The policy's `behavior_spec` is the scene's without the `hidden` sensors, which are a teacher's."""
         self.scene, self.hidden = scene, hidden
-        self.acting: set[str] = set()  # the agents that are in an episode
+        self.under_way: set[str] = set()  # the agents that have begun a trajectory
+        self.agents = 0  # the most of them at once
         self.sensors = [index for index in range(len(scene.observation_specs)) if index not in hidden]
         spec = BehaviorSpec([scene.observation_specs[index] for index in self.sensors], scene.action_spec)
         super().__init__(seed, spec, network_settings, LatentActor, {"layout": layout})
 
     @timed
     def evaluate(self, decision_requests: DecisionSteps, global_agent_ids: list[str]) -> dict[str, Any]:
-        self.acting.update(global_agent_ids)
+        self.under_way.update(global_agent_ids)
+        self.agents = max(self.agents, len(self.under_way))
         head = self.actor.action_model
         obs = [to_tensor(decision_requests.obs[index]) for index in self.sensors]
         memory = to_tensor(self.retrieve_memories(global_agent_ids))[None] if self.use_recurrent else None

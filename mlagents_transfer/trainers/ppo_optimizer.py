@@ -56,8 +56,7 @@ class PPOOptimizer(LatentOptimizer):
                 self._run_pass(model_buffer, turns, on_policy=False)
         for turns in self._turns.passes():
             self._run_pass(buffer, turns, on_policy=True)
-        if self.bc_module:
-            self.after.record(self.bc_module.update())
+        self.after.record(self.cloning_step())
 
         self.after.record(
             {

@@ -83,7 +83,9 @@ class SACTransferTrainer(LatentTrainer, OffPolicyTrainer):
 
     def _is_ready_update(self) -> bool:
         filled = self.update_buffer.num_experiences >= self.hyperparameters.batch_size
-        return filled and self._due(self.steps_per_update) > self.update_steps
+        return (
+            filled and not self.phase.holds_updates and self._due(self.steps_per_update) > self.update_steps
+        )
 
     @timed
     def _update_policy(self) -> bool:
@@ -95,7 +97,9 @@ class SACTransferTrainer(LatentTrainer, OffPolicyTrainer):
             self.reward_signal_steps_per_update
         ):
             minibatch = self.update_buffer.sample_mini_batch(self.hyperparameters.batch_size)
-            self.optimizer.after.record(self.optimizer.update_reward_signals(minibatch))
+            self.optimizer.after.record(
+                self.optimizer.update_reward_signals(self.optimizer.for_signals(minibatch))
+            )
             self.reward_signal_update_steps += 1
         return True
 

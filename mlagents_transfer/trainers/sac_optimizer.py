@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 from mlagents.torch_utils import default_device, torch
-from mlagents.trainers.buffer import BufferKey
+from mlagents.trainers.buffer import AgentBuffer, BufferKey
 from mlagents.trainers.settings import TrainerSettings
 from torch import Tensor, nn
 
@@ -16,7 +17,7 @@ from mlagents_transfer.model.actions import one_hot
 from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.losses import masked_mean, mean_squared_error
 from mlagents_transfer.trainers.after_step import AfterStep, Stats
-from mlagents_transfer.trainers.experience import Batch, to_tensor
+from mlagents_transfer.trainers.experience import Batch, as_buffer, to_tensor
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.policy import LatentPolicy
 from mlagents_transfer.trainers.replay import Replay
@@ -85,6 +86,13 @@ class SACOptimizer(LatentOptimizer):
         super().scale_values(signal, factor)
         self.temperature.log_coefficients.detach().add_(math.log(factor))
 
+    def for_signals(self, steps: AgentBuffer) -> AgentBuffer:
+        """We store the action before tanh. The scene and its recordings have it after."""
+        if not self.signals_learn:
+            return steps
+        squashed = np.tanh(steps[BufferKey.CONTINUOUS_ACTION])
+        return as_buffer(dict(steps.items()) | {BufferKey.CONTINUOUS_ACTION: squashed})
+
     def update_from(self, replay: Replay, updates: int) -> None:
         rate = self.learning_rate.get_value(self.policy.get_current_step())
         model_rate = self.latent.learning_rate()
@@ -104,8 +112,7 @@ class SACOptimizer(LatentOptimizer):
                 self.latent.bisimulation_step(
                     batch, self.batch(replay.sample_mini_batch(self.keys.batch_size)), stats
                 )
-            if self.bc_module:
-                stats.update(self.bc_module.update())
+            stats.update(self.cloning_step())
             if index == 0:
                 self.latent.record_spread(batch, latent, stats)
                 stats |= {"Policy/Learning Rate": rate, **self._coefficients()}
@@ -172,7 +179,7 @@ class SACOptimizer(LatentOptimizer):
         next_z = None if self.plan.layout.separate_value_net else self._ema_encoder(batch.next_obs).sample()  # type: ignore[misc]
         next_value = self._ema_v(batch.next_obs, next_z, memory)[0].squeeze(2)
         rewards = [
-            to_tensor(signal.evaluate(batch.buffer) * signal.strength)
+            to_tensor(signal.evaluate(self.for_signals(batch.buffer)) * signal.strength)
             for signal in self.reward_signals.values()
         ]
         discount = self._gamma - self._lost_when_done * batch[BufferKey.DONE]

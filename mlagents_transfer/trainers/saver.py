@@ -10,8 +10,6 @@ from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
 from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.logging_util import get_logger
 
-from mlagents_transfer.align.sample import MIN_STEPS
-from mlagents_transfer.align.world import WORLD_KEY, World, fit_world
 from mlagents_transfer.atomic import atomic_path, write_whole
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.model.export import export_model
@@ -37,7 +35,6 @@ class Saver(TorchModelSaver):
     """Saves nothing until `begin`: stock saves on its way out of a failed load."""
 
     optimizer: LatentOptimizer | None = None
-    _world: World | None = None
 
     def begin(self, optimizer: LatentOptimizer, manifest: Manifest, history: History, phase: Phase) -> None:
         self.optimizer, self._manifest, self._history, self._phase = optimizer, manifest, history, phase
@@ -56,11 +53,6 @@ class Saver(TorchModelSaver):
             if not _is_finite(weights):
                 raise NonFiniteLossError(behavior_name, [f"the weights of the {part.value}"])
         states |= {name: module.state_dict() for name, module in self.optimizer.get_modules().items()}
-        sample, completed = self.optimizer.sample, step >= self.optimizer.trainer_settings.max_steps
-        if completed and sample is not None and len(sample) >= MIN_STEPS:
-            self._world = self._world or fit_world(sample.steps())
-            if _is_finite(weights := self._world.state_dict()):  # or it would spoil the whole checkpoint
-                states[WORLD_KEY] = weights
         file, stem = io.BytesIO(), Path(self.model_path) / f"{behavior_name}-{step}"
         torch.save(states, file)
         write_whole(f"{stem}.pt", file.getvalue())

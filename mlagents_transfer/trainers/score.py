@@ -6,6 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from mlagents.trainers.settings import RewardSignalSettings, RewardSignalType, TrainerSettings
 
+from mlagents_transfer.trainers.cohort import Cohort
+from mlagents_transfer.trainers.phase import Arrival
+
 _MAX_GAMMA, _STANDARD_ERRORS, _MIN_TRAJECTORIES = 0.995, 2.0, 8
 
 
@@ -39,3 +42,23 @@ class Tally:
         self._rows, self._steps = [], 0
         value = earned.sum() / spent.sum()
         return Score(float(value), float(np.linalg.norm(earned - value * spent) / spent.sum()))
+
+
+class Trial:
+    """The score of the policy as it plays from now on, over at least so many steps."""
+
+    def __init__(self, settings: TrainerSettings, under_way: set[str], steps: float) -> None:
+        self.cohort = Cohort(under_way, settings.time_horizon)
+        self._tally, self._steps = Tally(settings), steps
+
+    def add(self, arrival: Arrival) -> bool:
+        """True if the trajectory counts."""
+        counts = self.cohort.admits(arrival.trajectory)
+        if counts:
+            self._tally.add(*arrival.outcome)
+        if self._tally.has(self._steps):
+            self.cohort.close()
+        return counts
+
+    def score(self) -> Score | None:
+        return self._tally.take() if self.cohort.complete else None

@@ -13,10 +13,10 @@ from mlagents_envs.logging_util import get_logger
 from torch import nn
 
 from mlagents_transfer.align.sample import MIN_STEPS
-from mlagents_transfer.config.layout import Part
+from mlagents_transfer.config.layout import KEY_OF, Part
 from mlagents_transfer.config.plan import make_plan
 from mlagents_transfer.config.settings import Method
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.trainers import fade, warm_up
 from mlagents_transfer.trainers.alignment import Alignment, give_up, has_learned
 from mlagents_transfer.trainers.imitation import Imitation
@@ -28,7 +28,7 @@ from mlagents_transfer.transfer.fit import layout_problems, scene_problems
 from mlagents_transfer.transfer.graft import graft, same_scene
 from mlagents_transfer.transfer.graft_actions import widen_temperature
 from mlagents_transfer.transfer.manifest import Manifest, Sensor
-from mlagents_transfer.transfer.paths import MissingBehaviorError, as_path, find_checkpoint
+from mlagents_transfer.transfer.paths import MissingBehaviorError, as_path, behaviors_in, find_checkpoint
 from mlagents_transfer.transfer.source import open_source
 from mlagents_transfer.transfer.teacher import Teacher
 
@@ -90,7 +90,7 @@ class Resume(Start):
             return self._phase(optimizer)
         except MALFORMED as error:
             raise UserError(
-                f"The training state in {checkpoint.path} does not fit this run ({error!r})."
+                f"The training state in {checkpoint.path} does not fit this run ({reason(error)})."
             ) from None
 
     def _phase(self, optimizer: LatentOptimizer) -> Phase:
@@ -131,14 +131,19 @@ class Transfer(Start):
         return phase
 
     def _load(self, checkpoint: Checkpoint, optimizer: LatentOptimizer) -> Phase:
-        for part in optimizer.plan.loaded & set(checkpoint.manifest.layout.parts):
+        for part in optimizer.plan.loaded & set(checkpoint.history.origins):
             checkpoint.load_into(optimizer.networks.parts[part], part_key(part))
             self.origins[part] = "loaded"
         return Phase()
 
     def _graft(self, checkpoint: Checkpoint, optimizer: LatentOptimizer) -> Phase:
-        parts = graft(checkpoint, self.agent, self._choice.links, optimizer.networks)
+        parts = graft(checkpoint, self.agent, self._choice.links, optimizer.networks, optimizer.plan.frozen)
         self.origins |= dict.fromkeys(parts, "grafted")
+        if random := [part.value for part in KEY_OF if part in optimizer.plan.frozen - parts]:
+            logger.warning(
+                f"{self.agent.behavior}: the source has no {' or '.join(random)} that fits, "
+                "so the config freezes random weights there."
+            )
         if same_scene(self._choice.source, self.agent, self._choice.links):
             for name, module in optimizer.get_modules().items():
                 if name.startswith("Module:") and name in checkpoint.states:
@@ -191,8 +196,9 @@ def first_start(
     try:
         path = find_checkpoint(plan.source, agent.behavior)
         # Under default_settings, a run's only behaviour is offered to every behaviour of the scene.
-        guessed = path.parent.parent == as_path(plan.source) and path.parent.name != agent.behavior
-        return Transfer(agent, choose(plan.method, open_source(path), agent, scene, hidden, settings))
+        guessed = agent.behavior not in (behaviors_in(as_path(plan.source)) or [agent.behavior])
+        source = open_source(path, [[scene[index] for index in hidden], agent.sensors, scene])
+        return Transfer(agent, choose(plan.method, source, agent, scene, hidden, settings))
     except UserError as error:
         if plan.method is Method.REGULARIZE or not (guessed or isinstance(error, MissingBehaviorError)):
             raise

@@ -22,12 +22,15 @@ from mlagents_transfer.trainers.inputs import InputWatch
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.phase import Arrival, Phase
 from mlagents_transfer.trainers.policy import LatentPolicy
+from mlagents_transfer.trainers.recordings import check_recordings
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
 from mlagents_transfer.trainers.start import Resume, Start, first_start
 from mlagents_transfer.transfer.manifest import History, Manifest
 from mlagents_transfer.transfer.matching import find_sensor
 
 logger = get_logger(__name__)
+
+_SCENE_RESET = Trajectory([], [], [], "", "")
 
 
 class LatentTrainer(RLTrainer):
@@ -39,6 +42,7 @@ class LatentTrainer(RLTrainer):
     phase: Phase
     _watch: InputWatch
     _step: int
+    load: bool
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -78,6 +82,7 @@ class LatentTrainer(RLTrainer):
             return
         self.policy = self.policies[parsed_behavior_id.behavior_id] = policy
         self._watch = InputWatch(self.brain_name, policy.behavior_spec)
+        check_recordings(self.brain_name, self.trainer_settings, policy.behavior_spec)
         start = self._choose_start()
         self.plan = plan_with(start.method, self.trainer_settings, self.brain_name)
         for warning in warnings_for(self.trainer_settings, self.plan):
@@ -98,15 +103,32 @@ class LatentTrainer(RLTrainer):
             Manifest.describe(self.brain_name, spec, self.plan.layout)
             for spec in (self.policy.behavior_spec, self.policy.scene)
         )
+        if self.load and not any(Path(self.artifact_path).glob("*.pt")):
+            logger.warning(f"{self.brain_name} is new to this run, so it starts at step 0.")
+            self.load = False
         if self.load:
             return Resume(agent, Path(self.artifact_path))
         return first_start(agent, scene.sensors, self.policy.hidden, self.trainer_settings)
 
     def end_episode(self) -> None:
+        """The main thread calls this, while a threaded trainer may still be at earlier trajectories."""
+        if self.threaded:
+            self.trajectory_queues[0].put(_SCENE_RESET)
+        else:
+            self._forget_episodes()
+
+    def _forget_episodes(self) -> None:
         super().end_episode()
         self.optimizer.critic_memory_dict.clear()
         self._mid_episode.clear()
-        self.policy.acting.clear()
+        self.policy.under_way.clear()
+
+    def advance(self) -> None:
+        super().advance()
+        if self.model_saver.optimizer is not None and self.should_still_train:
+            if self.phase.work():
+                self._forget_values()
+            self.optimizer.set_pace(self.phase.pace(self._step))
 
     def save_model(self) -> None:
         if self.model_saver.optimizer is not None:
@@ -118,15 +140,19 @@ class LatentTrainer(RLTrainer):
         return checkpoint
 
     def _is_ready_update(self) -> bool:
-        return self._step >= self.phase.first_update_at and super()._is_ready_update()
+        return not self.phase.holds_updates and super()._is_ready_update()
 
     def _write_summary(self, step: int) -> None:
         self.optimizer.after.report()
         super()._write_summary(step)
 
     def _process_trajectory(self, trajectory: Trajectory) -> None:
+        if trajectory is _SCENE_RESET:
+            self._forget_episodes()
+            return
         RLTrainer._process_trajectory(self, trajectory)
         agent_id, optimizer = trajectory.agent_id, self.optimizer
+        self.policy.under_way.discard(agent_id)
         steps = trajectory_buffer(trajectory, self.policy.behavior_spec.action_spec, self.policy.sensors)
         self._watch.see(steps)
         self._warn_if_group_reward(steps)
@@ -136,7 +162,7 @@ class LatentTrainer(RLTrainer):
             optimizer.update_normalization(steps)
 
         rewards = {
-            name: signal.evaluate(steps) * signal.strength
+            name: signal.evaluate(optimizer.for_signals(steps)) * signal.strength
             for name, signal in optimizer.reward_signals.items()
         }
         for name, reward in rewards.items():
@@ -151,7 +177,7 @@ class LatentTrainer(RLTrainer):
                 )
                 steps[BufferKey.CRITIC_MEMORY] = critic_memory
             arrival = Arrival(trajectory, steps, began, rewards, values)
-            if optimizer.sample is not None:
+            if optimizer.sample is not None and optimizer.sample.wants(self.policy.agents):
                 optimizer.sample.add(as_steps(arrival, self.policy.actor))
             jumped = self.phase.observe(arrival)
             optimizer.set_pace(self.phase.pace(self._step))
@@ -162,7 +188,6 @@ class LatentTrainer(RLTrainer):
             self.stats_reporter.add_stat(self.VALUE_STAT.format(signal.name.capitalize()), value[:-1].mean())
         if trajectory.done_reached:
             self._mid_episode.remove(agent_id)
-            self.policy.acting.discard(agent_id)
             self._update_end_episode_stats(agent_id, optimizer)
 
     def _store(self, arrival: Arrival) -> None:

@@ -9,6 +9,7 @@ from mlagents.trainers.trajectory import ObsUtil
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.config.settings import PPO
+from mlagents_transfer.trainers.cohort import Cohort
 from mlagents_transfer.trainers.optimizer import LatentOptimizer
 from mlagents_transfer.trainers.phase import Arrival, Phase
 
@@ -41,7 +42,12 @@ class WarmUp(Phase):
             for index, normalizer in enumerate(optimizer.networks.normalizers)
             if isinstance(normalizer, Normalizer)
         }
+        self._cohort = Cohort(optimizer.policy.under_way, optimizer.trainer_settings.time_horizon)
         self._products: list[tuple[float, float]] = []
+
+    @property
+    def holds_updates(self) -> bool:  # type: ignore[override]
+        return self._watching
 
     def pace(self, step: int) -> float:
         return (step / self._length) ** 2 if step < self._length else 1.0
@@ -49,16 +55,11 @@ class WarmUp(Phase):
     def observe(self, arrival: Arrival) -> bool:
         if not self._watching:
             return False
-        steps, rewards, values = arrival.steps, arrival.rewards, arrival.values
-        for index, shift in self._shifts.items():
-            shift.add(np.asarray(steps[ObsUtil.get_name_at(index)]))
-        if self._has_critic and _SIGNAL in rewards:
-            value = values[list(rewards).index(_SIGNAL)].astype(float)
-            if arrival.ended:
-                value[-1] = 0
-            expected = value[:-1] - self._optimizer.reward_signals[_SIGNAL].gamma * value[1:]
-            self._products.append((value[:-1] @ rewards[_SIGNAL], value[:-1] @ expected))
-        if self._optimizer.policy.get_current_step() < self.first_update_at:
+        if self._cohort.admits(arrival.trajectory):
+            self._watch(arrival)
+        if self._optimizer.policy.get_current_step() >= self.first_update_at:
+            self._cohort.close()
+        if not self._cohort.complete:
             return False
         self._watching = False
         self._warn_of_shifts()
@@ -75,6 +76,17 @@ class WarmUp(Phase):
         if self._optimizer.policy.get_current_step() >= self._length:
             return {}
         return {"length": self._length, "has_critic": self._has_critic, "watching": self._watching}
+
+    def _watch(self, arrival: Arrival) -> None:
+        steps, rewards, values = arrival.steps, arrival.rewards, arrival.values
+        for index, shift in self._shifts.items():
+            shift.add(np.asarray(steps[ObsUtil.get_name_at(index)]))
+        if self._has_critic and _SIGNAL in rewards:
+            value = values[list(rewards).index(_SIGNAL)].astype(float)
+            if arrival.ended:
+                value[-1] = 0
+            expected = value[:-1] - self._optimizer.reward_signals[_SIGNAL].gamma * value[1:]
+            self._products.append((value[:-1] @ rewards[_SIGNAL], value[:-1] @ expected))
 
     def _warn_of_shifts(self) -> None:
         for index, shift in self._shifts.items():

@@ -8,7 +8,7 @@ from mlagents.torch_utils import torch
 from torch import Tensor, nn
 
 from mlagents_transfer.config.layout import Part
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.transfer.manifest import FORMAT_VERSION, History, Manifest
 
 CHECKPOINT_NAME = "checkpoint.pt"
@@ -71,6 +71,8 @@ def read_checkpoint(path: Path, states: dict[str, Any] | None = None) -> Checkpo
         raise UserError(
             f"{path} was written by a stock trainer. Start a new run from it with --initialize-from."
         )
+    if "manifest" not in states:
+        raise DamagedCheckpointError(f"{path} is a PyTorch file, but not a checkpoint of ML-Agents.")
     try:
         version = states["manifest"]["format_version"]
         if version > FORMAT_VERSION:
@@ -81,7 +83,9 @@ def read_checkpoint(path: Path, states: dict[str, Any] | None = None) -> Checkpo
         manifest, history = Manifest.from_dict(states["manifest"]), History.from_dict(states["history"])
         return Checkpoint(path, manifest, history, int(states["step"]), states)
     except MALFORMED as error:
-        raise DamagedCheckpointError(f"{path} is damaged: its manifest cannot be used ({error}).") from None
+        raise DamagedCheckpointError(
+            f"{path} is damaged: its manifest cannot be used ({reason(error)})."
+        ) from None
 
 
 def newest_checkpoint(folder: Path) -> tuple[Checkpoint, list[str]]:
@@ -94,7 +98,10 @@ def newest_checkpoint(folder: Path) -> tuple[Checkpoint, list[str]]:
             return read_checkpoint(path), faults
         except DamagedCheckpointError as error:
             faults.append(str(error))
-    raise UserError(f"{folder} has no checkpoint to resume from. {' '.join(faults)} Start anew with --force.")
+    raise UserError(
+        f"{folder} has no checkpoint to resume from. {' '.join(faults)} "
+        "To train this behaviour anew, move that folder away."
+    )
 
 
 def read_states(path: Path) -> dict[str, Any]:
@@ -115,9 +122,9 @@ def read_states(path: Path) -> dict[str, Any]:
         raise
     except OSError as error:
         raise DamagedCheckpointError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except Exception as error:  # the unpickler raises many kinds
+    except Exception:  # the unpickler raises many kinds
         raise DamagedCheckpointError(
-            f"{path} is damaged, cut short, or holds more than weights ({type(error).__name__})."
+            f"{path} is no readable checkpoint: it is cut short, altered, or holds more than weights."
         ) from None
     return states
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from mlagents.trainers.settings import TrainerSettings
 
-from mlagents_transfer.config.plan import plan_with
+from mlagents_transfer.config.plan import freezes_a_graft, plan_with
 from mlagents_transfer.config.settings import Method
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.transfer.fit import layout_problems, refuse_unfit, scene_problems
+from mlagents_transfer.transfer.fit import comparable, layout_problems, refuse_unfit, scene_problems
 from mlagents_transfer.transfer.graft import graft_problems
 from mlagents_transfer.transfer.manifest import Actions, Manifest, Sensor
 from mlagents_transfer.transfer.matching import Link, label, listed, match
@@ -33,18 +33,28 @@ def choose(
     settings: TrainerSettings,
 ) -> Choice:
     """`agent` has the scene's sensors less the `hidden` ones, which are for a teacher."""
+    if not source.sensors:
+        raise UserError(
+            f"{agent.behavior} cannot start from {source.path}: its weights do not fit the scene's sensors "
+            f"[{listed(scene)}], and no .onnx file beside it tells which it had. Put that run's export "
+            "beside it. To make one, start a short run from it in the old scene, and use that run as the "
+            "source."
+        )
     if asked is Method.REGULARIZE:
         _require_models(source, agent, settings)
         return Choice(asked, source, {}, ["method: regularize, as the config asks"])
-    if asked is Method.GRAFT:
+    frozen = freezes_a_graft(settings.hyperparameters)
+    if asked is Method.GRAFT or frozen:
         scene, hidden = agent.sensors, []
     source = _split_inputs(_split_options(source, agent), scene, hidden)
     sensor_map = settings.hyperparameters.sensor_map or {}
     links = {} if asked is Method.ALIGN else match(source.sensors, scene, sensor_map, hidden)
+    source = source.with_goals({old: scene[link.sensor].is_goal for old, link in links.items()})
     if asked is Method.AUTO and hidden:
         asked = Method.TEACH
     obstacles: dict[Method, str] = {}
-    for method in _REASONS if asked is Method.AUTO else [asked]:
+    automatic = [Method.GRAFT, Method.REGULARIZE] if frozen else list(_REASONS)
+    for method in automatic if asked is Method.AUTO else [asked]:
         if problems := _problems(method, source, agent, links, settings):
             obstacles[method] = "; ".join(problems)
             continue
@@ -96,8 +106,9 @@ def _problems(
 
 
 def _require_models(source: Source, agent: Manifest, settings: TrainerSettings) -> None:
-    theirs = source.with_models(agent.behavior).manifest
     parts = plan_with(Method.REGULARIZE, settings, agent.behavior).loaded
+    source = source.with_goals({index: sensor.is_goal for index, sensor in enumerate(agent.sensors)})
+    theirs = comparable(source.with_parts(parts, agent.behavior).manifest, agent.layout)
     refuse_unfit(
         source.path,
         agent.behavior,

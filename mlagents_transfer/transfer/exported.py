@@ -1,8 +1,12 @@
 """What an `.onnx` file says about the agent that it was exported from."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+from torch import Tensor
 
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.transfer.manifest import Actions, Sensor, check_sizes
@@ -16,6 +20,7 @@ class Export(NamedTuple):
     sensors: tuple[Sensor, ...]  # without names
     actions: Actions
     old_format: bool  # format 2: one input, the last, holds all vector sensors, and one branch all options
+    memory_size: int
     lacks_tanh: bool  # stock's SAC leaves it out of its deterministic action
 
 
@@ -26,6 +31,17 @@ def read_export(path: Path) -> Export:
         return describe_export(path.read_bytes(), str(path))
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def holds_weights(export: Export, weights: Mapping[str, Tensor]) -> bool:
+    """Whether it was exported from this state dict. The exporter keeps the names of most weights."""
+    import onnx
+
+    stored = onnx.load_from_string(export.data).graph.initializer
+    named = [item for item in stored if "." in item.name and item.name in weights]
+    return bool(named) and all(
+        np.array_equal(onnx.numpy_helper.to_array(item), weights[item.name].numpy()) for item in named
+    )
 
 
 def describe_export(data: bytes, origin: str) -> Export:
@@ -53,4 +69,4 @@ def describe_export(data: bytes, origin: str) -> Export:
         raise UserError(f"{origin} is not a model that ML-Agents exported: {error}.") from None
     makers = {output: node.op_type for node in graph.node for output in node.output}
     squashed = [makers.get(f"{kind}continuous_actions") == "Tanh" for kind in ("", "deterministic_")]
-    return Export(data, sensors, actions, model.version == 2, squashed == [True, False])
+    return Export(data, sensors, actions, model.version == 2, model.memory_size, squashed == [True, False])

@@ -1,11 +1,24 @@
 """Whether a checkpoint's parts can load as they are, and what to change if not."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from mlagents_transfer.config.layout import KEY_OF, Layout, Part
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.transfer.manifest import Manifest
+
+
+def comparable(source: Manifest, layout: Layout) -> Manifest:
+    """The source's manifest, with this layout's word for whatever its sensors had no use for."""
+    dimensions = {len(sensor.shape) for sensor in source.sensors}
+    used = {
+        "normalize": 1 in dimensions,
+        "vis_encode_type": 3 in dimensions,
+        "goal_conditioning_type": any(sensor.is_goal for sensor in source.sensors),
+    }
+    unused = {key: getattr(layout, key) for key in used if not used[key]}
+    return replace(source, layout=replace(source.layout, **unused))
 
 
 def layout_problems(source: Layout, target: Layout, parts: Iterable[Part]) -> list[tuple[Part, str]]:

@@ -1,14 +1,12 @@
 """Whether a source can be grafted, and which of its parts come along."""
 
-import dataclasses
-
 from mlagents.torch_utils import torch
 
 from mlagents_transfer.config.layout import MODEL_PARTS, Part
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.model.networks import Networks
 from mlagents_transfer.transfer.checkpoint import MALFORMED, Checkpoint, part_key
-from mlagents_transfer.transfer.fit import layout_problems
+from mlagents_transfer.transfer.fit import comparable, layout_problems
 from mlagents_transfer.transfer.manifest import Actions, Manifest
 from mlagents_transfer.transfer.matching import Link
 from mlagents_transfer.transfer.source import Source
@@ -21,7 +19,7 @@ def graft_problems(source: Source, agent: Manifest, links: dict[int, Link]) -> l
     """Why this source cannot be grafted, given a link for each of its sensors."""
     if source.checkpoint is None:
         return ["an .onnx file can only teach"]
-    theirs = _comparable(source.checkpoint.manifest, agent, links)
+    theirs = comparable(source.checkpoint.manifest, agent.layout)
     problems = [text for _, text in layout_problems(theirs.layout, agent.layout, _ACTOR)]
     if not _extends(agent.actions, theirs.actions):
         problems.append(
@@ -46,9 +44,15 @@ def graft_problems(source: Source, agent: Manifest, links: dict[int, Link]) -> l
     return problems
 
 
-def graft(checkpoint: Checkpoint, agent: Manifest, links: dict[int, Link], networks: Networks) -> set[Part]:
+def graft(
+    checkpoint: Checkpoint,
+    agent: Manifest,
+    links: dict[int, Link],
+    networks: Networks,
+    frozen: frozenset[Part],
+) -> set[Part]:
     """Fill the parts that can come along, and return them. `graft_problems` must have found nothing."""
-    theirs = _comparable(checkpoint.manifest, agent, links)
+    theirs = comparable(checkpoint.manifest, agent.layout)
     stored = {part for part in networks.parts if part_key(part) in checkpoint.states}
     same = {part for part in stored if not layout_problems(theirs.layout, agent.layout, [part])}
     if theirs.actions != agent.actions or Part.DYNAMICS not in same:
@@ -58,10 +62,12 @@ def graft(checkpoint: Checkpoint, agent: Manifest, links: dict[int, Link], netwo
     parts = same | {Part.ENCODER, Part.POLICY}
     try:
         with torch.device("cpu"):
-            surgeon = Surgeon(checkpoint, theirs, agent, links)
+            surgeon = Surgeon(checkpoint, theirs, agent, links, Part.NORMALIZER in frozen)
             states = {part: surgeon.weights(part, networks.parts[part]) for part in parts}
     except MALFORMED as error:
-        raise UserError(f"The weights in {checkpoint.path} do not fit its sensors ({error!r}).") from None
+        raise UserError(
+            f"The weights in {checkpoint.path} do not fit its sensors ({reason(error)})."
+        ) from None
     for part, state in states.items():
         networks.parts[part].load_state_dict(checkpoint.checked(state, networks.parts[part], part_key(part)))
     return parts
@@ -82,20 +88,3 @@ def _extends(new: Actions, old: Actions) -> bool:
         and len(new.branches) >= len(old.branches)
         and all(a >= b for a, b in kept)
     )
-
-
-def _comparable(source: Manifest, agent: Manifest, links: dict[int, Link]) -> Manifest:
-    """The source's manifest, with the agent's word for whatever it did not record or had no use for."""
-    sensors = tuple(
-        sensor if sensor.name else dataclasses.replace(sensor, is_goal=agent.sensors[links[i].sensor].is_goal)
-        for i, sensor in enumerate(source.sensors)
-    )
-    used = {
-        "normalize": count_sensors(sensors, 1),
-        "vis_encode_type": count_sensors(sensors, 3),
-        "goal_conditioning_type": any(sensor.is_goal for sensor in sensors),
-    }
-    layout = dataclasses.replace(
-        source.layout, **{key: getattr(agent.layout, key) for key in used if not used[key]}
-    )
-    return dataclasses.replace(source, sensors=sensors, layout=layout)

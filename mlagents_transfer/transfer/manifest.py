@@ -17,6 +17,7 @@ from mlagents_envs.base_env import (
 from mlagents_transfer.config.layout import Layout, Part
 from mlagents_transfer.config.settings import Method
 from mlagents_transfer.config.values import MAX_LAYERS, MAX_WIDTH
+from mlagents_transfer.errors import quoted
 
 FORMAT_VERSION = 1
 MAX_SENSORS, MAX_SENSOR_SIZE, MAX_ACTIONS = 1024, 2**26, 2**16
@@ -56,6 +57,13 @@ def check_sizes(sensors: Sequence[Sensor], actions: Actions) -> None:
         raise ValueError(f"it must have 1 to {MAX_ACTIONS:,} actions and options")
 
 
+def sensors_of(spec: BehaviorSpec) -> tuple[Sensor, ...]:
+    return tuple(
+        Sensor(item.name, tuple(map(int, item.shape)), item.observation_type is ObservationType.GOAL_SIGNAL)
+        for item in spec.observation_specs
+    )
+
+
 def behavior_spec(sensors: Sequence[Sensor], actions: Actions) -> BehaviorSpec:
     entities = (DimensionProperty.VARIABLE_SIZE, DimensionProperty.NONE)
     specs = [
@@ -79,10 +87,7 @@ class Manifest:
 
     @classmethod
     def describe(cls, behavior: str, spec: BehaviorSpec, layout: Layout) -> "Manifest":
-        sensors = tuple(
-            Sensor(item.name, tuple(map(int, item.shape)), item.observation_type.name == "GOAL_SIGNAL")
-            for item in spec.observation_specs
-        )
+        sensors = sensors_of(spec)
         actions = Actions(
             int(spec.action_spec.continuous_size), tuple(map(int, spec.action_spec.discrete_branches))
         )
@@ -102,7 +107,7 @@ class Manifest:
             value = stored["layout"][field.name]
             limit = MAX_LAYERS if field.name.endswith("_layers") else MAX_WIDTH
             if not isinstance(value, field.type) or (isinstance(value, int) and not -1 <= value <= limit):  # type: ignore[arg-type]
-                raise ValueError(f"its {field.name} is {value!r}")
+                raise ValueError(f"its {field.name} is {quoted(value)}")
         return cls(str(stored["behavior"]), sensors, actions, Layout(**stored["layout"]))
 
     def as_dict(self) -> dict[str, Any]:

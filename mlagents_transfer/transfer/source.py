@@ -1,11 +1,14 @@
 """A source of any kind, behind one description: our checkpoint, stock's, or an exported model."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mlagents_transfer.align.reference import Reference
 from mlagents_transfer.align.sample import MAX_WIDTH, MIN_STEPS, SAMPLE_KEY, Sample, can_model
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.config.layout import MODEL_PARTS, Part
+from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.transfer import stock
 from mlagents_transfer.transfer.checkpoint import (
     MALFORMED,
@@ -17,6 +20,9 @@ from mlagents_transfer.transfer.checkpoint import (
 )
 from mlagents_transfer.transfer.exported import Export, read_export
 from mlagents_transfer.transfer.manifest import Actions, Sensor
+from mlagents_transfer.transfer.paths import OTHER_FORMATS
+
+_LFS_POINTER = b"version https://git-lfs"
 
 
 @dataclass(frozen=True)
@@ -25,11 +31,8 @@ class Source:
     sensors: tuple[Sensor, ...]
     actions: Actions
     checkpoint: Checkpoint | None  # None for an exported model
-    export: Export | None  # None for a checkpoint of ours
-
-    @property
-    def has_models(self) -> bool:
-        return self.export is None
+    export: Export | None  # one that acts as the source does
+    has_models: bool = False  # only a checkpoint of ours has
 
     def why_no_sample(self) -> str:
         """Empty if the source has the sample of its steps that `align` needs."""
@@ -53,27 +56,52 @@ class Source:
             steps = sample.steps()
             if (steps.obs.shape[1], steps.actions.shape[1]) != sizes:
                 raise ValueError("it does not fit the sensors and actions")
-            return Reference.with_world(sample, self.checkpoint.states)
+            return Reference(sample, self.checkpoint.states)
         except MALFORMED as error:
             raise DamagedCheckpointError(
-                f"{self.path} is damaged: its sample cannot be used ({error})."
+                f"{self.path} is damaged: its sample cannot be used ({reason(error)})."
             ) from None
 
-    def with_models(self, behavior: str) -> Checkpoint:
-        """The checkpoint, for a behaviour that needs its latent models."""
-        if self.checkpoint is None or not self.has_models:
+    def with_goals(self, goals: Mapping[int, bool]) -> "Source":
+        """Stock's files do not say which sensors were goal signals, so the scene does."""
+        sensors = tuple(
+            sensor if sensor.name else replace(sensor, is_goal=goals.get(index, False))
+            for index, sensor in enumerate(self.sensors)
+        )
+        if self.checkpoint is None:
+            return replace(self, sensors=sensors)
+        checkpoint = self.checkpoint._replace(manifest=replace(self.checkpoint.manifest, sensors=sensors))
+        return replace(self, sensors=sensors, checkpoint=checkpoint)
+
+    def with_parts(self, parts: Collection[Part], behavior: str) -> Checkpoint:
+        """The checkpoint, for a behaviour that loads these parts."""
+        if self.checkpoint is None or (not self.has_models and set(parts) & set(MODEL_PARTS)):
             raise UserError(
                 f"{behavior} cannot load from {self.path}: it holds no latent models. Graft a stock run into "
                 "its own scene for a short while (--initialize-from), and use that run as the source."
             )
+        if Part.VALUE in parts and not self.has_models and Part.VALUE not in self.checkpoint.history.origins:
+            raise UserError(f"{behavior} cannot load a team's critic from {self.path}. Remove load_value.")
         return self.checkpoint
 
 
-def open_source(path: Path) -> Source:
+def open_source(path: Path, scenes: Sequence[Sequence[Sensor]] = ()) -> Source:
+    """`scenes` are the sensors to try on a stock checkpoint that has no export."""
+    _refuse_other_formats(path)
     if path.suffix.lower() == ".onnx":
         export = read_export(path)
         return Source(path, export.sensors, export.actions, None, export)
     states = read_states(path)
-    beside = read_export(stock.export_beside(path)) if is_stock(states) else None
-    checkpoint = read_checkpoint(path, states) if beside is None else stock.convert(path, states, beside)
-    return Source(path, checkpoint.manifest.sensors, checkpoint.manifest.actions, checkpoint, beside)
+    if is_stock(states):
+        checkpoint, beside = stock.read_stock(path, states, scenes)
+        return Source(path, checkpoint.manifest.sensors, checkpoint.manifest.actions, checkpoint, beside)
+    checkpoint = read_checkpoint(path, states)
+    return Source(path, checkpoint.manifest.sensors, checkpoint.manifest.actions, checkpoint, None, True)
+
+
+def _refuse_other_formats(path: Path) -> None:
+    if kind := OTHER_FORMATS.get(path.suffix.lower()):
+        raise UserError(f"{path} is {kind}, which cannot be a source. Name a .pt or an .onnx file.")
+    with suppress(OSError), path.open("rb") as file:
+        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
+            raise UserError(f"{path} is only Git LFS's pointer to the file. Fetch that with `git lfs pull`.")

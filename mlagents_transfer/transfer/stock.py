@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,50 +13,73 @@ from mlagents.trainers.settings import ConditioningType, EncoderType, NetworkSet
 from mlagents_transfer.config.layout import Layout, Part
 from mlagents_transfer.config.plan import make_plan
 from mlagents_transfer.config.settings import PPO, SAC, SETTINGS
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.events import event_files, read_points
-from mlagents_transfer.transfer.checkpoint import CHECKPOINT_NAME, MALFORMED, Checkpoint, Weights, part_key
-from mlagents_transfer.transfer.exported import Export
-from mlagents_transfer.transfer.manifest import Actions, History, Manifest
+from mlagents_transfer.transfer.checkpoint import MALFORMED, Checkpoint, Weights, part_key, read_states
+from mlagents_transfer.transfer.exported import Export, holds_weights
+from mlagents_transfer.transfer.manifest import Actions, History, Manifest, Sensor
+from mlagents_transfer.transfer.stock_sensors import LAYERS, SENSORS, find_export, guess_sensors
 
-_SENSORS, _LAYERS = "network_body.observation_encoder.", "network_body._body_endoder."
-
-
-def export_beside(path: Path) -> Path:
-    """Stock's checkpoints do not record their sensors, but it exports a model with each."""
-    candidates = [path.with_suffix(".onnx")]
-    if path.name == CHECKPOINT_NAME:
-        folder = path.absolute().parent
-        candidates += sorted(folder.glob("*.onnx"), key=lambda file: file.stat().st_mtime_ns, reverse=True)
-        candidates.append(Path(f"{folder}.onnx"))
-    if (found := next(filter(Path.is_file, candidates), None)) is None:
-        raise UserError(
-            f"{path} is a stock checkpoint, and only the model exported with it tells its sensors. "
-            f"Copy that to {candidates[0]}."
-        )
-    return found
+_LSTM = "network_body.lstm.lstm.weight_hh_l0"
 
 
 def companions(path: Path) -> dict[str, Path]:
     """The files that must travel with a stock checkpoint, by their names beside it."""
-    return {f"{path.stem}.onnx": export_beside(path)} | {file.name: file for file in event_files(path.parent)}
+    files = {file.name: file for file in event_files(path.parent)}
+    states = read_states(path)
+    with _as_stock_wrote_it(path, states):
+        if found := find_export(path, _step(states), states["Policy"], _layout(states)):
+            files[f"{path.stem}.onnx"] = found[0]
+    return files
 
 
-def convert(path: Path, states: dict[str, Any], export: Export) -> Checkpoint:
+def read_stock(
+    path: Path, states: dict[str, Any], scenes: Sequence[Sequence[Sensor]]
+) -> tuple[Checkpoint, Export | None]:
+    """The checkpoint, and the export that acts as it does, if there is one."""
+    with _as_stock_wrote_it(path, states):
+        policy, layout = states["Policy"], _layout(states)
+        found = find_export(path, _step(states), policy, layout)
+        if found is None:
+            return _convert(path, states, guess_sensors(policy, layout, scenes)), None
+        export = found[1]
+        checkpoint = _convert(path, states, export.sensors)
+        agrees = (export.actions, export.memory_size) == (checkpoint.manifest.actions, layout.memory_size)
+        return checkpoint, export if agrees and holds_weights(export, policy) else None
+
+
+@contextmanager
+def _as_stock_wrote_it(path: Path, states: dict[str, Any]) -> Iterator[None]:
+    advice = "Its .onnx file can still teach: name that as the source."
     try:
-        return _convert(path, states, export)
+        if not any(name.startswith(LAYERS) for name in states["Policy"]):
+            raise UserError(
+                f"{path} is a checkpoint of ML-Agents 0.25 or older, which had other networks. {advice}"
+            )
+        yield
     except MALFORMED as error:
         raise UserError(
-            f"{path} is not laid out as ML-Agents 1.x writes checkpoints ({error!r}). "
-            "Its .onnx file can still teach: name that as the source."
+            f"{path} is not laid out as ML-Agents 1.x writes checkpoints: {reason(error)}. {advice}"
         ) from None
 
 
-def _convert(path: Path, states: dict[str, Any], export: Export) -> Checkpoint:
+def _step(states: dict[str, Any]) -> int:
+    return int(next(iter(states["global_step"].values())))
+
+
+def _actions(policy: Weights) -> Actions:
+    """From the layers. Stock carries its constants, such as these sizes, over a change of the network."""
+    head = _moved(policy, "action_model.", "")
+    branches = _moved(head, "_discrete_distribution.branches.", "")
+    return Actions(
+        len(head.get("_continuous_distribution.mu.bias", ())),
+        tuple(len(branches[f"{index}.bias"]) for index in range(len(branches) // 2)),
+    )
+
+
+def _convert(path: Path, states: dict[str, Any], sensors: tuple[Sensor, ...]) -> Checkpoint:
     policy = states["Policy"]
-    branches = tuple(int(size) for size in policy["discrete_act_size_vector"].flatten())
-    actions = Actions(int(policy["continuous_act_size_vector"]), branches)
-    layout, step = _layout(states), int(next(iter(states["global_step"].values())))
+    actions, layout, step = _actions(policy), _layout(states), _step(states)
     parts = {
         Part.ENCODER: _body(policy, "body."),
         Part.POLICY: _moved(policy, "network_body.lstm.", "tower.lstm.")
@@ -67,8 +92,8 @@ def _convert(path: Path, states: dict[str, Any], export: Export) -> Checkpoint:
     ours = {part_key(part): weights for part, weights in parts.items()}
     ours |= {key: state for key, state in states.items() if key.startswith("Module:")}
     if layout.trainer_type == SAC:
-        ours |= _temperature(path.parent, step, actions.continuous, len(branches))
-    manifest = Manifest(path.absolute().parent.name, export.sensors, actions, layout)
+        ours |= _temperature(path.parent, step, actions.continuous, len(actions.branches))
+    manifest = Manifest(path.absolute().parent.name, sensors, actions, layout)
     history = History(None, "", {part: "new" for part in Part if part in parts})
     return Checkpoint(path, manifest, history, step, ours)
 
@@ -76,14 +101,14 @@ def _convert(path: Path, states: dict[str, Any], export: Export) -> Checkpoint:
 def _layout(states: dict[str, Any]) -> Layout:
     """From the weights, since `configuration.yaml` may be missing or from a later run."""
     policy = states["Policy"]
-    layers = _moved(policy, _LAYERS, "")
+    layers = _moved(policy, LAYERS, "")
     biases = [bias for name, bias in layers.items() if re.fullmatch(r"\w+\.\d+\.bias", name)]
-    memory_size = int(policy["memory_size_vector"])
+    memory_size = 2 * policy[_LSTM].shape[1] if _LSTM in policy else 0
     network = NetworkSettings(
         normalize=any(".normalizer." in name for name in policy),
         hidden_units=len(biases[0]),
         num_layers=len(biases),
-        vis_encode_type=_camera_encoder(_moved(policy, f"{_SENSORS}processors.", "")),
+        vis_encode_type=_camera_encoder(_moved(policy, f"{SENSORS}processors.", "")),
         memory=NetworkSettings.MemorySettings(memory_size=memory_size) if memory_size else None,
         goal_conditioning_type=ConditioningType.HYPER
         if any("hypernet" in name for name in layers)
@@ -118,17 +143,17 @@ def _transposed(weights: Weights) -> Weights:
 
 
 def _body(network: Weights, prefix: str) -> Weights:
-    body = _moved(network, _SENSORS, f"{prefix}sensors.") | _moved(
-        network, f"{_LAYERS}layers.", f"{prefix}hidden.layers."
+    body = _moved(network, SENSORS, f"{prefix}sensors.") | _moved(
+        network, f"{LAYERS}layers.", f"{prefix}hidden.layers."
     )
-    for name, tensor in _transposed(_moved(network, f"{_LAYERS}seq_layers.", "")).items():
+    for name, tensor in _transposed(_moved(network, f"{LAYERS}seq_layers.", "")).items():
         index, kind = name.split(".")
         body[f"{prefix}hidden.{int(index) // 2}.{kind}"] = tensor  # every second module is the activation
     return {name: tensor for name, tensor in body.items() if ".normalizer." not in name}
 
 
 def _normalizers(policy: Weights) -> Weights:
-    processors = _moved(policy, f"{_SENSORS}processors.", "")
+    processors = _moved(policy, f"{SENSORS}processors.", "")
     found = {
         name.replace(".normalizer", ""): tensor
         for name, tensor in processors.items()

@@ -41,8 +41,9 @@ class _Inputs(NamedTuple):
 
 class Surgeon:
     def __init__(
-        self, checkpoint: Checkpoint, source: Manifest, agent: Manifest, links: dict[int, Link]
+        self, checkpoint: Checkpoint, source: Manifest, agent: Manifest, links: dict[int, Link], frozen: bool
     ) -> None:
+        """With a `frozen` normaliser, columns that never varied keep their statistics and weights."""
         self._checkpoint, self._source, self._agent, self._links = checkpoint, source, agent, links
         normalizers = checkpoint.states.get(part_key(Part.NORMALIZER), {})
         self._statistics = {
@@ -51,6 +52,8 @@ class Surgeon:
             if len(sensor.shape) == 1 and source.layout.normalize
         }
         self._constants = {old: _constants(*statistics) for old, statistics in self._statistics.items()}
+        if frozen:
+            self._constants = {old: values.fill_(torch.nan) for old, values in self._constants.items()}
 
     def weights(self, part: Part, module: nn.Module) -> Weights:
         fresh = {name: tensor.cpu().clone() for name, tensor in module.state_dict().items()}

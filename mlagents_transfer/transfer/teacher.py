@@ -11,7 +11,7 @@ from mlagents.trainers.trajectory import Trajectory
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 
 from mlagents_transfer.config.layout import Part
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.model.actor import LatentActor
 from mlagents_transfer.model.export import export_model
 from mlagents_transfer.model.networks import actor_parts
@@ -48,10 +48,11 @@ class Teacher:
         from mlagents_transfer.unity_model import UnityModel  # late: stock runs load this package too
 
         self._export = describe_export(model, "The teacher")
+        self.sensors = self._export.sensors
         self._model = UnityModel("The teacher", student.seed, data=model)
         sensors = behavior_spec(self._export.sensors, self._export.actions).observation_specs
         self._spec = BehaviorSpec(sensors, student.behavior_spec.action_spec)
-        if problems := self._model.mismatches(self._spec):
+        if problems := self._model.mismatches(self._spec, constants=False):
             raise UserError(f"The source cannot teach: {'; '.join(problems)}.")
         self._knows_mean = "deterministic_continuous_actions" in self._model.outputs
         self.memories: dict[str, np.ndarray] = {}
@@ -134,7 +135,9 @@ def _exported(checkpoint: Checkpoint) -> bytes:
         with torch.device("meta"):  # allocates nothing until the file has shown that it holds such weights
             outline = actor_parts(build())
     except MALFORMED as error:
-        raise UserError(f"{checkpoint.path} describes a network that cannot be built ({error}).") from None
+        raise UserError(
+            f"{checkpoint.path} describes a network that cannot be built ({reason(error)})."
+        ) from None
     for part in parts:
         checkpoint.checked(checkpoint.weights(part_key(part)), outline[part], part_key(part))
     actor = build().to(default_device())

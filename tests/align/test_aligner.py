@@ -7,7 +7,7 @@ from mlagents_transfer.align.aligner import Aligner
 from mlagents_transfer.align.reference import Reference
 from mlagents_transfer.align.sample import Sample
 from mlagents_transfer.align.steps import Steps
-from mlagents_transfer.align.world import fit_world
+from tests.agents import finish
 
 
 def episode(view=lambda states: states, bonus=0.0):
@@ -32,7 +32,9 @@ def reference():
     sample = Sample(6000, 2)
     while len(sample) < 4000:
         sample.add(episode()[0])
-    return Reference(sample, fit_world(sample.steps()))
+    reference = Reference(sample, {})
+    finish(reference.fit())
+    return reference
 
 
 def aligner_of(reference, **scene):
@@ -53,8 +55,8 @@ def test_the_world_model_predicts_steps_that_it_has_not_seen(reference):
 
 def test_the_sources_observations_are_recovered_without_any_pairs(reference):
     aligner = aligner_of(reference)
-    assert aligner.explains_the_scene()
-    aligner.refit()
+    assert finish(aligner.explains_the_scene())
+    finish(aligner.refit())
     steps, states = zip(*(episode(scrambled) for _ in range(20)), strict=True)
     steps = Steps.join(steps)
     true = torch.cat(states)[steps.row].numpy()
@@ -62,4 +64,4 @@ def test_the_sources_observations_are_recovered_without_any_pairs(reference):
 
 
 def test_other_rewards_are_not_explained(reference):
-    assert not aligner_of(reference, bonus=1.0).explains_the_scene()
+    assert not finish(aligner_of(reference, bonus=1.0).explains_the_scene())

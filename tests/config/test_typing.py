@@ -31,6 +31,7 @@ def parse(lines):
         ("buffer_size: 5.0e+5", 500_000),
         ("buffer_size: 500_000", 500_000),
         ("num_epoch: 010", 10),
+        ("learning_rate: 1.000", 1.0),
         ("learning_rate: 3E-4", 0.0003),
         ("model_schedule: Constant", ScheduleType.CONSTANT),
         ("transfer_path: 1.10", "1.10"),
@@ -45,14 +46,12 @@ def test_values_mean_what_their_writer_meant(line, value):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        (
-            "network_settings: {hiden_units: 5}",
-            "network_settings: unknown key hiden_units. Did you mean hidden_units",
-        ),
-        ("network_settings: {memory: {memory_sise: 8}}", "Did you mean memory_size"),
         ("reward_signals: {extrinsic: {gama: 0.9}}", "Did you mean gamma"),
         ("reward_signals: {curiousity: {}}", "Did you mean curiosity"),
-        ("self_play: {windows: 3}", "Did you mean window"),
+        ("reward_signals: {curiosity: {hidden_units: 8}}", "belongs under curiosity: network_settings.$"),
+        ("max_steps: 80.000", "80.000 is ambiguous.*write 80000"),
+        ("max_steps: 1.500.000", "ambiguous.*write 1500000"),
+        ("max_steps: [1, yes]", r"not \[1, true\]"),
         ("transfer: {config: a.yaml, sceen: A}", "Did you mean scene"),
         ("transfer: {scene: A}", "needs the key config"),
         ("transfer: Target.yaml", "must be a block"),
@@ -78,6 +77,30 @@ def test_values_mean_what_their_writer_meant(line, value):
 def test_mistakes_name_their_key(lines, message):
     with pytest.raises(UserError, match=message):
         parse(lines)
+
+
+@pytest.mark.parametrize(
+    ("keys", "hint"),
+    [
+        ({"network_settings": {"use_recurrent": True}}, "The keys here are"),
+        ({"network_settings": {"hiden_units": 5}}, "Did you mean hidden_units?"),
+        ({"network_settings": {"memory_size": 8}}, "It belongs under network_settings: memory."),
+        ({"network_settings": {"memory": {"memory_sise": 8}}}, "Did you mean memory_size?"),
+        ({"self_play": {"windows": 3}}, "Did you mean window?"),
+        ({"behavioral_cloning": {"demo_path": "a", "epochs": 3}}, "Did you mean num_epoch?"),
+        (
+            {"reward_signals": {"curiosity": {"network_settings": {"learning_rate": 1}}}},
+            "It belongs directly under curiosity.",
+        ),
+    ],
+)
+def test_a_key_that_stock_ignores_gets_one_warning(keys, hint):
+    parse_options({"behaviors": {"A": keys}})  # as a stock config
+    config = parse_config(
+        {"default_settings": {"trainer_type": PPO, **keys}, "behaviors": {"A": {}, "B": {}}}
+    )
+    (notice,) = config.notices
+    assert "has no effect" in notice and hint in notice
 
 
 @pytest.mark.parametrize(

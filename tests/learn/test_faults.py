@@ -1,16 +1,20 @@
 """Each way in which stock loses a run, through the real command."""
 
 import functools
+import os
 import resource
 import shutil
 import signal
 import sys
+import time
 
 import pytest
 import torch
 
 from benchmarks.kills import kill_and_resume
+from mlagents_transfer.trainers.ppo import PPOTransferTrainer
 from mlagents_transfer.trainers.ppo_optimizer import PPOOptimizer
+from mlagents_transfer.trainers.saver import Saver
 from tests.agents import PPO, SAC, same
 from tests.running import toy
 
@@ -174,3 +178,65 @@ def test_a_mistake_in_the_config_prints_a_message(project):
     path = project.folder / "tabs.yaml"
     path.write_text("behaviors:\n  Toy:\n    trainer_type: ppo_transfer\n\tmax_steps: 5\n")
     assert "line 4" in project.start(path).refused()
+
+
+def _signal_while_saving(number):
+    save = Saver.save_checkpoint
+
+    def interrupted(*args):
+        os.kill(os.getpid(), number)
+        return save(*args)
+
+    Saver.save_checkpoint = interrupted
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_after_the_last_step_does_not_cut_the_save_short(project, number):
+    project.learn(toy(PPO), prepare=functools.partial(_signal_while_saving, number))
+    assert project.checkpoint().step >= 128 and (project.results / "run/Toy.onnx").is_file()
+
+
+def _heed_hangups():
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def test_a_second_trainer_is_kept_out_and_a_closed_terminal_saves(project):
+    project.learn(toy(PPO))
+    endless = toy(PPO, 10**8)
+    first = project.start(endless, "--resume", prepare=_heed_hangups).wait_for("Mean Reward")
+    for flag in ("--resume", "--force"):
+        assert "Another mlagents-learn is training" in project.start(endless, flag).refused()
+    os.killpg(first.process.pid, signal.SIGHUP)
+    first.ends()
+    assert project.checkpoint().step >= 1000
+
+
+def test_a_behaviour_added_before_resume_starts_fresh(project, trainer_type):
+    project.learn(toy(trainer_type))
+    behaviors = {"Toy": toy(trainer_type, 256), "Added": toy(SAC, save_replay_buffer=True)}
+    log = project.learn({"behaviors": behaviors}, "--resume", scene=[{}, {"name": "Added"}])
+    assert "Resuming Toy" in log and "Added is new to this run" in log and "Cannot load" not in log
+    assert project.checkpoint(behavior="Added").step >= 128
+
+
+def _slow_trainer_thread():
+    store = PPOTransferTrainer._store
+
+    def slowly(*args):
+        time.sleep(0.002)
+        store(*args)
+
+    PPOTransferTrainer._store = slowly
+
+
+def test_lessons_may_reset_the_scene_under_a_threaded_trainer(project):
+    criteria = {"measure": "progress", "behavior": "Toy", "require_reset": True, "signal_smoothing": False}
+    lessons = [
+        {"name": str(index), "value": 0, "completion_criteria": criteria | {"threshold": (index + 1) / 30}}
+        for index in range(25)
+    ]
+    config = {
+        "behaviors": {"Toy": toy(PPO, 900, top={"threaded": True})},
+        "environment_parameters": {"bonus": {"curriculum": [*lessons, {"name": "last", "value": 0}]}},
+    }
+    assert "lesson 'last'" in project.learn(config, prepare=_slow_trainer_thread)

@@ -196,3 +196,16 @@ def test_the_hook_works_through_ml_agents_other_entry_points(project, module):
         timeout=180,
     )
     assert project.checkpoint("run_transfer", "Hard").history.origins[Part.DYNAMICS] == "loaded"
+
+
+def test_a_target_may_not_overwrite_the_first_runs_source(project):
+    project.learn(toy(PPO, **PAPER), run="old")
+    write_target(project)
+    before = project.files()
+    message = project.start(source(run_id="old"), "--initialize-from", "old", "--force").refused()
+    assert "would overwrite an earlier run's source" in message and project.files() == before
+
+
+def test_deterministic_reaches_the_target(project):
+    write_target(project)
+    assert project.learn(source(), "--deterministic").count("deterministic:\tTrue") == 2

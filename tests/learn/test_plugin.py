@@ -25,12 +25,18 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
         (learn.run_cli, {"run_training"}),
         (
             plugin._stock_run_training,
-            {"TrainerController", "SubprocessEnvManager", "write_run_options", "write_training_status"},
+            {
+                "TrainerController",
+                "SubprocessEnvManager",
+                "write_run_options",
+                "write_training_status",
+                "validate_existing_directories",
+            },
         ),
         (settings.RunOptions.from_argparse, {"load_config", "from_dict"}),
         (
             inspect.getclosurevars(TrainerController.start_learning).nonlocals["func"],
-            {"_not_done_training", "_save_models"},
+            {"_not_done_training", "_save_models", "join_threads"},
         ),
         (TrainerController._create_trainer_and_manager, {"trainer_update_func", "on_training_started"}),
         (TrainerController._register_new_behaviors, {"_create_trainers_and_managers"}),

@@ -10,7 +10,7 @@ import torch
 
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.transfer.checkpoint import read_checkpoint
-from tests.agents import MEMORY, PPO, SAC, build, episode, same, saved, scene, stats, weights
+from tests.agents import MEMORY, PPO, SAC, build, episode, finish_work, same, saved, scene, stats, weights
 
 RAYS = ("Rays", 7)
 IDLE = {PPO: {"buffer_size": 100_000}, SAC: {"buffer_size": 100_000, "buffer_init_steps": 100_000}}
@@ -29,6 +29,7 @@ def earn(trainer, reward, steps):
         trajectory = episode(trainer, 50)
         paid = [step._replace(reward=reward + 0.01 * step.reward) for step in trajectory.steps]
         trainer._process_trajectory(trajectory._replace(steps=paid))
+        finish_work(trainer)
     return trainer
 
 
@@ -146,16 +147,9 @@ def test_cameras_branches_memories_and_several_source_sensors(tmp_path, caplog):
     assert "stays as a teacher" in caplog.text and np.isfinite(stats(trainer)["Losses/Imitation Loss"])
 
 
-def test_a_world_model_that_overflows_leaves_the_checkpoint_whole(tmp_path):
-    earn(build(PPO, run=tmp_path, top={"max_steps": 3000}, **IDLE[PPO]), 1e36, 3000).save_model()
-    assert "World" not in read_checkpoint(tmp_path / "Agent/checkpoint.pt").states
-
-
-def test_only_a_completed_run_has_its_world_model_but_any_checkpoint_serves(tmp_path, source):
-    stopped = source_at(tmp_path / "stopped", max_steps=99_000)
-    has_world = ["World" in torch.load(folder / "Agent/checkpoint.pt") for folder in (source, stopped)]
-    assert has_world == [True, False]
-    assert earn(target(PPO, stopped), 0, 600).phase.pace(600) == 0
+def test_the_target_fits_the_world_model_and_keeps_it(source):
+    assert "World" not in read_checkpoint(source / "Agent/checkpoint.pt").states
+    assert "World" in earn(target(PPO, source), 0, 600).phase.state_dict()["reference"]
 
 
 @pytest.mark.parametrize(
@@ -195,3 +189,14 @@ def test_a_damaged_sample_is_named(source, damage):
     torch.save(states | {"Sample": states["Sample"] | damage}, path)
     with pytest.raises(UserError, match="its sample cannot be used"):
         target(PPO, source)
+
+
+def test_no_fit_holds_the_scene_for_more_than_a_slice(source, monkeypatch):
+    monkeypatch.setattr("mlagents_transfer.model.cost.SLICE", 0.01)
+    trainer = earn(target(PPO, source), 0, 550)
+    trainer._process_trajectory(episode(trainer, 50))
+    slices = 0
+    while trainer.phase._job is not None:
+        trainer.advance()
+        slices += 1
+    assert slices > 10

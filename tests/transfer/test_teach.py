@@ -4,7 +4,9 @@ import torch
 from mlagents.trainers.buffer import BufferKey
 
 from mlagents_transfer.config.layout import Part
+from mlagents_transfer.errors import UserError
 from mlagents_transfer.trainers.ppo_optimizer import LOG_PROBS
+from mlagents_transfer.trainers.score import Score
 from mlagents_transfer.unity_model import UnityModel, contract_problems
 from tests.agents import MEMORY, PPO, SAC, build, episode, saved, scene, stats, train
 
@@ -137,3 +139,42 @@ def test_unitys_own_models_teach(unity_data, model, spec):
     target = build(PPO, spec, transfer_path=unity_data / f"{model}.onnx", teacher_sensors=names)
     assert np.isfinite(stats(train(target, 80))["Losses/Imitation Loss"])
     assert target.model_saver._history.origins[Part.POLICY] == "new"
+
+
+@pytest.mark.parametrize(
+    ("spec", "keys"), [(scene(6, CHEAP), TEACHING), (scene(CHEAP), {})], ids=["grown", "removed"]
+)
+def test_resume_checks_the_teachers_sensors_while_it_teaches(tmp_path, spec, keys):
+    saved(PPO, tmp_path / "old")
+    student = saved(
+        PPO,
+        tmp_path / "new",
+        scene(5, CHEAP),
+        transfer_path=tmp_path / "old",
+        **TEACHING | {"teacher_steps": 128},
+    )
+    with pytest.raises(UserError, match="its teacher's sensors have changed"):
+        build(PPO, spec, tmp_path / "new", resume=True, **keys)
+    student.phase._fade.level = Score(1, 0)  # so that the teacher stays on call
+    train(student, 80).save_model()
+    assert student.phase.state_dict()
+    assert build(PPO, spec, tmp_path / "new", resume=True, **keys).phase.state_dict() == {}
+
+
+def test_a_resume_just_before_rl_begins_keeps_the_normalisers_statistics(tmp_path):
+    keys = TEACHING | {"teacher_steps": 1024}
+    saved(PPO, tmp_path / "old")
+    train(
+        build(PPO, scene(5, CHEAP), tmp_path / "new", transfer_path=tmp_path / "old", **keys), 496
+    ).save_model()
+    resumed = train(build(PPO, scene(5, CHEAP), tmp_path / "new", resume=True, **keys), 48)
+    normalizer = resumed.optimizer.networks.normalizers[0]
+    assert normalizer.normalization_steps.min() >= 100_000
+    assert normalizer.running_mean.abs().max() < 0.12  # of 32 steps, it would be about 0.3
+
+
+@pytest.mark.parametrize(("top", "judged"), [({}, True), ({"self_play": {"save_steps": 1000}}, False)])
+def test_under_self_play_no_return_can_recall_a_teacher(tmp_path, top, judged):
+    saved(PPO, tmp_path)
+    student = train(build(PPO, scene(5, CHEAP), transfer_path=tmp_path, top=top, **TEACHING), 1024)
+    assert (student.phase._fade.level is not None) == judged
