@@ -19,6 +19,7 @@ FAMILIES = {
         },
     ),
     "3DBallHard": ("3DBallHard", {}),
+    "Forager": ("Forager", {}),
     "CrawlerStatic": ("CrawlerStatic", {"CrawlerStaticTransfer": "CrawlerStaticTarget"}),
     "CrawlerStaticOpbuffer": ("CrawlerStatic", {}),
     "CrawlerStaticVar": ("CrawlerStatic", {}),
