@@ -14,14 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from mlagents_envs.rpc_utils import process_pixels
 
-from mlagents_transfer.atomic import write_whole
-from mlagents_transfer.events import start_time
+from mlagents_transfer.checkpoint.atomic import write_whole
 from mlagents_transfer.experiments.reporting.runs import Run
+from mlagents_transfer.model.unity_model import UnityModel
+from mlagents_transfer.scene.spec import Actions, Sensor, behavior_spec
 from mlagents_transfer.sim.player import build_scene
 from mlagents_transfer.sim.scene import Action, Context, Report
 from mlagents_transfer.sim.scene import Sensor as SceneSensor
-from mlagents_transfer.transfer.manifest import Actions, Sensor, behavior_spec
-from mlagents_transfer.unity_model import UnityModel
+from mlagents_transfer.sources.events import start_time
 
 _SPACING = 1.15  # between the steps of two models that are played
 _BEST_BALL = 100.0

@@ -16,11 +16,11 @@ from typing import NamedTuple
 import psutil
 import yaml
 
-from mlagents_transfer import launch
-from mlagents_transfer.orphans import is_alive
-from mlagents_transfer.trainers.replay import Replay
-from mlagents_transfer.transfer.checkpoint import CHECKPOINT_NAME, read_checkpoint
-from mlagents_transfer.unity_model import UnityModel
+from mlagents_transfer.algorithms.replay import Replay
+from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME, read_checkpoint
+from mlagents_transfer.host import launch
+from mlagents_transfer.host.orphans import is_alive
+from mlagents_transfer.model.unity_model import UnityModel
 
 _CONFIG = {
     "trainer_type": "sac_transfer",

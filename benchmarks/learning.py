@@ -16,7 +16,7 @@ from mlagents_transfer.experiments.reporting.summary import THRESHOLD_SHARE, Sum
 from mlagents_transfer.experiments.reporting.wording import terminal_text
 from mlagents_transfer.experiments.running.compare import compare
 from mlagents_transfer.experiments.running.workload import Experiment
-from mlagents_transfer.launch import PLAYER
+from mlagents_transfer.host.launch import PLAYER
 
 DEFAULT_OUT = Path("results/benchmarks")
 _EPISODES, _GOOD_BALL = 48, 90

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import yaml
 
-from mlagents_transfer import launch
+from mlagents_transfer.host import launch
 
 _DEMO_STEPS = 60_000 + 72_000
 _REPORTS = 20

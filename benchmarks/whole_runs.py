@@ -11,7 +11,7 @@ from typing import Any
 import yaml
 
 from benchmarks.updates import NEVER, Contender
-from mlagents_transfer import launch
+from mlagents_transfer.host import launch
 
 _SUMMARY = re.compile(r"Step: (\d+)\. Time Elapsed: ([\d.]+) s")
 _SETTINGS: dict[str, dict[str, Any]] = {

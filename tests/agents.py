@@ -8,7 +8,7 @@ from mlagents.trainers.stats import StatsReporter
 
 from benchmarks import synthetic
 from mlagents_transfer.config.run_options import parse_options
-from mlagents_transfer.transfer.manifest import Actions, Sensor, behavior_spec
+from mlagents_transfer.scene.spec import Actions, Sensor, behavior_spec
 
 PPO, SAC = "ppo_transfer", "sac_transfer"
 PAPER = {"feature_size": 4, "predict_return": True}

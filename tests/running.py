@@ -11,13 +11,13 @@ from pathlib import Path
 import psutil
 import yaml
 
-from mlagents_transfer import launch
+from mlagents_transfer.checkpoint.reading import read_checkpoint
 from mlagents_transfer.experiments.reporting.runs import read_curve
-from mlagents_transfer.transfer.checkpoint import read_checkpoint
+from mlagents_transfer.host import launch
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["mlagents.trainers.learn", "mlagents_transfer.plugin", "torch._dynamo", "onnx", __name__]
+    ["mlagents.trainers.learn", "mlagents_transfer.host.plugin", "torch._dynamo", "onnx", __name__]
 )
 TIMEOUT = 180
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from mlagents_transfer import launch
-from mlagents_transfer.transfer.checkpoint import read_checkpoint
+from mlagents_transfer.checkpoint.reading import read_checkpoint
+from mlagents_transfer.host import launch
 from tests.conftest import tool
 from tests.running import toy
 

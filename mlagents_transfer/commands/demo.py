@@ -7,8 +7,8 @@ import statistics
 import subprocess
 from pathlib import Path
 
-from mlagents_transfer import launch
 from mlagents_transfer.errors import UserError
+from mlagents_transfer.host import launch
 
 SOURCE_SCENE = "3DBall"
 TARGET_SCENE = "3DBallHard"

@@ -68,8 +68,8 @@ def _export() -> str:
     from mlagents_transfer.config.run_options import parse_options
     from mlagents_transfer.model.actor import LatentActor
     from mlagents_transfer.model.export import export_model
-    from mlagents_transfer.transfer.manifest import Actions, Sensor, behavior_spec
-    from mlagents_transfer.unity_model import contract_problems
+    from mlagents_transfer.model.unity_model import contract_problems
+    from mlagents_transfer.scene.spec import Actions, Sensor, behavior_spec
 
     settings = parse_options({"behaviors": {"Trial": {"trainer_type": "ppo_transfer"}}}).behaviors["Trial"]
     spec = behavior_spec([Sensor("", (4,), False)], Actions(2, (3,)))

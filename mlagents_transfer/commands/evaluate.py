@@ -21,9 +21,9 @@ from mlagents_envs.side_channel.engine_configuration_channel import EngineConfig
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
 
-from mlagents_transfer import launch
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.unity_model import UnityModel
+from mlagents_transfer.host import launch
+from mlagents_transfer.model.unity_model import UnityModel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,8 +7,8 @@ from mlagents_transfer.config.settings import STOCK_TRAINER
 from mlagents_transfer.experiments.reporting.measures import final_return
 from mlagents_transfer.experiments.reporting.runs import read_curve
 from mlagents_transfer.experiments.reporting.wording import printable
-from mlagents_transfer.transfer.paths import as_path, behaviors_in, find_checkpoint
-from mlagents_transfer.transfer.source import open_source
+from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
+from mlagents_transfer.sources.source import open_source
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

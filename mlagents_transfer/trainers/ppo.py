@@ -7,10 +7,10 @@ from mlagents.trainers.buffer import BufferKey, RewardSignalUtil
 from mlagents.trainers.trainer.on_policy_trainer import OnPolicyTrainer
 from mlagents.trainers.trainer.trainer_utils import get_gae
 
+from mlagents_transfer.algorithms.ppo import LOG_PROBS, PPOOptimizer
+from mlagents_transfer.algorithms.replay import Replay
 from mlagents_transfer.config.settings import PPO
-from mlagents_transfer.trainers.phase import Arrival
-from mlagents_transfer.trainers.ppo_optimizer import LOG_PROBS, PPOOptimizer
-from mlagents_transfer.trainers.replay import Replay
+from mlagents_transfer.methods.method import Arrival
 from mlagents_transfer.trainers.trainer import LatentTrainer
 
 # In units of buffer_size: a model buffer above the first is cut to a random part of the second size.

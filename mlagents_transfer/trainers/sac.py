@@ -10,12 +10,12 @@ from mlagents.trainers.trainer.off_policy_trainer import OffPolicyTrainer
 from mlagents_envs.logging_util import get_logger
 from mlagents_envs.timers import timed
 
-from mlagents_transfer.atomic import atomic_path
+from mlagents_transfer.algorithms.policy import LatentPolicy
+from mlagents_transfer.algorithms.replay import Replay, bytes_per_step
+from mlagents_transfer.algorithms.sac import SACOptimizer
+from mlagents_transfer.checkpoint.atomic import atomic_path
 from mlagents_transfer.config.settings import SAC
-from mlagents_transfer.trainers.phase import Arrival
-from mlagents_transfer.trainers.policy import LatentPolicy
-from mlagents_transfer.trainers.replay import Replay, bytes_per_step
-from mlagents_transfer.trainers.sac_optimizer import SACOptimizer
+from mlagents_transfer.methods.method import Arrival
 from mlagents_transfer.trainers.trainer import LatentTrainer
 
 logger = get_logger(__name__)

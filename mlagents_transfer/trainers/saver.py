@@ -10,15 +10,15 @@ from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
 from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.logging_util import get_logger
 
-from mlagents_transfer.atomic import atomic_path, write_whole
+from mlagents_transfer.algorithms.learner import LatentOptimizer
+from mlagents_transfer.algorithms.monitor import NonFiniteLossError
+from mlagents_transfer.checkpoint.atomic import atomic_path, write_whole
+from mlagents_transfer.checkpoint.manifest import History, Manifest
+from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME, Weights, part_key
+from mlagents_transfer.checkpoint.status import STATUS_NAME
 from mlagents_transfer.errors import UserError
+from mlagents_transfer.methods.method import Phase
 from mlagents_transfer.model.export import export_model
-from mlagents_transfer.status import STATUS_NAME
-from mlagents_transfer.trainers.after_step import NonFiniteLossError
-from mlagents_transfer.trainers.optimizer import LatentOptimizer
-from mlagents_transfer.trainers.phase import Phase
-from mlagents_transfer.transfer.checkpoint import CHECKPOINT_NAME, Weights, part_key
-from mlagents_transfer.transfer.manifest import History, Manifest
 
 logger = get_logger(__name__)
 

@@ -12,25 +12,27 @@ from mlagents.trainers.settings import TrainerSettings
 from mlagents_envs.logging_util import get_logger
 from torch import nn
 
-from mlagents_transfer.align.sample import MIN_STEPS
+from mlagents_transfer.algorithms.learner import LatentOptimizer
+from mlagents_transfer.checkpoint.fit import layout_problems, scene_problems
+from mlagents_transfer.checkpoint.manifest import Manifest
+from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, newest_checkpoint, part_key
+from mlagents_transfer.checkpoint.sample import MIN_STEPS
 from mlagents_transfer.config.layout import KEY_OF, Part
 from mlagents_transfer.config.plan import make_plan
 from mlagents_transfer.config.settings import Method
 from mlagents_transfer.errors import UserError, reason
-from mlagents_transfer.trainers import fade, warm_up
-from mlagents_transfer.trainers.alignment import Alignment, give_up, has_learned
-from mlagents_transfer.trainers.imitation import Imitation
-from mlagents_transfer.trainers.optimizer import LatentOptimizer
-from mlagents_transfer.trainers.phase import Phase
-from mlagents_transfer.transfer.checkpoint import MALFORMED, Checkpoint, newest_checkpoint, part_key
-from mlagents_transfer.transfer.choice import Choice, choose
-from mlagents_transfer.transfer.fit import layout_problems, scene_problems
-from mlagents_transfer.transfer.graft import graft, same_scene
-from mlagents_transfer.transfer.graft_actions import widen_temperature
-from mlagents_transfer.transfer.manifest import Manifest, Sensor
-from mlagents_transfer.transfer.paths import MissingBehaviorError, as_path, behaviors_in, find_checkpoint
-from mlagents_transfer.transfer.source import open_source
-from mlagents_transfer.transfer.teacher import Teacher
+from mlagents_transfer.methods.align.method import Alignment, give_up, has_learned
+from mlagents_transfer.methods.choice import Choice, choose
+from mlagents_transfer.methods.graft import warm_up
+from mlagents_transfer.methods.graft.actions import widen_temperature
+from mlagents_transfer.methods.graft.method import graft, same_scene
+from mlagents_transfer.methods.method import Phase
+from mlagents_transfer.methods.teach import fade
+from mlagents_transfer.methods.teach.method import Imitation
+from mlagents_transfer.methods.teach.teacher import Teacher
+from mlagents_transfer.scene.spec import Sensor
+from mlagents_transfer.sources.paths import MissingBehaviorError, as_path, behaviors_in, find_checkpoint
+from mlagents_transfer.sources.source import open_source
 
 logger = get_logger(__name__)
 

@@ -14,19 +14,19 @@ from mlagents.trainers.trajectory import Trajectory
 from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 
+from mlagents_transfer.algorithms.experience import as_steps, trajectory_buffer
+from mlagents_transfer.algorithms.learner import LatentOptimizer
+from mlagents_transfer.algorithms.policy import LatentPolicy
+from mlagents_transfer.checkpoint.manifest import History, Manifest
 from mlagents_transfer.config.advice import warnings_for
 from mlagents_transfer.config.plan import make_plan, plan_with
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.trainers.experience import as_steps, trajectory_buffer
+from mlagents_transfer.methods.method import Arrival, Phase
+from mlagents_transfer.scene.matching import find_sensor
 from mlagents_transfer.trainers.inputs import InputWatch
-from mlagents_transfer.trainers.optimizer import LatentOptimizer
-from mlagents_transfer.trainers.phase import Arrival, Phase
-from mlagents_transfer.trainers.policy import LatentPolicy
 from mlagents_transfer.trainers.recordings import check_recordings
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
 from mlagents_transfer.trainers.start import Resume, Start, first_start
-from mlagents_transfer.transfer.manifest import History, Manifest
-from mlagents_transfer.transfer.matching import find_sensor
 
 logger = get_logger(__name__)
 

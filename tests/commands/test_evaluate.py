@@ -5,9 +5,10 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
-from mlagents_transfer import cli, launch
+from mlagents_transfer import cli
 from mlagents_transfer.commands.evaluate import episode_returns
 from mlagents_transfer.errors import UserError
+from mlagents_transfer.host import launch
 from mlagents_transfer.sim.scene import Agent, Arena, Behavior, vector
 from tests.sim.driving import write_player
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from mlagents_transfer.experiments.reporting.runs import REWARD, Curve, Run
-from mlagents_transfer.orphans import is_alive
+from mlagents_transfer.host.orphans import is_alive
 
 
 @pytest.fixture

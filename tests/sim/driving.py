@@ -7,7 +7,7 @@ import textwrap
 
 from mlagents_envs.environment import UnityEnvironment
 
-from mlagents_transfer import launch
+from mlagents_transfer.host import launch
 from mlagents_transfer.sim.player import build_scene
 from mlagents_transfer.sim.scene import Context
 

@@ -13,7 +13,7 @@ from mlagents_envs.exception import UnityCommunicatorStoppedException
 from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 
-from mlagents_transfer import launch
+from mlagents_transfer.host import launch
 from mlagents_transfer.sim.player import main
 from mlagents_transfer.sim.scene import Agent, Arena, Behavior, Context, buffer, camera, grid, vector
 from mlagents_transfer.sim.scenes import ball_camera, ball_physics

@@ -9,9 +9,9 @@ import pytest
 from mlagents.trainers.demo_loader import load_demonstration
 from mlagents_envs.base_env import ActionSpec, BehaviorSpec
 
+from mlagents_transfer.model.unity_model import UnityModel
 from mlagents_transfer.sim.scene import Action
 from mlagents_transfer.sim.scenes import ball_camera, ball_physics
-from mlagents_transfer.unity_model import UnityModel
 from tests.sim.driving import first_returns, make_scene
 
 # The full count takes about a minute, so it is run on request.

@@ -8,10 +8,10 @@ import pytest
 import torch
 from hypothesis import strategies as st
 
+from mlagents_transfer.algorithms.replay import FORMAT_VERSION as REPLAY_VERSION
+from mlagents_transfer.checkpoint.manifest import FORMAT_VERSION
+from mlagents_transfer.checkpoint.reading import read_checkpoint
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.trainers.replay import FORMAT_VERSION as REPLAY_VERSION
-from mlagents_transfer.transfer.checkpoint import read_checkpoint
-from mlagents_transfer.transfer.manifest import FORMAT_VERSION
 from tests.agents import MEMORY, PAPER, PPO, SAC, build, same, saved, scene, train, weights
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from mlagents_transfer.atomic import atomic_path
+from mlagents_transfer.checkpoint.atomic import atomic_path
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.reporting import page, spreadsheet
 from mlagents_transfer.experiments.reporting.runs import Run

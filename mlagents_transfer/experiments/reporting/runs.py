@@ -10,7 +10,7 @@ import numpy as np
 import yaml
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.events import event_files, read_points
+from mlagents_transfer.sources.events import event_files, read_points
 
 REWARD = "Environment/Cumulative Reward"
 GROUP_REWARD = "Environment/Group Cumulative Reward"

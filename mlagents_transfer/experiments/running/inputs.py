@@ -8,8 +8,8 @@ from typing import Any
 
 from mlagents_envs.env_utils import validate_environment_path
 
-from mlagents_transfer import launch
 from mlagents_transfer.errors import UserError
+from mlagents_transfer.host import launch
 
 CHECKPOINT_KEYS = ("transfer_path", "init_path")
 _FILE_KEYS = (*CHECKPOINT_KEYS, "demo_path")

@@ -14,8 +14,8 @@ from typing import Any
 
 import yaml
 
-from mlagents_transfer import launch
 from mlagents_transfer.experiments.running.inputs import file_settings
+from mlagents_transfer.host import launch
 
 LOG_NAME = "train.log"
 

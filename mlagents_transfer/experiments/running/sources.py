@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Any
 
-from mlagents_transfer.events import event_files
+from mlagents_transfer.checkpoint.reading import is_stock, read_states
 from mlagents_transfer.experiments.reporting.runs import SourceLevel
 from mlagents_transfer.experiments.reporting.source_level import read_source_level
-from mlagents_transfer.transfer.checkpoint import is_stock, read_states
-from mlagents_transfer.transfer.stock import companions
+from mlagents_transfer.sources.events import event_files
+from mlagents_transfer.sources.stock import companions
 
 
 def describe_source(path: Path) -> tuple[dict[str, Path], SourceLevel | None]:

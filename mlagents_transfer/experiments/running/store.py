@@ -20,7 +20,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from mlagents_transfer.atomic import atomic_path
+from mlagents_transfer.checkpoint.atomic import atomic_path
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.reporting.runs import Run, SourceLevel, read_curve, read_run
 from mlagents_transfer.experiments.running.inputs import source_of

@@ -35,8 +35,8 @@ from mlagents_transfer.experiments.running.inputs import (
 from mlagents_transfer.experiments.running.job import Job
 from mlagents_transfer.experiments.running.sources import describe_source
 from mlagents_transfer.experiments.running.updates import MATCHED_ARMS
-from mlagents_transfer.preflight import check_run
-from mlagents_transfer.transfer.paths import as_path, find_checkpoint
+from mlagents_transfer.host.preflight import check_run
+from mlagents_transfer.sources.paths import as_path, find_checkpoint
 
 MAX_SEEDS = 1000
 _LARGEST_SEED = 2**30  # Unity takes a 32-bit seed, to which ML-Agents adds the player's number.

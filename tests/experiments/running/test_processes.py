@@ -12,12 +12,12 @@ import psutil
 import pytest
 import yaml
 
-from mlagents_transfer import launch
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.running.arms import Arm
 from mlagents_transfer.experiments.running.compare import compare
 from mlagents_transfer.experiments.running.store import Store
 from mlagents_transfer.experiments.running.workload import Experiment
+from mlagents_transfer.host import launch
 
 CONFIG = """
 behaviors:

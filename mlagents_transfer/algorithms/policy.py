@@ -1,0 +1,66 @@
+"""Acting: from a message of decisions to actions, with as few tensor operations as will do."""
+
+from typing import Any
+
+import numpy as np
+from mlagents.torch_utils import torch
+from mlagents.trainers.policy.torch_policy import TorchPolicy
+from mlagents.trainers.settings import NetworkSettings
+from mlagents.trainers.torch_entities.action_log_probs import LogProbsTuple
+from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps
+from mlagents_envs.timers import timed
+
+from mlagents_transfer.algorithms.experience import to_tensor
+from mlagents_transfer.config.layout import Layout
+from mlagents_transfer.model.actor import LatentActor
+
+
+class LatentPolicy(TorchPolicy):
+    """The recorded `action` is the Gaussian's sample, before PPO's clipping or SAC's tanh."""
+
+    actor: LatentActor
+
+    def __init__(
+        self,
+        seed: int,
+        scene: BehaviorSpec,
+        network_settings: NetworkSettings,
+        layout: Layout,
+        hidden: list[int],
+    ) -> None:
+        """The policy's `behavior_spec` is the scene's without the `hidden` sensors, which are a teacher's."""
+        self.scene, self.hidden = scene, hidden
+        self.under_way: set[str] = set()  # the agents that have begun a trajectory
+        self.agents = 0  # the most of them at once
+        self.sensors = [index for index in range(len(scene.observation_specs)) if index not in hidden]
+        spec = BehaviorSpec([scene.observation_specs[index] for index in self.sensors], scene.action_spec)
+        super().__init__(seed, spec, network_settings, LatentActor, {"layout": layout})
+
+    @timed
+    def evaluate(self, decision_requests: DecisionSteps, global_agent_ids: list[str]) -> dict[str, Any]:
+        self.under_way.update(global_agent_ids)
+        self.agents = max(self.agents, len(self.under_way))
+        head = self.actor.action_model
+        obs = [to_tensor(decision_requests.obs[index]) for index in self.sensors]
+        memory = to_tensor(self.retrieve_memories(global_agent_ids))[None] if self.use_recurrent else None
+        with torch.no_grad():
+            hidden, memory = self.actor.network_body(obs, memory)
+            distribution = head.distribution(hidden, self._extract_masks(decision_requests))
+            continuous, discrete = distribution.sample(self.network_settings.deterministic)
+            tensors = [
+                continuous,
+                head.to_env(continuous),
+                discrete,
+                distribution.log_probs(continuous, discrete),
+            ]
+            entropy = distribution.entropy().mean()
+        raw, env, chosen, log_probs = (tensor.cpu().numpy() for tensor in tensors)
+        outputs = {
+            "action": ActionTuple(raw, chosen),
+            "env_action": ActionTuple(env, chosen),
+            "log_probs": LogProbsTuple(*np.split(log_probs, [raw.shape[1]], axis=1)),
+            "entropy": [entropy.item()],  # stock reports each entry by itself, which costs more than acting
+        }
+        if memory is not None:
+            outputs["memory_out"] = memory[0].cpu().numpy()
+        return outputs

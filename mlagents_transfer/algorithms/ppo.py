@@ -1,0 +1,153 @@
+"""PPO's update on a latent, with the model loss joined to it or taking turns with it."""
+
+from typing import Any
+
+import numpy as np
+from mlagents.torch_utils import torch
+from mlagents.trainers.buffer import BufferKey, RewardSignalUtil
+from mlagents.trainers.settings import TrainerSettings
+from mlagents.trainers.torch_entities.utils import ModelUtils
+from torch import Tensor
+
+from mlagents_transfer.algorithms.experience import Batch
+from mlagents_transfer.algorithms.learner import LatentOptimizer
+from mlagents_transfer.algorithms.monitor import AfterStep, Stats
+from mlagents_transfer.algorithms.policy import LatentPolicy
+from mlagents_transfer.algorithms.ppo_schedule import Pass, Step, Turns
+from mlagents_transfer.algorithms.replay import Replay
+from mlagents_transfer.config.layout import MODEL_PARTS, Part
+from mlagents_transfer.config.plan import Plan
+from mlagents_transfer.model import losses
+from mlagents_transfer.model.actions import ActionDistribution
+from mlagents_transfer.model.adam import Adam
+
+# One column for each continuous action and each branch. Stock keeps the two kinds under two keys.
+LOG_PROBS = BufferKey.CONTINUOUS_LOG_PROBS
+_TAU = 0.1
+
+
+class PPOOptimizer(LatentOptimizer):
+    def __init__(
+        self, behavior_name: str, policy: LatentPolicy, settings: TrainerSettings, plan: Plan
+    ) -> None:
+        keys = settings.hyperparameters
+        super().__init__(policy, settings, plan, AfterStep(behavior_name, policy, _TAU, keys.kl_target))
+        actor = self.networks.trainable(Part.ENCODER, Part.POLICY)
+        self._policy_adam = Adam(self.networks.trainable(Part.VALUE), actor)
+        self._joint_adam = Adam(self.networks.trainable(Part.VALUE, *MODEL_PARTS), actor)
+        self.agent_adams = [self._policy_adam, self._joint_adam]
+        self._turns = Turns(
+            plan.schedule, keys.num_epoch, bool(self.latent.bisimulation_adam.weights), keys.conv_thres
+        )
+        self._epsilon = ModelUtils.DecayedValue(keys.epsilon_schedule, keys.epsilon, 0.1, settings.max_steps)
+        self._beta = ModelUtils.DecayedValue(keys.beta_schedule, keys.beta, 1e-5, settings.max_steps)
+
+    def update_from(self, buffer: Replay, model_buffer: Replay | None = None) -> None:
+        """One whole update: every pass over the on-policy buffer, after those over the model buffer."""
+        step = self.policy.get_current_step()
+        self._rate, self._model_rate = self.learning_rate.get_value(step), self.latent.learning_rate()
+        self._clip, self._entropy_weight = self._epsilon.get_value(step), self._beta.get_value(step)
+        advantages = buffer[BufferKey.ADVANTAGES]
+        real = advantages[buffer[BufferKey.MASKS]]
+        buffer[BufferKey.ADVANTAGES] = (advantages - real.mean()) / (real.std() + 1e-10)
+
+        if model_buffer is not None:
+            for turns in self._turns.model_buffer_passes():
+                self._run_pass(model_buffer, turns, on_policy=False)
+        for turns in self._turns.passes():
+            self._run_pass(buffer, turns, on_policy=True)
+        self.after.record(self.cloning_step())
+
+        self.after.record(
+            {
+                "Policy/Learning Rate": self._rate,
+                "Policy/Epsilon": self._clip,
+                "Policy/Beta": self._entropy_weight,
+            }
+        )
+        self.after.update_done(self._policy_change(buffer) if self.keys.kl_target else None)
+
+    def _run_pass(self, buffer: Replay, turns: Pass, on_policy: bool) -> None:
+        for sequences, steps in zip(buffer.shuffled(self.keys.batch_size), turns, strict=False):
+            batch = self.batch(
+                buffer.gather(sequences, next_obs=self.signals_learn or steps != [Step.POLICY])
+            )
+            stats: Stats = {}
+            for step in steps:
+                if step is Step.BISIMULATION:
+                    self.latent.bisimulation_step(batch, None, stats)
+                elif step is Step.MODEL:
+                    self._model_step(batch, stats, on_policy)
+                else:
+                    self._policy_step(batch, stats, step)
+                    stats.update(self.update_reward_signals(batch.buffer))
+            idle = Step.MODEL in steps and not self.latent.moves_encoder
+            self.after.minibatch_done(stats, gradient_steps=len(steps) - idle)
+
+    def _policy_step(self, batch: Batch, stats: Stats, step: Step) -> None:
+        latent = self.networks.encoder(batch.obs)
+        z = latent.sample()
+        loss, adam = self._ppo_loss(batch, z, stats), self._policy_adam
+        if step is not Step.POLICY:
+            model_loss = self.latent.model_loss(batch, latent, z, stats)
+            self.latent.record_spread(batch, latent, stats)
+        if step is Step.JOINT:
+            self._turns.saw_model_loss(model_loss.detach())
+            weight = self.plan.losses.model_weight if self.latent.moves_encoder else 1.0
+            loss, adam = torch.add(loss, model_loss, alpha=weight), self._joint_adam
+        elif step is Step.POLICY_AND_FIT:
+            self.latent.adam.minimize(model_loss, self._model_rate)
+        adam.minimize(loss, self._rate)
+
+    def _model_step(self, batch: Batch, stats: Stats, on_policy: bool) -> None:
+        with torch.set_grad_enabled(self.latent.moves_encoder):
+            latent = self.networks.encoder(batch.obs)
+            z = latent.sample()
+        loss = self.latent.model_loss(batch, latent, z, stats)
+        self.latent.record_spread(batch, latent, stats)
+        if on_policy and self.after.kl_coefficient and self.latent.moves_encoder:
+            loss = loss + self._kl_penalty(batch, self._evaluate(batch, z)[1])
+        self.latent.adam.minimize(loss, self._model_rate)
+
+    def _ppo_loss(self, batch: Batch, z: Tensor, stats: Stats) -> Tensor:
+        moves = self.plan.losses
+        distribution, log_ratio = self._evaluate(batch, z if moves.policy_moves_encoder else z.detach())
+        surrogate = losses.clipped_surrogate(log_ratio, batch[BufferKey.ADVANTAGES], self._clip)
+        policy_loss = losses.masked_mean(surrogate, batch.mask)
+        entropy = losses.masked_mean(distribution.entropy(), batch.mask)
+
+        # Stock's value clipping does nothing, so tuned configs expect a plain squared error.
+        critic = self.networks.critics["v"]
+        values = critic(batch.obs, z if moves.value_moves_encoder else z.detach(), batch.critic_memory)[0]
+        returns = torch.stack([batch[RewardSignalUtil.returns_key(name)] for name in self.reward_signals])
+        value_loss = losses.mean_squared_error(values.squeeze(2), returns, batch.mask)
+
+        stats["Losses/Policy Loss"], stats["Losses/Value Loss"] = policy_loss.detach().abs(), value_loss
+        loss = policy_loss.add(value_loss, alpha=0.5).sub(entropy, alpha=self._entropy_weight)
+        return loss + self._kl_penalty(batch, log_ratio) if self.after.kl_coefficient else loss
+
+    def _evaluate(self, batch: Batch, z: Tensor) -> tuple[ActionDistribution, Tensor]:
+        """The policy now, and the log of its ratio to the policy that acted."""
+        distribution = self.policy.actor.distribution(batch.obs, z, batch.action_mask, batch.memory)
+        log_ratio = distribution.log_probs(batch.continuous, batch.discrete) - batch[LOG_PROBS]
+        return distribution, log_ratio if batch.mask is None else log_ratio * batch.mask[:, None]
+
+    def _kl_penalty(self, batch: Batch, log_ratio: Tensor) -> Tensor:
+        return self.after.kl_coefficient * losses.masked_mean(losses.policy_kl(log_ratio), batch.mask)
+
+    @torch.no_grad()
+    def _policy_change(self, buffer: Replay) -> float:
+        changes = []
+        for sequences in buffer.shuffled(self.keys.batch_size):
+            batch = self.batch(buffer.gather(sequences, next_obs=False))
+            log_ratio = self._evaluate(batch, self.networks.encoder(batch.obs).sample())[1]
+            changes.append(losses.masked_mean(losses.policy_kl(log_ratio), batch.mask).item())
+        return float(np.mean(changes))
+
+    def get_modules(self) -> dict[str, Any]:
+        own = {
+            "Optimizer:policy": self._policy_adam,
+            "Optimizer:joint": self._joint_adam,
+            "Optimizer:turns": self._turns,
+        }
+        return super().get_modules() | own

@@ -1,0 +1,86 @@
+"""What a checkpoint says of itself, in plain values: its scene, its layout and its history."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+from mlagents_envs.base_env import (
+    BehaviorSpec,
+)
+
+from mlagents_transfer.config.layout import Layout, Part
+from mlagents_transfer.config.settings import Method
+from mlagents_transfer.config.values import MAX_LAYERS, MAX_WIDTH
+from mlagents_transfer.errors import quoted
+from mlagents_transfer.scene.spec import Actions, Sensor, check_sizes, sensors_of
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Manifest:
+    behavior: str
+    sensors: tuple[Sensor, ...]
+    actions: Actions
+    layout: Layout
+
+    @classmethod
+    def describe(cls, behavior: str, spec: BehaviorSpec, layout: Layout) -> "Manifest":
+        sensors = sensors_of(spec)
+        actions = Actions(
+            int(spec.action_spec.continuous_size), tuple(map(int, spec.action_spec.discrete_branches))
+        )
+        return cls(behavior, sensors, actions, layout)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Manifest":
+        sensors = tuple(
+            Sensor(str(item["name"]), tuple(map(int, item["shape"])), bool(item["is_goal"]))
+            for item in stored["sensors"]
+        )
+        actions = Actions(
+            int(stored["actions"]["continuous"]), tuple(map(int, stored["actions"]["branches"]))
+        )
+        check_sizes(sensors, actions)
+        for field in dataclasses.fields(Layout):
+            value = stored["layout"][field.name]
+            limit = MAX_LAYERS if field.name.endswith("_layers") else MAX_WIDTH
+            if not isinstance(value, field.type) or (isinstance(value, int) and not -1 <= value <= limit):  # type: ignore[arg-type]
+                raise ValueError(f"its {field.name} is {quoted(value)}")
+        return cls(str(stored["behavior"]), sensors, actions, Layout(**stored["layout"]))
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+
+
+@dataclass(frozen=True)
+class History:
+    """Where a run's parts came from."""
+
+    method: Method | None
+    source: str
+    origins: dict[Part, str]  # "new", "loaded" or "grafted"
+    frozen: frozenset[Part] = frozenset()
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "History":
+        return cls(
+            stored["method"] and Method(stored["method"]),
+            str(stored["source"]),
+            {Part[name.upper()]: str(origin) for name, origin in stored["origins"].items()},
+            frozenset(Part[name.upper()] for name in stored["frozen"]),
+        )
+
+    def as_dict(self) -> dict[str, Any]:
+        return {
+            "method": self.method and self.method.value,
+            "source": self.source,
+            "origins": {part.name.lower(): origin for part, origin in self.origins.items()},
+            "frozen": sorted(part.name.lower() for part in self.frozen),
+        }
+
+    def table(self) -> list[str]:
+        return [
+            f"{part.value:<16}{origin:<9}{'frozen' if part in self.frozen else 'trained'}"
+            for part, origin in self.origins.items()
+        ]

@@ -1,0 +1,134 @@
+"""The checks on a run that need files but no scene.
+
+They come before the player starts, and change no file.
+"""
+
+import os
+from pathlib import Path
+
+from mlagents.trainers.directory_utils import setup_init_path
+from mlagents.trainers.exception import UnityTrainerException
+from mlagents.trainers.settings import RunOptions
+
+from mlagents_transfer.checkpoint.fit import layout_problems, refuse_unfit
+from mlagents_transfer.checkpoint.reading import newest_checkpoint
+from mlagents_transfer.checkpoint.status import read_status
+from mlagents_transfer.config.layout import Layout
+from mlagents_transfer.config.plan import Plan, make_plan
+from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors
+from mlagents_transfer.config.settings import Method
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
+from mlagents_transfer.sources.source import open_source
+from mlagents_transfer.trainers.recordings import check_recordings
+
+# Behaviour folders that earlier runs of a chain will have written, with the layout of each.
+Promised = dict[Path, Layout]
+
+
+def check_run(options: RunOptions, promised: Promised) -> list[str]:
+    """Also points each named behaviour's source at its file. Returns notices for the log."""
+    saving = options.checkpoint_settings
+    run = Path(saving.write_path)
+    if run.is_dir() and not (saving.resume or saving.force):
+        raise UserError(
+            f"{run} holds an earlier run. Choose another run id, continue it with --resume, or replace it "
+            "with --force."
+        )
+    for name, settings in our_behaviors(options).items():
+        check_recordings(name, settings)
+    if saving.resume:
+        saving.initialize_from = None
+        _check_resume(options, run)
+        return []
+    _apply_initialize_from(options)
+    notices = (_check_source(name, options, run, promised) for name in our_behaviors(options))
+    return [notice for notice in notices if notice]
+
+
+def _check_resume(options: RunOptions, run: Path) -> None:
+    if not run.is_dir():
+        raise UserError(
+            f"There is no run at {run.absolute()} to resume. Check --run-id, or leave out --resume."
+        )
+    saved, ours = sorted({file.parent for file in run.glob("*/*.pt")}), our_behaviors(options)
+    if not saved:
+        raise UserError(f"{run} has no checkpoint to resume from. Start anew with --force.")
+    for folder in saved:
+        if (folder.name if folder.name in options.behaviors else DEFAULTS) in ours:
+            newest_checkpoint(folder)
+    read_status(options)
+
+
+def _apply_initialize_from(options: RunOptions) -> None:
+    """Stock would insist on a checkpoint under each behaviour's own name, so it gets only its own."""
+    saving, ours = options.checkpoint_settings, our_behaviors(options)
+    if saving.initialize_from is None:
+        return
+    as_run_id, as_given = as_path(saving.maybe_init_path), as_path(saving.initialize_from)
+    source = as_given if as_given.exists() and not as_run_id.exists() else as_run_id
+    saving.initialize_from = None
+    try:
+        setup_init_path(
+            {name: item for name, item in options.behaviors.items() if name not in ours}, str(source)
+        )
+    except UnityTrainerException as error:
+        raise UserError(str(error)) from None
+    for name, settings in ours.items():
+        if not settings.init_path:
+            settings.init_path = str(source)
+        elif not os.path.dirname(settings.init_path):  # as in stock, it chooses among that run's checkpoints
+            latest = find_checkpoint(source, name)
+            folder = latest.with_suffix("") if latest.with_suffix("").is_dir() else latest.parent
+            settings.init_path = str(folder / settings.init_path)
+
+
+def _check_source(name: str, options: RunOptions, run: Path, promised: Promised) -> str | None:
+    settings = our_behaviors(options)[name]
+    plan, keys = make_plan(settings, name), settings.hyperparameters
+    if plan.source is None:
+        if plan.method is not None and (plan.loaded or not plan.regularizes):
+            raise UserError(
+                f"{name} has use_transfer but no source. Set transfer_path, pass --initialize-from RUN, "
+                "or start the source's config, whose transfer block launches this one."
+            )
+        return None
+    source = as_path(plan.source)
+    if source.resolve().is_relative_to(run.resolve()):
+        raise UserError(f"{name} would overwrite its own source, {plan.source}. Choose another run id.")
+    if (layout := _promised_layout(source.resolve(), name, promised)) is not None:
+        refuse_unfit(plan.source, name, layout_problems(layout, plan.layout, plan.loaded))
+        return None
+    offered = behaviors_in(source)
+    if name == DEFAULTS and len(offered) > 1:  # the scene will tell which are needed
+        return None
+    # A run's only behaviour serves under another name, unless the config has a better claim to it.
+    taken = len(offered) > 1 or any(other in options.behaviors for other in offered)
+    if name != DEFAULTS and name not in offered and taken and not plan.regularizes:
+        settings.init_path, keys.transfer_path, keys.use_transfer = None, None, None
+        return f"{name} starts fresh: the source {source} has only {', '.join(offered)}."
+    path = find_checkpoint(source, name)
+    _check_file(path, name, plan)
+    if name != DEFAULTS and settings.init_path:
+        settings.init_path = str(path)
+    elif name != DEFAULTS:
+        keys.transfer_path = str(path)
+    return None
+
+
+def _check_file(path: Path, name: str, plan: Plan) -> None:
+    source = open_source(path)
+    if plan.method is Method.GRAFT and source.checkpoint is None:
+        raise UserError(f"{name} cannot graft {path}: an .onnx file can only teach. Remove transfer_method.")
+    if plan.method is Method.ALIGN and (problem := source.why_no_sample()):
+        raise UserError(f"{name} cannot align to {path}: {problem}.")
+    if plan.regularizes:
+        layout = source.with_parts(plan.loaded, name).manifest.layout
+        if source.has_models:  # a stock run's layout is not complete without the scene
+            refuse_unfit(path, name, layout_problems(layout, plan.layout, plan.loaded))
+
+
+def _promised_layout(source: Path, name: str, promised: Promised) -> Layout | None:
+    in_run = [folder for folder in promised if folder.parent == source]
+    candidates = [source, source.parent, source / name, *in_run * (len(in_run) == 1)]
+    return next((promised[folder] for folder in candidates if folder in promised), None)

@@ -1,0 +1,37 @@
+"""What a target aligns to: a source's sample and its world model."""
+
+from typing import Any
+
+from mlagents.torch_utils import default_device
+
+from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample
+from mlagents_transfer.methods.align.world import WORLD_KEY, World, fit_world
+from mlagents_transfer.model.cost import Job
+
+
+class Reference:
+    def __init__(self, sample: Sample, state: dict[str, Any]) -> None:
+        """Unless `state` holds the world model, `fit` must make it."""
+        self.sample = sample
+        self._world: World | None = None
+        if WORLD_KEY in state:
+            steps = sample.steps()
+            self._world = World(steps.obs.shape[1], steps.actions.shape[1]).to(default_device())
+            self._world.requires_grad_(False).load_state_dict(state[WORLD_KEY])
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> "Reference":
+        return cls(Sample.from_state(state[SAMPLE_KEY]), state)
+
+    @property
+    def world(self) -> World:
+        assert self._world is not None
+        return self._world
+
+    def fit(self) -> Job[None]:
+        if self._world is None:
+            self._world = yield from fit_world(self.sample.steps())
+
+    def state_dict(self) -> dict[str, Any]:
+        world = {} if self._world is None else {WORLD_KEY: self._world.state_dict()}
+        return {SAMPLE_KEY: self.sample.state_dict(), **world}

@@ -1,0 +1,146 @@
+"""A source that says what it would have done. It is always an exported model, whatever it came from."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from mlagents.torch_utils import default_device, torch
+from mlagents.trainers.policy.torch_policy import TorchPolicy
+from mlagents.trainers.settings import NetworkSettings
+from mlagents.trainers.trajectory import Trajectory
+from mlagents_envs.base_env import ActionTuple, BehaviorSpec
+
+from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, part_key
+from mlagents_transfer.config.layout import Part
+from mlagents_transfer.errors import UserError, reason
+from mlagents_transfer.model.actor import LatentActor
+from mlagents_transfer.model.export import export_model
+from mlagents_transfer.model.networks import actor_parts
+from mlagents_transfer.scene.matching import Link
+from mlagents_transfer.scene.spec import behavior_spec
+from mlagents_transfer.sources.onnx import describe_export
+from mlagents_transfer.sources.source import Source
+
+_SAMPLES = 16
+
+
+class Advice(NamedTuple):
+    """One row for each step. Continuous values are as the scene would receive them."""
+
+    continuous: np.ndarray
+    noise: np.ndarray  # a sample of how far the teacher strays from that
+    discrete: np.ndarray
+
+    @classmethod
+    def join(cls, items: Sequence["Advice"]) -> "Advice":
+        return cls(*map(np.concatenate, zip(*items, strict=True)))
+
+
+def linked_obs(trajectory: Trajectory, links: Sequence[Link]) -> list[np.ndarray]:
+    return [
+        np.array([step.obs[link.sensor] for step in trajectory.steps], np.float32).take(link.columns, axis=1)
+        for link in links
+    ]
+
+
+class Teacher:
+    def __init__(self, model: bytes, student: TorchPolicy) -> None:
+        from mlagents_transfer.model.unity_model import UnityModel
+
+        self._export = describe_export(model, "The teacher")
+        self.sensors = self._export.sensors
+        self._model = UnityModel("The teacher", student.seed, data=model)
+        sensors = behavior_spec(self._export.sensors, self._export.actions).observation_specs
+        self._spec = BehaviorSpec(sensors, student.behavior_spec.action_spec)
+        if problems := self._model.mismatches(self._spec, constants=False):
+            raise UserError(f"The source cannot teach: {'; '.join(problems)}.")
+        self._knows_mean = "deterministic_continuous_actions" in self._model.outputs
+        self.memories: dict[str, np.ndarray] = {}
+
+    @classmethod
+    def from_source(cls, source: Source, student: TorchPolicy) -> "Teacher":
+        if source.export is not None:
+            return cls(source.export.data, student)
+        assert source.checkpoint is not None
+        return cls(_exported(source.checkpoint), student)
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any], student: TorchPolicy) -> "Teacher":
+        return cls(state["model"].numpy().tobytes(), student)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"model": torch.from_numpy(np.frombuffer(self._export.data, np.uint8).copy())}
+
+    def split(self, joined: np.ndarray) -> list[np.ndarray]:
+        """Vector sensors that lie side by side, each by itself."""
+        ends = np.cumsum([sensor.shape[0] for sensor in self._export.sensors])
+        return np.split(joined, ends[:-1], axis=1)
+
+    def advise(
+        self,
+        obs: list[np.ndarray],
+        allowed: np.ndarray | None,
+        agent_id: str,
+        began: bool,
+        greed: float = 0.0,
+    ) -> Advice:
+        """On consecutive steps of one agent, which `began` an episode or else follow its last.
+
+        `greed` is the share of steps that get its likeliest discrete actions in place of a sample.
+        """
+        if not self._model.memory_size:
+            return self._ask(obs, allowed, None, greed)[0]
+        memory, rows = None if began else self.memories.get(agent_id), []
+        for step in (slice(index, index + 1) for index in range(len(obs[0]))):
+            row, memory = self._ask(
+                [x[step] for x in obs], None if allowed is None else allowed[step], memory, greed
+            )
+            rows.append(row)
+            self.memories[agent_id] = memory
+        return Advice.join(rows)
+
+    def _ask(
+        self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, greed: float
+    ) -> tuple[Advice, np.ndarray]:
+        def act(deterministic: bool) -> tuple[ActionTuple, np.ndarray]:
+            return self._model.act(
+                self._spec, obs, None if allowed is None else [~allowed], memory, deterministic
+            )
+
+        sample, next_memory = act(deterministic=False)
+        mean, noise, discrete = sample.continuous, sample.continuous, sample.discrete
+        greedy = bool(greed and discrete.size)
+        if self._knows_mean or greedy:
+            best = act(deterministic=True)[0]
+        if self._knows_mean:
+            mean = np.tanh(best.continuous) if self._export.lacks_tanh else best.continuous
+            noise = sample.continuous - mean
+        elif self._spec.action_spec.continuous_size:  # an older model only samples
+            mean = np.mean([act(deterministic=False)[0].continuous for _ in range(_SAMPLES)], axis=0)
+            noise = sample.continuous - mean
+        if greedy:
+            discrete = np.where(np.random.random((len(discrete), 1)) < greed, best.discrete, discrete)
+        return Advice(mean, noise, discrete), next_memory
+
+
+def _exported(checkpoint: Checkpoint) -> bytes:
+    manifest = checkpoint.manifest
+    spec = behavior_spec(manifest.sensors, manifest.actions)
+
+    def build() -> LatentActor:
+        return LatentActor(spec.observation_specs, NetworkSettings(), spec.action_spec, manifest.layout)
+
+    parts = [part for part in (Part.NORMALIZER, Part.ENCODER, Part.POLICY) if part in manifest.layout.parts]
+    try:
+        with torch.device("meta"):  # allocates nothing until the file has shown that it holds such weights
+            outline = actor_parts(build())
+    except MALFORMED as error:
+        raise UserError(
+            f"{checkpoint.path} describes a network that cannot be built ({reason(error)})."
+        ) from None
+    for part in parts:
+        checkpoint.checked(checkpoint.weights(part_key(part)), outline[part], part_key(part))
+    actor = build().to(default_device())
+    for part in parts:
+        checkpoint.load_into(actor_parts(actor)[part], part_key(part))
+    return export_model(actor, spec)

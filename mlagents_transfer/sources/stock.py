@@ -1,0 +1,196 @@
+"""Read a checkpoint of stock's `ppo`, `sac` or `poca` as one of ours that has no latent models."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mlagents.torch_utils import torch
+from mlagents.trainers.settings import ConditioningType, EncoderType, NetworkSettings, TrainerSettings
+
+from mlagents_transfer.checkpoint.manifest import History, Manifest
+from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, Weights, part_key, read_states
+from mlagents_transfer.config.layout import Layout, Part
+from mlagents_transfer.config.plan import make_plan
+from mlagents_transfer.config.settings import PPO, SAC, SETTINGS
+from mlagents_transfer.errors import UserError, reason
+from mlagents_transfer.scene.spec import Actions, Sensor
+from mlagents_transfer.sources.events import event_files, read_points
+from mlagents_transfer.sources.onnx import Export, holds_weights
+from mlagents_transfer.sources.stock_sensors import LAYERS, SENSORS, find_export, guess_sensors
+
+_LSTM = "network_body.lstm.lstm.weight_hh_l0"
+
+
+def companions(path: Path) -> dict[str, Path]:
+    """The files that must travel with a stock checkpoint, by their names beside it."""
+    files = {file.name: file for file in event_files(path.parent)}
+    states = read_states(path)
+    with _as_stock_wrote_it(path, states):
+        if found := find_export(path, _step(states), states["Policy"], _layout(states)):
+            files[f"{path.stem}.onnx"] = found[0]
+    return files
+
+
+def read_stock(
+    path: Path, states: dict[str, Any], scenes: Sequence[Sequence[Sensor]]
+) -> tuple[Checkpoint, Export | None]:
+    """The checkpoint, and the export that acts as it does, if there is one."""
+    with _as_stock_wrote_it(path, states):
+        policy, layout = states["Policy"], _layout(states)
+        found = find_export(path, _step(states), policy, layout)
+        if found is None:
+            return _convert(path, states, guess_sensors(policy, layout, scenes)), None
+        export = found[1]
+        checkpoint = _convert(path, states, export.sensors)
+        agrees = (export.actions, export.memory_size) == (checkpoint.manifest.actions, layout.memory_size)
+        return checkpoint, export if agrees and holds_weights(export, policy) else None
+
+
+@contextmanager
+def _as_stock_wrote_it(path: Path, states: dict[str, Any]) -> Iterator[None]:
+    advice = "Its .onnx file can still teach: name that as the source."
+    try:
+        if not any(name.startswith(LAYERS) for name in states["Policy"]):
+            raise UserError(
+                f"{path} is a checkpoint of ML-Agents 0.25 or older, which had other networks. {advice}"
+            )
+        yield
+    except MALFORMED as error:
+        raise UserError(
+            f"{path} is not laid out as ML-Agents 1.x writes checkpoints: {reason(error)}. {advice}"
+        ) from None
+
+
+def _step(states: dict[str, Any]) -> int:
+    return int(next(iter(states["global_step"].values())))
+
+
+def _actions(policy: Weights) -> Actions:
+    """From the layers. Stock carries its constants, such as these sizes, over a change of the network."""
+    head = _moved(policy, "action_model.", "")
+    branches = _moved(head, "_discrete_distribution.branches.", "")
+    return Actions(
+        len(head.get("_continuous_distribution.mu.bias", ())),
+        tuple(len(branches[f"{index}.bias"]) for index in range(len(branches) // 2)),
+    )
+
+
+def _convert(path: Path, states: dict[str, Any], sensors: tuple[Sensor, ...]) -> Checkpoint:
+    policy = states["Policy"]
+    actions, layout, step = _actions(policy), _layout(states), _step(states)
+    parts = {
+        Part.ENCODER: _body(policy, "body."),
+        Part.POLICY: _moved(policy, "network_body.lstm.", "tower.lstm.")
+        | _moved(policy, "action_model.", "actions."),
+    }
+    if layout.normalize:
+        parts[Part.NORMALIZER] = _normalizers(policy)
+    if critics := _critics(states):
+        parts[Part.VALUE] = critics
+    ours = {part_key(part): weights for part, weights in parts.items()}
+    ours |= {key: state for key, state in states.items() if key.startswith("Module:")}
+    if layout.trainer_type == SAC:
+        ours |= _temperature(path.parent, step, actions.continuous, len(actions.branches))
+    manifest = Manifest(path.absolute().parent.name, sensors, actions, layout)
+    history = History(None, "", {part: "new" for part in Part if part in parts})
+    return Checkpoint(path, manifest, history, step, ours)
+
+
+def _layout(states: dict[str, Any]) -> Layout:
+    """From the weights, since `configuration.yaml` may be missing or from a later run."""
+    policy = states["Policy"]
+    layers = _moved(policy, LAYERS, "")
+    biases = [bias for name, bias in layers.items() if re.fullmatch(r"\w+\.\d+\.bias", name)]
+    memory_size = 2 * policy[_LSTM].shape[1] if _LSTM in policy else 0
+    network = NetworkSettings(
+        normalize=any(".normalizer." in name for name in policy),
+        hidden_units=len(biases[0]),
+        num_layers=len(biases),
+        vis_encode_type=_camera_encoder(_moved(policy, f"{SENSORS}processors.", "")),
+        memory=NetworkSettings.MemorySettings(memory_size=memory_size) if memory_size else None,
+        goal_conditioning_type=ConditioningType.HYPER
+        if any("hypernet" in name for name in layers)
+        else ConditioningType.NONE,
+    )
+    trainer = SAC if "Optimizer:q_network" in states else PPO
+    keys = SETTINGS[trainer](separate_value_net=not _shares_critic(states))
+    keys.value_layers = 0 if _shares_critic(states) else None
+    return make_plan(TrainerSettings(trainer, keys, network_settings=network), "").layout
+
+
+def _shares_critic(states: dict[str, Any]) -> bool:
+    return any(name.startswith("value_heads.") for name in states["Policy"])
+
+
+def _camera_encoder(processors: Weights) -> EncoderType:
+    shapes = {name.partition(".")[2]: weight.shape for name, weight in processors.items()}
+    if "sequential.0.weight" in shapes:
+        return EncoderType.RESNET
+    if "conv_layers.0.weight" not in shapes:
+        return EncoderType.FULLY_CONNECTED
+    by_channels = {16: EncoderType.SIMPLE, 32: EncoderType.NATURE_CNN, 35: EncoderType.MATCH3}
+    return by_channels[shapes["conv_layers.0.weight"][0]]
+
+
+def _moved(weights: Weights, old: str, new: str) -> Weights:
+    return {new + name.removeprefix(old): tensor for name, tensor in weights.items() if name.startswith(old)}
+
+
+def _transposed(weights: Weights) -> Weights:
+    return {name: tensor.t() for name, tensor in weights.items()}
+
+
+def _body(network: Weights, prefix: str) -> Weights:
+    body = _moved(network, SENSORS, f"{prefix}sensors.") | _moved(
+        network, f"{LAYERS}layers.", f"{prefix}hidden.layers."
+    )
+    for name, tensor in _transposed(_moved(network, f"{LAYERS}seq_layers.", "")).items():
+        index, kind = name.split(".")
+        body[f"{prefix}hidden.{int(index) // 2}.{kind}"] = tensor  # every second module is the activation
+    return {name: tensor for name, tensor in body.items() if ".normalizer." not in name}
+
+
+def _normalizers(policy: Weights) -> Weights:
+    processors = _moved(policy, f"{SENSORS}processors.", "")
+    found = {
+        name.replace(".normalizer", ""): tensor
+        for name, tensor in processors.items()
+        if ".normalizer." in name
+    }
+    return {
+        name: tensor.expand_as(found[f"{name.partition('.')[0]}.running_mean"])
+        for name, tensor in found.items()
+    }
+
+
+def _critics(states: dict[str, Any]) -> Weights:
+    """POCA's attends to a whole team, so it stays behind."""
+    if _shares_critic(states):
+        return _transposed(_moved(states["Policy"], "value_heads.value_heads.", "v.heads."))
+    if "Optimizer:q_network" in states:
+        networks = {q: _moved(states["Optimizer:q_network"], f"{q}_network.", "") for q in ("q1", "q2")}
+        networks["v"] = states["Optimizer:value_network"]
+    else:
+        networks = {"v": states["Optimizer:critic"]} if "Optimizer:value_optimizer" in states else {}
+    critics: Weights = {}
+    for name, network in networks.items():
+        critics |= _body(network, f"{name}.tower.body.") | _moved(
+            network, "network_body.lstm.", f"{name}.tower.lstm."
+        )
+        critics |= _transposed(_moved(network, "value_heads.value_heads.", f"{name}.heads."))
+    return critics
+
+
+def _temperature(folder: Path, step: int, continuous: int, branches: int) -> dict[str, Weights]:
+    """Stock does not save its entropy coefficients, but it reports them to TensorBoard."""
+    names = ["Policy/Continuous Entropy Coeff"] * (continuous > 0) + [
+        "Policy/Discrete Entropy Coeff"
+    ] * branches
+    for point in reversed(read_points(folder)):
+        if point.step <= step and all(0 < point.scalars.get(name, 0) < math.inf for name in names):
+            logs = torch.tensor([math.log(point.scalars[name]) for name in names], device="cpu")
+            return {"Temperature": {"log_coefficients": logs}}
+    return {}

@@ -1,0 +1,112 @@
+"""Each fast path against ML-Agents' or torch's plain version."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+from mlagents.trainers.buffer import BufferKey, RewardSignalUtil
+from mlagents.trainers.torch_entities.action_model import ActionModel
+from mlagents.trainers.torch_entities.agent_action import AgentAction
+from mlagents_envs.base_env import ActionSpec
+
+from mlagents_transfer.algorithms.experience import trajectory_buffer
+from mlagents_transfer.algorithms.ppo import LOG_PROBS
+from mlagents_transfer.model import adam
+from mlagents_transfer.model.actions import ActionHead
+from tests.agents import MEMORY, PPO, SAC, a_batch, build, episode, saved, scene
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_adam_steps_as_torchs_does(fused, monkeypatch):
+    if not fused:
+        monkeypatch.setattr(adam, "has_fused_kernel", lambda: False)
+    ours = torch.nn.Linear(3, 2)
+    plain = copy.deepcopy(ours)
+    fast = adam.Adam({"bias": ours.bias}, {"weight": ours.weight}, scale=0.5)
+    slow = torch.optim.Adam([{"params": [plain.bias]}, {"params": [plain.weight], "lr": 0.005}], lr=0.01)
+    for x in torch.randn(20, 4, 3):
+        fast.minimize(ours(x).square().sum(), 0.01)
+        slow.zero_grad()
+        plain(x).square().sum().backward()
+        slow.step()
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict())
+
+
+def test_log_probabilities_and_entropy_are_stocks():
+    spec = ActionSpec(3, (2, 4))
+    head, stock = ActionHead(5, spec, False, False), ActionModel(5, spec)
+    torch.nn.init.normal_(head._continuous_distribution.log_sigma, std=0.3)
+    stock.load_state_dict(head.state_dict())
+    hidden, mask = torch.randn(50, 5), torch.tensor([[1.0, 1, 1, 0, 1, 1]] * 50)
+    distribution = head.distribution(hidden, mask)
+    continuous, discrete = distribution.sample()
+    log_probs, entropy = stock.evaluate(hidden, mask, AgentAction(continuous, list(discrete.T)))
+    torch.testing.assert_close(
+        distribution.log_probs(continuous, discrete), log_probs.flatten(), atol=1e-4, rtol=0
+    )
+    torch.testing.assert_close(distribution.entropy(), entropy, atol=1e-4, rtol=0)
+    assert set(discrete[:, 1].tolist()) == {0, 2, 3}
+
+
+def test_squashed_density_is_torchs():
+    distribution = ActionHead(5, ActionSpec(3, ()), True, False).distribution(torch.randn(50, 5), None)
+    action, log_density = distribution.squashed_sample()
+    normal = torch.distributions.Normal(distribution.mean, distribution.log_std.exp())
+    plain = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform())
+    torch.testing.assert_close(log_density, plain.log_prob(action).sum(1), atol=2e-3, rtol=0)
+
+
+def test_trajectory_fields_are_stocks():
+    spec = scene(3, ("Camera", 1, 20, 20), branches=(2, 3))
+    trajectory = episode(build(PPO, spec))
+    trajectory.steps[2].action_mask[1][0] = True
+    plain = trajectory.to_agentbuffer()
+    for key, values in trajectory_buffer(trajectory, spec.action_spec, [0, 1]).items():
+        np.testing.assert_array_equal(values, np.array(plain[key], values.dtype), err_msg=str(key))
+
+
+@pytest.mark.parametrize("network", [{}, MEMORY], ids=["plain", "memory"])
+def test_ppo_advantages_and_losses_are_stocks(tmp_path, network):
+    spec = scene(5, branches=(3,))
+    stock = saved("ppo", tmp_path, spec, network=network, epsilon=0.1, epsilon_schedule="constant")
+    ours = build(PPO, spec, network=network, transfer_path=tmp_path, warmup_steps=0)
+    stock.update_buffer.reset_agent()
+    stock.optimizer.critic_memory_dict.clear()
+    trajectory = episode(ours)
+    for trainer in (stock, ours):
+        trainer._process_trajectory(trajectory)
+    plain = stock.update_buffer
+    np.testing.assert_allclose(
+        ours.update_buffer[BufferKey.ADVANTAGES], plain[BufferKey.ADVANTAGES], atol=1e-4
+    )
+    np.testing.assert_allclose(ours.update_buffer[LOG_PROBS][:, :2], plain[BufferKey.CONTINUOUS_LOG_PROBS])
+    optimizer, stats = ours.optimizer, {}
+    optimizer._clip, optimizer._entropy_weight = 0.1, 0.0
+    batch = optimizer.batch(ours.update_buffer.gather(np.arange(16 // ours.sequence_length)))
+    optimizer._ppo_loss(batch, optimizer.networks.encoder(batch.obs).mean, stats)
+    expected = stock.optimizer.update(plain, 16 // ours.sequence_length)
+    for name in ("Losses/Policy Loss", "Losses/Value Loss"):
+        assert stats[name].item() == pytest.approx(expected[name], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "actions", [{}, {"continuous": 0, "branches": (2, 3)}], ids=["continuous", "discrete"]
+)
+def test_sac_losses_are_stocks(tmp_path, actions, monkeypatch):
+    monkeypatch.setattr(torch, "randn_like", lambda x: torch.full_like(x, 0.3))
+    spec, keys = scene(5, **actions), {"network": {"normalize": False}, "init_entcoef": 0.005}
+    stock = build("sac", spec, tmp_path, **keys)
+    stock.save_model()
+    ours = build(SAC, spec, transfer_path=tmp_path, warmup_steps=0, **keys)
+    trajectory = episode(ours)
+    for step in trajectory.steps:  # we record the action before tanh, and stock after it
+        step.action.continuous[:] = np.tanh(step.action.continuous)
+    stock._process_trajectory(trajectory)
+    plain = stock.update_buffer
+    plain[RewardSignalUtil.rewards_key("extrinsic")].set(plain[BufferKey.ENVIRONMENT_REWARDS])
+    expected, stats = stock.optimizer.update(plain, 16), {}
+    batch = a_batch(ours)
+    ours.optimizer.sac_loss(batch, ours.optimizer.networks.encoder(batch.obs).mean, stats)
+    for name in ("Losses/Policy Loss", "Losses/Value Loss", "Losses/Q1 Loss", "Losses/Q2 Loss"):
+        assert stats[name].item() == pytest.approx(expected[name], rel=2e-3), name

@@ -1,0 +1,174 @@
+"""Everything that stock supports trains and exports, through the real command."""
+
+import json
+import os
+import signal
+
+import numpy as np
+import pytest
+import torch
+
+from mlagents_transfer.host import launch
+from mlagents_transfer.model.unity_model import contract_problems
+from mlagents_transfer.scene.spec import behavior_spec
+from mlagents_transfer.sources.events import read_points
+from tests.agents import PPO, SAC
+from tests.running import toy
+
+PAPER = {"feature_size": 8, "predict_return": True}
+MEMORY = {"memory": {"memory_size": 16, "sequence_length": 2}}
+EVERYTHING = PAPER | {
+    "use_var_encoder": True,
+    "use_var_predict": True,
+    "use_bisim": True,
+    "use_inverse_model": True,
+    "in_batch_alter": True,
+}
+
+
+def check(project, behavior="Toy", *statistics):
+    manifest = project.checkpoint(behavior=behavior).manifest
+    spec = behavior_spec(manifest.sensors, manifest.actions)
+    assert contract_problems(project.results / "run" / f"{behavior}.onnx", spec) == []
+    scalars = {
+        name: value
+        for point in read_points(project.results / "run" / behavior)
+        for name, value in point.scalars.items()
+    }
+    assert np.isfinite(
+        [scalars[name] for name in ("Losses/Policy Loss", "Losses/Forward Loss", *statistics)]
+    ).all()
+    return scalars
+
+
+def test_every_kind_of_sensor_and_camera_encoder(project, trainer_type):
+    # Both trainers build encoders with the same code, so they share out the kinds.
+    cameras = ["simple", "nature_cnn", "resnet"] if trainer_type == PPO else ["match3", "fully_connected"]
+    sensors = ["vector", "rays", "goal", "entities", "grid", "small camera"]
+    behaviors = {
+        name: toy(
+            trainer_type,
+            64,
+            {"vis_encode_type": name},
+            batch_size=8,
+            **PAPER,
+            **({"buffer_size": 16, "num_epoch": 1} if trainer_type == PPO else {}),
+        )
+        for name in cameras
+    }
+    behaviors["Mixed"] = toy(trainer_type, 128, {"normalize": True})
+    behaviors["Paper"] = toy(trainer_type, 128, MEMORY, **EVERYTHING)
+    scene = [{"name": name, "sensors": ["camera"]} for name in cameras]
+    scene += [{"name": name, "sensors": sensors, "branches": [3, 2]} for name in ("Mixed", "Paper")]
+    project.learn({"behaviors": behaviors}, scene=[item | {"agents": 4} for item in scene])
+    for name in behaviors:
+        check(project, name)
+
+
+@pytest.mark.parametrize(
+    ("scene", "network", "keys"),
+    [
+        ({}, {}, {}),
+        ({"continuous": 0, "branches": [3, 2]}, {}, PAPER),
+        ({"branches": [3]}, {}, {}),
+        ({"sensors": ["small camera"]}, {}, PAPER),
+        ({"memory": True, "continuous": 0, "branches": [2]}, MEMORY, {}),
+    ],
+    ids=["continuous", "discrete with masks", "hybrid", "camera", "memory"],
+)
+def test_it_learns(project, trainer_type, scene, network, keys):
+    own = {"init_entcoef": 0.02, "steps_per_update": 8, "tau": 0.05} if trainer_type == SAC else {}
+    rounds = 1 if network else 8
+    top = {"reward_signals": {"extrinsic": {"gamma": 0.9 if network else 0}}}
+    config = toy(trainer_type, 2048, {"normalize": True, **network}, top, learning_rate=0.005, **own, **keys)
+    project.learn(config, scene=scene | {"rounds": rounds})
+    assert project.curve()[-1] > 0.8 * rounds  # chance is 0, and the best is 1 a round
+    check(project)
+
+
+def test_curiosity_rnd_gail_and_cloning(project, trainer_type, unity_data):
+    demo = str(unity_data / "Expert3DBall.demo")
+    signals = {"extrinsic": {}, "curiosity": {}, "rnd": {}, "gail": {"demo_path": demo, "use_actions": True}}
+    config = toy(
+        trainer_type,
+        600,
+        top={
+            "reward_signals": signals,
+            "behavioral_cloning": {"demo_path": demo, "samples_per_update": 32, "num_epoch": 1},
+        },
+        **PAPER,
+    )
+    config["time_horizon"] = 16
+    for flags in ([], ["--resume"]):
+        project.learn({"default_settings": config}, *flags, env=launch.PLAYER, scene="3DBall")
+        config["max_steps"] = 700
+    check(
+        project,
+        "3DBall",
+        "Losses/Curiosity Forward Loss",
+        "Losses/RND Loss",
+        "Losses/GAIL Loss",
+        "Losses/Pretraining Loss",
+    )
+
+
+def test_self_play(project, trainer_type):
+    self_play = {"save_steps": 64, "swap_steps": 32, "team_change": 96}
+    project.learn(
+        toy(trainer_type, 256, top={"self_play": self_play}, **PAPER), scene=[{"team": 0}, {"team": 1}]
+    )
+    check(project, "Toy", "Self-play/ELO")
+
+
+def test_teams_without_self_play_share_the_trained_policy(project):
+    assert "share one policy" in project.learn(toy(PPO, 256), scene=[{"team": 0}, {"team": 1}])
+    check(project)
+
+
+def test_curriculum_threads_several_players_and_stock_behaviours(project):
+    criteria = {"measure": "progress", "behavior": "A", "threshold": 0.4}
+    lessons = [
+        {"name": "first", "value": 0, "completion_criteria": criteria},
+        {"name": "second", "value": 10},
+    ]
+    behaviors = {
+        name: toy(kind, 960, top={"threaded": True})
+        for name, kind in {"A": PPO, "B": SAC, "Stock": "ppo"}.items()
+    }
+    config = {"behaviors": behaviors, "environment_parameters": {"bonus": {"curriculum": lessons}}}
+    project.learn(
+        config, "--num-envs", 2, "--torch-device", "cpu", scene=[{"name": name} for name in behaviors]
+    )
+    for name in "AB":
+        check(project, name)
+    assert project.curve(behavior="A")[0] < 2 < project.curve(behavior="A")[-1]
+    assert "Policy" in torch.load(project.results / "run/Stock/checkpoint.pt")
+    assert (
+        json.loads((project.results / "run/run_logs/training_status.json").read_text())["bonus"]["lesson_num"]
+        == 1
+    )
+
+
+def test_deterministic_inference_plays_without_changing_the_run(project, trainer_type):
+    config = toy(trainer_type, 256, top={"transfer": {"config": "missing.yaml"}})
+    project.learn(toy(trainer_type, 256))
+    before = {path: data for path, data in project.files().items() if path.suffix in (".pt", ".onnx")}
+    playing = project.start(
+        config | {"summary_freq": 512}, "--resume", "--inference", "--deterministic"
+    ).wait_for("Not Training", 2)
+    os.kill(playing.process.pid, signal.SIGINT)
+    assert "deterministic:\tTrue" in playing.ends()
+    assert {path: data for path, data in project.files().items() if path.suffix in (".pt", ".onnx")} == before
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("threaded", [False, True])
+def test_cuda_trains_and_its_source_loads_on_a_cpu(project, trainer_type, threaded):
+    scene = {"sensors": ["vector", "small camera"], "branches": [3]}
+    config = toy(trainer_type, 512, MEMORY | {"normalize": True}, {"threaded": threaded}, **EVERYTHING)
+    project.learn(config, "--torch-device", "cuda", scene=scene)
+    check(project)
+    for device in ("cpu", "cuda"):
+        assert "method: graft" in project.learn(
+            config, "--torch-device", device, "--initialize-from", "run", scene=scene, run=device
+        )

@@ -1,0 +1,120 @@
+"""What `plugin.py` assumes of ML-Agents, and that stock runs do not notice it."""
+
+import inspect
+import json
+import multiprocessing
+
+import pytest
+import torch
+from mlagents.plugins import trainer_type as registry
+from mlagents.trainers import cli_utils, learn, settings, subprocess_env_manager
+from mlagents.trainers.trainer_controller import TrainerController
+from mlagents_envs import rpc_utils
+
+from mlagents_transfer.host import plugin
+from tests.agents import PPO, same
+from tests.agents import settings as parsed
+from tests.running import toy
+
+_ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
+
+
+@pytest.mark.parametrize(
+    ("caller", "looked_up"),
+    [
+        (learn.run_cli, {"run_training"}),
+        (
+            plugin._stock_run_training,
+            {
+                "TrainerController",
+                "SubprocessEnvManager",
+                "write_run_options",
+                "write_training_status",
+                "validate_existing_directories",
+            },
+        ),
+        (settings.RunOptions.from_argparse, {"load_config", "from_dict"}),
+        (
+            inspect.getclosurevars(TrainerController.start_learning).nonlocals["func"],
+            {"_not_done_training", "_save_models", "join_threads"},
+        ),
+        (TrainerController._create_trainer_and_manager, {"trainer_update_func", "on_training_started"}),
+        (TrainerController._register_new_behaviors, {"_create_trainers_and_managers"}),
+        (
+            inspect.getclosurevars(rpc_utils.steps_from_proto).nonlocals["func"],
+            {"_raise_on_nan_and_inf", "_process_rank_one_or_two_observation"},
+        ),
+        (_ENV_MANAGER.__init__, {"create_worker"}),
+        (_ENV_MANAGER._restart_failed_workers, {"_assert_worker_can_restart"}),
+    ],
+)
+def test_ml_agents_looks_up_what_we_replace_by_name(caller, looked_up):
+    assert looked_up <= set(caller.__code__.co_names)
+
+
+@pytest.mark.parametrize("ours", [plugin._Controller, plugin._EnvManager])
+def test_our_overrides_take_what_stocks_methods_take(ours):
+    for name in [name for name in vars(ours) if inspect.isfunction(getattr(ours, name))]:
+        stock = getattr(ours.__base__, name)
+        stock = inspect.getclosurevars(stock).nonlocals.get("func", stock)  # under @timed
+        assert (
+            inspect.signature(getattr(ours, name)).parameters.keys()
+            == inspect.signature(stock).parameters.keys()
+        )
+
+
+def test_plugins_load_before_the_config_is_read():
+    names = learn.parse_command_line.__code__.co_names
+    assert names.index("register_trainer_plugins") < names.index("from_argparse")
+
+
+def test_a_queue_can_be_waited_on_without_reading():
+    queue = multiprocessing.Queue()
+    assert not queue._reader.poll(0)
+    queue.put(1)
+    assert queue._reader.poll(10) and queue.get_nowait() == 1
+
+
+def test_unitys_analytics_get_no_path():
+    assert (
+        "secret"
+        not in plugin._hash_source(parsed(PPO, transfer_path="results/secret")).hyperparameters.transfer_path
+    )
+
+
+def _print_options():
+    learn.run_cli = lambda options: print(
+        json.dumps(
+            options.as_dict() | {"behaviors": options.behaviors["Toy"].network_settings.deterministic}
+        ),
+        flush=True,
+    )
+
+
+def test_every_flag_means_what_it_means_to_stock(project):
+    flags = []
+    for action in cli_utils.parser._actions:
+        if action.option_strings and action.dest not in ("help", "env_args"):
+            flags += action.option_strings[-1:] + ["3"] * (action.nargs != 0)
+    ours, stock = (
+        project.start_with(
+            [str(project.write({"behaviors": {"Toy": toy(kind)}}, f"{kind}.yaml")), *flags], _print_options
+        ).ends()
+        for kind in (PPO, "ppo")
+    )
+    assert json.loads(ours.splitlines()[-1]) == json.loads(stock.splitlines()[-1])
+
+
+def _uninstall_plugin():
+    learn.register_trainer_plugins = registry.get_default_trainer_types
+
+
+@pytest.mark.parametrize("stock", ["ppo", "sac"])
+def test_stock_trainers_do_exactly_what_they_did(project, stock):
+    config = toy(stock, network={"normalize": "false"})  # stock reads this as true, and must go on doing so
+    project.learn(config, run="with")
+    project.learn(config, run="without", prepare=_uninstall_plugin)
+    with_plugin, without = (
+        torch.load(project.results / run / "Toy/checkpoint.pt") for run in ("with", "without")
+    )
+    assert same(with_plugin, without) and any("normalizer" in name for name in without["Policy"])

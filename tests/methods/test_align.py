@@ -1,0 +1,202 @@
+"""What `align` decides. The trajectories are noise with set rewards, so the fits are cut short."""
+
+import copy
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from mlagents_transfer.checkpoint.reading import read_checkpoint
+from mlagents_transfer.errors import UserError
+from tests.agents import MEMORY, PPO, SAC, build, episode, finish_work, same, saved, scene, stats, weights
+
+RAYS = ("Rays", 7)
+IDLE = {PPO: {"buffer_size": 100_000}, SAC: {"buffer_size": 100_000, "buffer_init_steps": 100_000}}
+
+
+@pytest.fixture(autouse=True)
+def _short_fits(monkeypatch):
+    monkeypatch.setattr("mlagents_transfer.methods.align.decoder.UPDATES", 3)
+    monkeypatch.setattr("mlagents_transfer.methods.align.world._MAX_UPDATES", 3)
+    monkeypatch.setattr("mlagents_transfer.methods.align.method._PRACTICE_UPDATES", 3)
+
+
+def earn(trainer, reward, steps):
+    """In episodes of 50 steps."""
+    for _ in range(steps // 50):
+        trajectory = episode(trainer, 50)
+        paid = [step._replace(reward=reward + 0.01 * step.reward) for step in trajectory.steps]
+        trainer._process_trajectory(trajectory._replace(steps=paid))
+        finish_work(trainer)
+    return trainer
+
+
+def source_at(folder, spec=None, max_steps=6000, **keys):
+    """It earned 0 a step, and then 1."""
+    trainer = build(PPO, spec, folder, top={"max_steps": max_steps}, **IDLE[PPO], **keys)
+    earn(earn(trainer, 0, 3000), 1, 3000).save_model()
+    return folder
+
+
+@pytest.fixture
+def source(tmp_path):
+    return source_at(tmp_path / "source")
+
+
+def target(trainer_type, source, run="unused", spec=None, **keys):
+    return build(trainer_type, spec or scene(RAYS), run, transfer_path=source, **IDLE[trainer_type], **keys)
+
+
+def test_good_trials_end_the_rounds_and_keep_a_teacher(trainer_type, source, caplog):
+    trainer = earn(target(trainer_type, source, teacher_steps=1000), 0, 550)
+    assert trainer.phase.pace(550) == 1
+    assert earn(trainer, 0, 50).phase.pace(600) == 0
+    earn(trainer, 1.1, 1900)
+    assert "trial 2 of align ended at step 2,500, 110%" in caplog.text
+    assert "stays as a teacher for 1,000 steps" in caplog.text
+    assert [trainer.phase.pace(step) for step in (3000, 3250, 3500)] == [0, 0.5, 1]
+    assert stats(trainer)["Policy/Alignment Share"] == pytest.approx(1.1, abs=0.01)
+
+
+def test_a_teacher_stays_no_longer_than_its_source_trained(source, caplog):
+    earn(earn(target(PPO, source), 0, 600), 1.1, 1900)
+    assert "stays as a teacher for 6,000 steps" in caplog.text
+
+
+def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(source, caplog):
+    trainer = earn(earn(target(PPO, source, teacher_steps=1600), 0, 600), 0.5, 850)
+    best = weights(trainer)
+    earn(earn(trainer, 0.5, 50), 0.3, 1000 + 1100)
+    assert not same(weights(trainer), best) and "as a teacher" not in caplog.text
+    earn(trainer, 0.3, 1200)
+    assert "trial 4 of align" in caplog.text and trainer.phase.state_dict()["fade"]["on_call"] == 1600
+    assert int(caplog.text.split("as a teacher for ")[1].split()[0]) == pytest.approx(100, abs=3)
+    assert all(
+        same(values, best[part]) for part, values in weights(trainer).items() if part.name != "NORMALIZER"
+    )
+
+
+@pytest.mark.parametrize(("reward", "steps"), [(0.02, 1900), (-1, 900)], ids=["no gain twice", "a loss"])
+def test_failed_trials_give_the_agent_back_as_it_was(trainer_type, source, caplog, reward, steps):
+    trainer, twin = target(trainer_type, source), build(trainer_type, scene(RAYS), **IDLE[trainer_type])
+    twin.policy.actor.load_state_dict(trainer.policy.actor.state_dict())
+    temperature = copy.deepcopy(trainer.optimizer.log_temperature)
+    own = earn(twin, 0, 600).policy.actor.state_dict()
+    assert not same(earn(trainer, 0, 600).policy.actor.state_dict(), own)
+    assert earn(trainer, reward, steps - 50).phase.pace(0) == 0
+    found = earn(trainer, reward, 50).policy.actor.state_dict()
+    assert all(torch.equal(found[name], own[name]) for name in own)
+    assert same(trainer.optimizer.log_temperature, temperature)
+    assert "did not clearly help when tried. It trains as from scratch." in caplog.text
+    assert trainer.phase.pace(2500) == 1 and trainer.phase.state_dict() == {}
+
+
+@pytest.mark.parametrize(
+    ("reward", "reason"),
+    [(1.0, "scored no better than this agent already does"), (-50.0, "cannot explain this scene's rewards")],
+)
+def test_a_useless_source_costs_no_trial(source, caplog, reward, reason):
+    trainer = target(PPO, source)
+    before = weights(trainer)
+    after = weights(earn(trainer, reward, 600))
+    assert reason in caplog.text and trainer.phase.pace(600) == 1
+    assert all(same(after[part], before[part]) for part in before if part.name != "NORMALIZER")
+
+
+def test_a_source_must_have_learned_unless_it_inherited_its_skill(tmp_path, caplog):
+    earn(build(PPO, run=tmp_path / "flat", **IDLE[PPO]), 1, 3000).save_model()
+    assert target(PPO, tmp_path / "flat").phase.state_dict() == {}
+    assert "no better at its end than at its start" in caplog.text
+    earn(target(PPO, tmp_path / "flat", tmp_path / "grafted", scene()), 1, 3000).save_model()
+    assert "reference" in target(PPO, tmp_path / "grafted").phase.state_dict()
+
+
+def test_a_source_that_hardly_ran_is_left_at_once(tmp_path, caplog):
+    saved(PPO, tmp_path)
+    assert target(PPO, tmp_path).phase.pace(0) == 1
+    assert "fewer than 3,000 steps. It trains as from scratch." in caplog.text
+
+
+@pytest.mark.parametrize("steps", [400, 600, 2500], ids=["gathering", "trial", "teaching"])
+def test_align_resumes_without_the_source(trainer_type, source, tmp_path, caplog, steps):
+    first = earn(target(trainer_type, source, tmp_path / "run"), 0, min(steps, 600))
+    earn(first, 1, steps - 600).save_model()
+    shutil.rmtree(source)
+    second = build(trainer_type, scene(RAYS), tmp_path / "run", resume=True, **IDLE[trainer_type])
+    assert same(second.phase.state_dict(), first.phase.state_dict())
+    earn(earn(second, 0, 600 * (steps < 600)), 1, 1900)
+    assert "stays as a teacher" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parents[1].glob("fixtures/*")), ids=lambda path: path.name
+)
+def test_stored_runs_serve_as_sources_and_go_on_aligning(folder, tmp_path, caplog):
+    assert earn(target(PPO, folder / "completed"), 0, 600).phase.pace(600) == 0
+    shutil.copytree(folder / "aligning", tmp_path / "run")
+    earn(build(PPO, scene(("Rays", 2)), tmp_path / "run", resume=True, **IDLE[PPO]), 1, 1900)
+    assert "trial 2 of align ended at step 2,500" in caplog.text
+
+
+def test_cameras_branches_memories_and_several_source_sensors(tmp_path, caplog):
+    source = source_at(tmp_path, scene(5, ("Z", 2), branches=(3, 2)), network=MEMORY)
+    spec = scene(("Camera", 1, 20, 20), ("Entities", 3, 2), branches=(3, 2))
+    trainer = earn(earn(target(SAC, source, spec=spec, network=MEMORY), 0, 600), 1, 1950)
+    assert "stays as a teacher" in caplog.text and np.isfinite(stats(trainer)["Losses/Imitation Loss"])
+
+
+def test_the_target_fits_the_world_model_and_keeps_it(source):
+    assert "World" not in read_checkpoint(source / "Agent/checkpoint.pt").states
+    assert "World" in earn(target(PPO, source), 0, 600).phase.state_dict()["reference"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "keys", "message"),
+    [
+        (scene(("Camera", 1, 20, 20)), {}, "must all be vectors"),
+        (scene(513), {}, "at most 512 values"),
+        (scene(), {"sample_steps": 0}, "sample_steps: 0"),
+        (scene(continuous=1), {}, "1 continuous there and 2 continuous here"),
+    ],
+)
+def test_a_source_that_cannot_serve_is_refused_with_the_cause(tmp_path, spec, keys, message):
+    saved(PPO, tmp_path, spec, **keys)
+    with pytest.raises(UserError, match=message):
+        target(PPO, tmp_path, transfer_method="align")
+
+
+def test_self_play_is_refused_since_its_returns_say_nothing_of_a_trial(source):
+    with pytest.raises(UserError, match="align: under self_play"):
+        target(PPO, source, transfer_method="align", top={"self_play": {"save_steps": 1000}})
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        {"obs": torch.zeros(3, 5)},
+        {"obs": torch.zeros(6120, 4)},
+        {"lengths": torch.full((120,), 10**12)},
+        {"ended": torch.zeros(120)},
+        {"counts": [0, 0, 120]},
+        {"rewards": None},
+    ],
+    ids=lambda damage: next(iter(damage)),
+)
+def test_a_damaged_sample_is_named(source, damage):
+    states = torch.load(path := source / "Agent/checkpoint.pt")
+    torch.save(states | {"Sample": states["Sample"] | damage}, path)
+    with pytest.raises(UserError, match="its sample cannot be used"):
+        target(PPO, source)
+
+
+def test_no_fit_holds_the_scene_for_more_than_a_slice(source, monkeypatch):
+    monkeypatch.setattr("mlagents_transfer.model.cost.SLICE", 0.01)
+    trainer = earn(target(PPO, source), 0, 550)
+    trainer._process_trajectory(episode(trainer, 50))
+    slices = 0
+    while trainer.phase._job is not None:
+        trainer.advance()
+        slices += 1
+    assert slices > 10
