@@ -17,7 +17,7 @@ from mlagents_envs.rpc_utils import process_pixels
 from mlagents_transfer.checkpoint.atomic import write_whole
 from mlagents_transfer.experiments.reporting.runs import Run
 from mlagents_transfer.model.unity_model import UnityModel
-from mlagents_transfer.scene.spec import Actions, Sensor, behavior_spec
+from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 from mlagents_transfer.sim.player import build_scene
 from mlagents_transfer.sim.scene import Action, Context, Report
 from mlagents_transfer.sim.scene import Sensor as SceneSensor
@@ -68,7 +68,7 @@ def mean_return(path: Path | None, scene: str, episodes: int, hopeless: float = 
     behavior, rng = reports[0].behavior, np.random.default_rng(0)
     sensors = sorted(enumerate(behavior.sensors), key=lambda item: item[1].name)
     spec = behavior_spec(
-        [Sensor(sensor.name, sensor.shape, sensor.goal) for _, sensor in sensors],
+        [SensorSpec(sensor.name, sensor.shape, sensor.goal) for _, sensor in sensors],
         Actions(behavior.continuous, tuple(behavior.branches)),
     )
     model = None if path is None else UnityModel(path)

@@ -56,6 +56,14 @@ def update_times(rounds: int) -> Iterator[str]:
                 )
 
 
+def private_kernel(rounds: int) -> Iterator[str]:
+    """What justifies the one private name of torch that the package uses."""
+    for algorithm, make in (("sac", updates.sac), ("ppo", updates.ppo)):
+        private = make(f"{algorithm}_transfer", SIZES[algorithm][0])
+        seconds = take_turns({"public": updates.with_public_adam(private), "private": private}, rounds)
+        yield f"{algorithm.upper()} update with torch's public fused Adam: {ratio(*seconds.values())} the time"
+
+
 def run_times(rounds: int) -> Iterator[str]:
     for algorithm in ("sac", "ppo"):
         with tempfile.TemporaryDirectory() as folder:
@@ -116,6 +124,7 @@ def replay_sizes(rounds: int) -> Iterator[str]:
 
 PARTS: dict[str, Callable[[int], Iterator[str]]] = {
     "updates": update_times,
+    "adam": private_kernel,
     "runs": run_times,
     "replay": replay_sizes,
 }

@@ -4,12 +4,16 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from mlagents.torch_utils import torch
 from mlagents_envs.base_env import BehaviorSpec
+from torch import Tensor
+from torch.optim.adam import adam
 
 from benchmarks.synthetic import behavior_spec, feed, make_trainer
+from mlagents_transfer.model.adam import CONSTANTS, Adam
 
 # Returns seconds for one minibatch update.
 Contender = Callable[[], float]
@@ -68,15 +72,32 @@ def _seconds(work: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
+def with_public_adam(contender: Contender) -> Contender:
+    def public(self: Adam, tensors: list[list[Tensor]], learning_rate: float) -> None:
+        weights, gradients, means, squares = tensors
+        steps = [self._step - 1 for _ in weights]
+        adam(weights, gradients, means, squares, [], steps, fused=True, lr=learning_rate, **CONSTANTS)
+
+    def patched() -> float:
+        with mock.patch.object(Adam, "_move", public):
+            return contender()
+
+    return patched
+
+
 def sac(trainer_type: str, size: Size, replay: int = 10_000, **keys: Any) -> Contender:
     keys |= {"buffer_size": 2 * replay, "buffer_init_steps": replay, "steps_per_update": _STEPS_PER_UPDATE}
     trainer = make_trainer(section(trainer_type, size, **keys), size.spec, "unused")
     feed(trainer, replay, np.random.default_rng(0))
 
+    def updates() -> int:
+        return trainer.update_steps if trainer_type == "sac" else trainer.optimizer.updates
+
     def contender() -> float:
         trainer._step += size.minibatches * _STEPS_PER_UPDATE
-        before = trainer.update_steps
-        return _seconds(trainer._update_policy) / (trainer.update_steps - before)
+        trainer.policy.set_step(trainer._step)
+        before = updates()
+        return _seconds(trainer._update_policy) / (updates() - before)
 
     return contender
 

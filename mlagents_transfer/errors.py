@@ -1,6 +1,7 @@
 """The one exception that stands for a user's mistake, and how a message shows a value."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 
@@ -16,3 +17,8 @@ def quoted(value: Any) -> str:
 def reason(error: Exception) -> str:
     """Why a stored structure could not be read."""
     return f"it lacks {error.args[0]}" if isinstance(error, KeyError) else str(error).rstrip(".")
+
+
+def some_of(items: Sequence[Any], limit: int) -> str:
+    """A list for a message, cut short if it is long."""
+    return ", ".join(map(str, [*items[:limit], "..."] if len(items) > limit else items))

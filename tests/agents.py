@@ -8,7 +8,7 @@ from mlagents.trainers.stats import StatsReporter
 
 from benchmarks import synthetic
 from mlagents_transfer.config.run_options import parse_options
-from mlagents_transfer.scene.spec import Actions, Sensor, behavior_spec
+from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 
 PPO, SAC = "ppo_transfer", "sac_transfer"
 PAPER = {"feature_size": 4, "predict_return": True}
@@ -21,7 +21,7 @@ def scene(*sensors, continuous=2, branches=()):
         (f"VectorSensor_size{item}", item) if isinstance(item, int) else item for item in sensors or [5]
     ]
     return behavior_spec(
-        [Sensor(name, tuple(shape), "Goal" in name) for name, *shape in sensors],
+        [SensorSpec(name, tuple(shape), "Goal" in name) for name, *shape in sensors],
         Actions(continuous, branches),
     )
 
@@ -76,8 +76,7 @@ def finish(job):
 def finish_work(trainer):
     """The slices of work that a method would do while the scene goes on."""
     for _ in range(20):
-        if trainer.phase.work():
-            trainer._forget_values()
+        trainer.method.work()
 
 
 def saved(trainer_type, run, spec=None, **keys):
@@ -89,7 +88,9 @@ def saved(trainer_type, run, spec=None, **keys):
 
 def a_batch(trainer):
     trainer._process_trajectory(episode(trainer, 16))
-    return trainer.optimizer.batch(trainer.update_buffer.gather(np.arange(16 // trainer.sequence_length)))
+    return trainer.optimizer.batch(
+        trainer.update_buffer.gather(np.arange(16 // trainer.policy.sequence_length))
+    )
 
 
 def weights(trainer):
@@ -125,5 +126,5 @@ def reached(trainer, loss):
 
 
 def stats(trainer):
-    trainer.optimizer.after.report()
+    trainer.optimizer.monitor.report()
     return {name: np.mean(values) for name, values in StatsReporter.stats_dict["Agent"].items()}

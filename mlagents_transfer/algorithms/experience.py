@@ -1,5 +1,6 @@
 """Steps as whole arrays behind the `AgentBuffer` interface, and as the tensors of one minibatch."""
 
+from enum import Enum
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +10,19 @@ from mlagents.trainers.trajectory import ObsUtil, Trajectory
 from mlagents_envs.base_env import ActionSpec
 from torch import Tensor
 
+from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.checkpoint.steps import Steps, flat
-from mlagents_transfer.methods.method import Arrival
 from mlagents_transfer.model.actions import one_hot
 from mlagents_transfer.model.actor import LatentActor
+
+
+class ExtraKey(Enum):
+    """Fields of an `AgentBuffer` that stock has no key for."""
+
+    LOG_PROBS = "log_probs"  # a column for each continuous action and each branch
+    TEACHER_CONTINUOUS = "teacher_continuous"
+    TEACHER_NOISE = "teacher_noise"
+    TEACHER_DISCRETE = "teacher_discrete"
 
 
 class Field(np.ndarray):
@@ -60,8 +70,8 @@ def to_tensor(array: np.ndarray) -> Tensor:
     return torch.from_numpy(array).to(default_device())
 
 
-def as_steps(arrival: Arrival, actor: LatentActor) -> Steps:
-    steps, head, frames = arrival.steps, actor.action_model, []
+def as_steps(rollout: Rollout, actor: LatentActor) -> Steps:
+    steps, head, frames = rollout.steps, actor.action_model, []
     for index in range(len(actor.network_body.normalizers)):
         now, then = steps[ObsUtil.get_name_at(index)], steps[ObsUtil.get_name_at_next(index)]
         frames.append(flat(to_tensor(np.concatenate([now, then[-1:]]))))
@@ -72,7 +82,7 @@ def as_steps(arrival: Arrival, actor: LatentActor) -> Steps:
         torch.cat(frames, dim=1),
         torch.cat(actions, dim=1),
         to_tensor(steps[BufferKey.ENVIRONMENT_REWARDS]),
-        *(to_tensor(np.array([value])) for value in (steps.num_experiences, arrival.began, arrival.ended)),
+        *(to_tensor(np.array([value])) for value in (steps.num_experiences, rollout.began, rollout.ended)),
     )
 
 

@@ -1,21 +1,25 @@
-"""What PPO's and SAC's optimizers have in common: the networks, and passes that only read them."""
+"""What an algorithm offers to a trainer and to a method, and all that algorithms have in common."""
 
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 from mlagents.torch_utils import default_device, torch
-from mlagents.trainers.buffer import AgentBuffer
+from mlagents.trainers.buffer import AgentBuffer, BufferKey
 from mlagents.trainers.optimizer.torch_optimizer import TorchOptimizer
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.torch_entities.encoders import Normalizer
 from mlagents.trainers.torch_entities.utils import ModelUtils
-from mlagents.trainers.trajectory import ObsUtil
+from mlagents.trainers.trajectory import ObsUtil, Trajectory
 from torch import Tensor
 
-from mlagents_transfer.algorithms.experience import Batch, to_tensor
-from mlagents_transfer.algorithms.model_losses import MIN_LEARNING_RATE, LatentLearner
-from mlagents_transfer.algorithms.monitor import AfterStep
+from mlagents_transfer.algorithms.ema import EmaCopies
+from mlagents_transfer.algorithms.experience import Batch, as_steps, to_tensor
+from mlagents_transfer.algorithms.model_losses import MIN_LEARNING_RATE, ModelLosses
+from mlagents_transfer.algorithms.monitor import UpdateMonitor
 from mlagents_transfer.algorithms.policy import LatentPolicy
+from mlagents_transfer.algorithms.replay import Replay
+from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
@@ -23,27 +27,76 @@ from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.networks import Networks
 
 
-class LatentOptimizer(TorchOptimizer):
+class Learner(TorchOptimizer):
+    VALUE_STAT: ClassVar[str]
     policy: LatentPolicy
+    buffer: Replay
     agent_adams: list[Adam]  # each with the actor's weights as its scaled ones
-    log_temperature: Tensor | None = None  # SAC's, to be changed in place
-    _pace = 1.0
 
-    def __init__(self, policy: LatentPolicy, settings: TrainerSettings, plan: Plan, after: AfterStep) -> None:
+    def __init__(
+        self, behavior: str, policy: LatentPolicy, settings: TrainerSettings, plan: Plan, tau: float
+    ) -> None:
+        """`tau` is the rate at which slow copies follow."""
         super().__init__(policy, settings)
-        self.plan, self.after, self.keys = plan, after, settings.hyperparameters
+        self.behavior, self.plan, self.hyperparameters = behavior, plan, settings.hyperparameters
+        self.origins = dict.fromkeys(plan.layout.parts, "new")
+        self.held = False  # by a method, which wants no update yet
+        self.first_update_at = 0
+        self.kl_coefficient = 0.0
+        self.monitor = UpdateMonitor(behavior, policy)
+        self.ema = EmaCopies(tau)
+        self._actor_rate_scale = 1.0
         self.networks = Networks(policy.actor, policy.behavior_spec, plan.layout, list(self.reward_signals))
         for part in plan.frozen:
             self.networks.parts[part].requires_grad_(False)
-        self.latent = LatentLearner(policy, self.networks, plan, settings, after)
+        self.model_losses = ModelLosses(policy, self.networks, plan, settings, self.ema)
         self.learning_rate = ModelUtils.DecayedValue(
-            self.keys.learning_rate_schedule, self.keys.learning_rate, MIN_LEARNING_RATE, settings.max_steps
+            self.hyperparameters.learning_rate_schedule,
+            self.hyperparameters.learning_rate,
+            MIN_LEARNING_RATE,
+            settings.max_steps,
         )
         sensors = [sensor.shape for sensor in policy.behavior_spec.observation_specs]
         self.sample = None
-        if self.keys.sample_steps and can_model(sensors):
-            self.sample = Sample(self.keys.sample_steps, sum(shape[0] for shape in sensors))
+        if self.hyperparameters.sample_steps and can_model(sensors):
+            self.sample = Sample(self.hyperparameters.sample_steps, sum(shape[0] for shape in sensors))
         self.signals_learn = any(signal.get_modules() for signal in self.reward_signals.values())
+
+    @property
+    def step(self) -> int:
+        return self.policy.get_current_step()
+
+    @property
+    def warm_up_steps(self) -> int:
+        """About how long a trained critic takes to adjust to a changed scene."""
+        raise NotImplementedError
+
+    @property
+    def value_horizon_steps(self) -> int:
+        """How long an untrained critic takes at least to look as far ahead as the discount."""
+        return 0
+
+    def store(self, rollout: Rollout) -> None:
+        raise NotImplementedError
+
+    def is_due(self) -> bool:
+        """Whether it is time to `train`."""
+        raise NotImplementedError
+
+    def train(self) -> None:
+        raise NotImplementedError
+
+    def forget_estimates(self) -> None:
+        """Drop whatever was stored that rests on the critic and the policy as they were."""
+
+    def adopt_temperature(self, log_temperature: Tensor | None, share: float = 1.0) -> None:
+        """Move an entropy coefficient towards that of a trained policy, which may be unknown."""
+
+    def open_buffer(self, folder: Path, resumed: bool) -> None:
+        """Called once before training."""
+
+    def save_buffer(self, folder: Path) -> None:
+        """Called with each checkpoint."""
 
     def batch(self, buffer: AgentBuffer) -> Batch:
         return Batch(buffer, self.policy.actor)
@@ -55,22 +108,25 @@ class LatentOptimizer(TorchOptimizer):
     def cloning_step(self) -> dict[str, Any]:
         if not self.bc_module:
             return {}
-        ModelUtils.update_learning_rate(self.bc_module.optimizer, self.bc_module.current_lr * self._pace)
+        ModelUtils.update_learning_rate(
+            self.bc_module.optimizer, self.bc_module.current_lr * self._actor_rate_scale
+        )
         return self.bc_module.update()
 
-    def set_pace(self, pace: float) -> None:
-        """Scale the learning rate of every step that moves the actor."""
-        self._pace = pace
-        self.latent.adam.scale = pace * self.plan.losses.model_weight
-        for adam in (*self.agent_adams, self.latent.bisimulation_adam):
-            adam.scale = pace
+    def scale_actor_rate(self, scale: float) -> None:
+        """A factor on the learning rate of every step that moves the actor."""
+        self._actor_rate_scale = scale
+        self.model_losses.adam.scale = scale * self.plan.losses.model_weight
+        for adam in (*self.agent_adams, self.model_losses.bisimulation_adam):
+            adam.scale = scale
 
     @torch.no_grad()
     def scale_values(self, signal: str, factor: float) -> None:
         for critic in self.networks.critics.values():
             for weight in critic.get_submodule(f"heads.{signal}").parameters():
                 weight.mul_(factor)
-        self.after.refresh_slow_copies()
+        self.ema.refresh()
+        self.forget_estimates()
 
     def update_normalization(self, trajectory: AgentBuffer) -> None:
         if Part.NORMALIZER not in self.plan.frozen:
@@ -78,8 +134,25 @@ class LatentOptimizer(TorchOptimizer):
                 if isinstance(normalizer, Normalizer):
                     normalizer.update(to_tensor(trajectory[ObsUtil.get_name_at(index)]))
 
+    def evaluate(self, trajectory: Trajectory, steps: AgentBuffer, began: bool) -> Rollout:
+        """Work out each signal's rewards and values. With an LSTM, `steps` gains the memories."""
+        rewards = {
+            name: signal.evaluate(self.for_signals(steps)) * signal.strength
+            for name, signal in self.reward_signals.items()
+        }
+        values, critic_memory = self._values(steps, trajectory.agent_id, trajectory.done_reached)
+        if critic_memory is not None:
+            firsts = trajectory.steps[:: self.policy.sequence_length]
+            steps[BufferKey.MEMORY] = np.array([step.memory for step in firsts])
+            steps[BufferKey.CRITIC_MEMORY] = critic_memory
+        return Rollout(trajectory, steps, began, rewards, values)
+
+    def keep_for_sample(self, rollout: Rollout) -> None:
+        if self.sample is not None and self.sample.wants(self.policy.agents):
+            self.sample.add(as_steps(rollout, self.policy.actor))
+
     @torch.no_grad()
-    def trajectory_values(
+    def _values(
         self, trajectory: AgentBuffer, agent_id: str, done: bool
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """V of each step and of the observation after the last, (signals, steps + 1).
@@ -111,10 +184,18 @@ class LatentOptimizer(TorchOptimizer):
             self.critic_memory_dict[agent_id] = memories[-1]
         return torch.cat(values, dim=1).cpu().numpy(), torch.cat(memories[:-1])[:, 0].cpu().numpy()
 
+    def state_dict(self) -> dict[str, Any]:
+        return {"gradient_steps": self.monitor.gradient_steps, "kl_coefficient": self.kl_coefficient}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.monitor.gradient_steps = int(state["gradient_steps"])
+        if self.kl_coefficient:
+            self.kl_coefficient = float(state["kl_coefficient"]) or self.kl_coefficient
+
     def get_modules(self) -> dict[str, Any]:
         """Everything beside the parts that `--resume` needs."""
-        modules: dict[str, Any] = {f"Slow:{name}": slow for name, slow in self.after.slow_copies.items()}
-        modules |= {"Optimizer:after_step": self.after, **self.latent.get_modules()}
+        modules: dict[str, Any] = {f"Slow:{name}": slow for name, slow in self.ema.modules.items()}
+        modules |= {"Optimizer:after_step": self, **self.model_losses.get_modules()}
         for name, signal in self.reward_signals.items():
             if learned := signal.get_modules():
                 modules |= {**learned, f"Optimizer:{name}": signal.optimizer}

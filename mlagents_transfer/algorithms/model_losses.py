@@ -1,4 +1,4 @@
-"""The model and bisimulation losses, and their steps. PPO and SAC each hold one `LatentLearner`."""
+"""The model and bisimulation losses, and their steps."""
 
 from typing import Any
 
@@ -9,8 +9,9 @@ from mlagents.trainers.settings import RewardSignalSettings, RewardSignalType, T
 from mlagents.trainers.torch_entities.utils import ModelUtils
 from torch import Tensor
 
+from mlagents_transfer.algorithms.ema import EmaCopies
 from mlagents_transfer.algorithms.experience import Batch
-from mlagents_transfer.algorithms.monitor import LATENT_SPREAD, AfterStep, Stats
+from mlagents_transfer.algorithms.monitor import LATENT_SPREAD, Stats
 from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model import losses
@@ -25,9 +26,9 @@ _WEIGHTS = {"Forward": 1.0, "Reward": 0.5, "Prior": 0.2, "Inverse": 0.5, "Forwar
 _BISIMULATION_RATE = 0.1
 
 
-class LatentLearner:
+class ModelLosses:
     def __init__(
-        self, policy: TorchPolicy, networks: Networks, plan: Plan, settings: TrainerSettings, after: AfterStep
+        self, policy: TorchPolicy, networks: Networks, plan: Plan, settings: TrainerSettings, ema: EmaCopies
     ) -> None:
         self._policy, self._networks, self._losses = policy, networks, plan.losses
         self._models = networks.models
@@ -36,7 +37,7 @@ class LatentLearner:
         self._learning_rate = ModelUtils.DecayedValue(
             plan.model_schedule, settings.hyperparameters.learning_rate, MIN_LEARNING_RATE, settings.max_steps
         )
-        self.ema_encoder = after.slow_copy("encoder", networks.encoder) if plan.losses.ema_next else None
+        self.ema_encoder = ema.add("encoder", networks.encoder) if plan.losses.ema_next else None
         encoder = networks.trainable(Part.ENCODER)
         self.moves_encoder = bool(encoder) and plan.losses.model_moves_encoder
         # Adam ignores the scale of its loss, so in a step of its own the weight scales the encoder's rate.
@@ -96,12 +97,12 @@ class LatentLearner:
 
     def bisimulation_step(self, batch: Batch, other: Batch | None, stats: Stats) -> None:
         """Pairs each step with one of `other`, or else with a random step of its own batch."""
-        ours, mask = self._outlook(batch), batch.mask
+        ours, mask = self._predictions(batch), batch.mask
         if other is None:
             order = torch.randperm(len(ours[0]), device=ours[0].device)
             theirs, other_mask = [values[order] for values in ours], None if mask is None else mask[order]
         else:
-            theirs, other_mask = self._outlook(other), other.mask
+            theirs, other_mask = self._predictions(other), other.mask
         z, reward, mean, std = (a - b for a, b in zip(ours, theirs, strict=True))
         rows = losses.bisimulation(z, reward, mean, std, self._extrinsic.gamma)
         loss = losses.masked_mean(rows, None if mask is None or other_mask is None else mask * other_mask)
@@ -129,7 +130,7 @@ class LatentLearner:
         ema_z, dynamics = self.ema_encoder(batch.obs).mean, self._models.dynamics
         return dynamics.squash(dynamics(ema_z, torch.cat([ema_z, action], dim=1)).mean)
 
-    def _outlook(self, batch: Batch) -> list[Tensor]:
+    def _predictions(self, batch: Batch) -> list[Tensor]:
         """The latent; and without gradient, the reward, mean and spread predicted under a fresh action."""
         actor, models = self._networks.actor, self._models
         z = self._networks.encoder(batch.obs).mean

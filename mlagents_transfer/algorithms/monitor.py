@@ -1,6 +1,5 @@
-"""All that follows an optimiser step: slow copies, statistics, adaptive coefficients and callbacks."""
+"""What updates report: statistics, checks on them, and the after-update callbacks."""
 
-import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -12,7 +11,7 @@ from mlagents.torch_utils import torch
 from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.stats import StatsReporter
 from mlagents_envs.logging_util import get_logger
-from torch import Tensor, nn
+from torch import Tensor
 
 from mlagents_transfer.errors import UserError
 
@@ -21,7 +20,6 @@ logger = get_logger(__name__)
 CALLBACK_GROUP = "mlagents_transfer.after_update"
 LATENT_SPREAD = "Policy/Latent Spread"
 COLLAPSED_SPREAD = 1e-3
-_KL_BAND, _KL_FACTOR, _KL_COEFFICIENT_RANGE = 1.5, 2.0, (1e-4, 1e4)  # Schulman et al., 2017, section 4
 _MINIBATCHES_PER_REPORT = 100
 
 Stats = dict[str, Tensor | float]
@@ -45,14 +43,10 @@ class Update:
     stats: Mapping[str, float]
 
 
-class AfterStep:
-    def __init__(self, behavior_name: str, policy: TorchPolicy, tau: float, kl_target: float | None) -> None:
-        self._behavior_name, self._policy, self._tau, self._kl_target = behavior_name, policy, tau, kl_target
-        self.kl_coefficient = 1.0 if kl_target else 0.0
+class UpdateMonitor:
+    def __init__(self, behavior_name: str, policy: TorchPolicy) -> None:
+        self._behavior_name, self._policy = behavior_name, policy
         self.gradient_steps = 0
-        self.slow_copies = nn.ModuleDict()
-        self._originals: list[Tensor] = []
-        self._copies: list[Tensor] = []
         self._pending: defaultdict[str, list[Any]] = defaultdict(list)
         self._pending_minibatches = 0
         self._warned_of_collapse = False
@@ -61,21 +55,8 @@ class AfterStep:
             entry.load() for entry in entry_points(group=CALLBACK_GROUP)
         ]
 
-    def slow_copy(self, name: str, module: nn.Module) -> nn.Module:
-        """A copy that follows `module` at the rate tau, and gets no gradient."""
-        self.slow_copies[name] = slow = copy.deepcopy(module).requires_grad_(False)
-        self._originals += [weight.detach() for weight in module.parameters()]
-        self._copies += slow.parameters()
-        return slow
-
-    def refresh_slow_copies(self) -> None:
-        for slow, original in zip(self._copies, self._originals, strict=True):
-            slow.copy_(original)
-
     def minibatch_done(self, stats: Stats, gradient_steps: int) -> None:
         """`gradient_steps` counts the steps that could move the policy or a critic."""
-        if self._copies:
-            torch._foreach_lerp_(self._copies, self._originals, self._tau)
         self.gradient_steps += gradient_steps
         self._pending_minibatches += 1
         self.record(stats)
@@ -85,13 +66,7 @@ class AfterStep:
         for name, value in stats.items():
             self._pending[name].append(value.detach() if isinstance(value, Tensor) else float(value))
 
-    def update_done(self, kl: float | None = None) -> None:
-        """`kl` is how far the whole update moved the policy."""
-        if self._kl_target and kl is not None:
-            self.record({"Policy/KL": kl, "Policy/KL Coeff": self.kl_coefficient})
-            change = (kl > self._kl_target * _KL_BAND) - (kl < self._kl_target / _KL_BAND)
-            low, high = _KL_COEFFICIENT_RANGE
-            self.kl_coefficient = min(max(self.kl_coefficient * _KL_FACTOR**change, low), high)
+    def update_done(self) -> None:
         if self._callbacks or self._pending_minibatches >= _MINIBATCHES_PER_REPORT:
             update = Update(self._behavior_name, self._policy.get_current_step(), self._policy, self.report())
             for callback in self._callbacks:
@@ -122,11 +97,3 @@ class AfterStep:
                 "separate_model_train."
             )
         return means
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"gradient_steps": self.gradient_steps, "kl_coefficient": self.kl_coefficient}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.gradient_steps = int(state["gradient_steps"])
-        if self._kl_target:
-            self.kl_coefficient = float(state["kl_coefficient"]) or self.kl_coefficient

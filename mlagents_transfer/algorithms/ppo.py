@@ -7,45 +7,89 @@ from mlagents.torch_utils import torch
 from mlagents.trainers.buffer import BufferKey, RewardSignalUtil
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.torch_entities.utils import ModelUtils
+from mlagents.trainers.trainer.trainer_utils import get_gae
 from torch import Tensor
 
-from mlagents_transfer.algorithms.experience import Batch
-from mlagents_transfer.algorithms.learner import LatentOptimizer
-from mlagents_transfer.algorithms.monitor import AfterStep, Stats
+from mlagents_transfer.algorithms.experience import Batch, ExtraKey, as_buffer
+from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.algorithms.monitor import Stats
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.ppo_schedule import Pass, Step, Turns
 from mlagents_transfer.algorithms.replay import Replay
+from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model import losses
 from mlagents_transfer.model.actions import ActionDistribution
 from mlagents_transfer.model.adam import Adam
 
-# One column for each continuous action and each branch. Stock keeps the two kinds under two keys.
-LOG_PROBS = BufferKey.CONTINUOUS_LOG_PROBS
 _TAU = 0.1
+# Schulman et al., 2017, section 4
+_KL_BAND = 1.5
+_KL_COEFFICIENT_RANGE = (1e-4, 1e4)
+# In units of buffer_size: a model buffer above the limit is cut to a random part.
+_MODEL_BUFFER_LIMIT = 10
+_MODEL_BUFFER_KEPT = 5
 
 
-class PPOOptimizer(LatentOptimizer):
-    def __init__(
-        self, behavior_name: str, policy: LatentPolicy, settings: TrainerSettings, plan: Plan
-    ) -> None:
+class PPOLearner(Learner):
+    VALUE_STAT = "Policy/{} Value Estimate"
+
+    def __init__(self, behavior: str, policy: LatentPolicy, settings: TrainerSettings, plan: Plan) -> None:
+        super().__init__(behavior, policy, settings, plan, _TAU)
         keys = settings.hyperparameters
-        super().__init__(policy, settings, plan, AfterStep(behavior_name, policy, _TAU, keys.kl_target))
+        self.kl_coefficient = 1.0 if keys.kl_target else 0.0
+        self.buffer = Replay(sequence_length=policy.sequence_length)
+        self.model_buffer = Replay(sequence_length=policy.sequence_length) if plan.model_buffer else None
         actor = self.networks.trainable(Part.ENCODER, Part.POLICY)
         self._policy_adam = Adam(self.networks.trainable(Part.VALUE), actor)
         self._joint_adam = Adam(self.networks.trainable(Part.VALUE, *MODEL_PARTS), actor)
         self.agent_adams = [self._policy_adam, self._joint_adam]
         self._turns = Turns(
-            plan.schedule, keys.num_epoch, bool(self.latent.bisimulation_adam.weights), keys.conv_thres
+            plan.schedule, keys.num_epoch, bool(self.model_losses.bisimulation_adam.weights), keys.conv_thres
         )
         self._epsilon = ModelUtils.DecayedValue(keys.epsilon_schedule, keys.epsilon, 0.1, settings.max_steps)
         self._beta = ModelUtils.DecayedValue(keys.beta_schedule, keys.beta, 1e-5, settings.max_steps)
 
-    def update_from(self, buffer: Replay, model_buffer: Replay | None = None) -> None:
-        """One whole update: every pass over the on-policy buffer, after those over the model buffer."""
-        step = self.policy.get_current_step()
-        self._rate, self._model_rate = self.learning_rate.get_value(step), self.latent.learning_rate()
+    @property
+    def warm_up_steps(self) -> int:
+        return 2 * self.hyperparameters.buffer_size
+
+    def store(self, rollout: Rollout) -> None:
+        if self.model_buffer is not None:
+            self.model_buffer.append(rollout.steps)
+        fields, advantages = dict(rollout.steps.items()), []
+        for (name, signal), value in zip(self.reward_signals.items(), rollout.values, strict=True):
+            bootstrap = 0.0 if rollout.ended and not signal.ignore_done else value[-1]
+            advantage = get_gae(
+                rollout.rewards[name], value[:-1], bootstrap, signal.gamma, self.hyperparameters.lambd
+            )
+            fields[RewardSignalUtil.returns_key(name)] = (advantage + value[:-1]).astype(np.float32)
+            advantages.append(advantage)
+        fields[BufferKey.ADVANTAGES] = np.mean(advantages, axis=0, dtype=np.float32)
+        probs = [step.action_probs for step in rollout.trajectory.steps]
+        fields[ExtraKey.LOG_PROBS] = np.hstack(
+            [np.array([p.continuous for p in probs]), np.array([p.discrete for p in probs])]
+        )
+        self.buffer.append(as_buffer(fields))
+
+    def forget_estimates(self) -> None:
+        self.buffer.reset_agent()
+
+    def is_due(self) -> bool:
+        return self.buffer.num_experiences > self.hyperparameters.buffer_size
+
+    def train(self) -> None:
+        self._update(self.buffer, self.model_buffer)
+        self.buffer.reset_agent()
+        size = self.hyperparameters.buffer_size
+        if self.model_buffer is not None and self.model_buffer.num_experiences > _MODEL_BUFFER_LIMIT * size:
+            self.model_buffer = self.model_buffer.thinned(_MODEL_BUFFER_KEPT * size)
+
+    def _update(self, buffer: Replay, model_buffer: Replay | None) -> None:
+        """Every pass over the on-policy buffer, after those over the model buffer."""
+        step = self.step
+        self._rate, self._model_rate = self.learning_rate.get_value(step), self.model_losses.learning_rate()
         self._clip, self._entropy_weight = self._epsilon.get_value(step), self._beta.get_value(step)
         advantages = buffer[BufferKey.ADVANTAGES]
         real = advantages[buffer[BufferKey.MASKS]]
@@ -56,58 +100,69 @@ class PPOOptimizer(LatentOptimizer):
                 self._run_pass(model_buffer, turns, on_policy=False)
         for turns in self._turns.passes():
             self._run_pass(buffer, turns, on_policy=True)
-        self.after.record(self.cloning_step())
+        self.monitor.record(self.cloning_step())
 
-        self.after.record(
+        self.monitor.record(
             {
                 "Policy/Learning Rate": self._rate,
                 "Policy/Epsilon": self._clip,
                 "Policy/Beta": self._entropy_weight,
             }
         )
-        self.after.update_done(self._policy_change(buffer) if self.keys.kl_target else None)
+        if self.hyperparameters.kl_target:
+            self._adapt_kl_coefficient(self._policy_change(buffer))
+        self.monitor.update_done()
+
+    def _adapt_kl_coefficient(self, kl: float) -> None:
+        self.monitor.record({"Policy/KL": kl, "Policy/KL Coeff": self.kl_coefficient})
+        low, high = _KL_COEFFICIENT_RANGE
+        if kl > self.hyperparameters.kl_target * _KL_BAND:
+            self.kl_coefficient = min(2 * self.kl_coefficient, high)
+        elif kl < self.hyperparameters.kl_target / _KL_BAND:
+            self.kl_coefficient = max(self.kl_coefficient / 2, low)
 
     def _run_pass(self, buffer: Replay, turns: Pass, on_policy: bool) -> None:
-        for sequences, steps in zip(buffer.shuffled(self.keys.batch_size), turns, strict=False):
+        for sequences, steps in zip(buffer.shuffled(self.hyperparameters.batch_size), turns, strict=False):
             batch = self.batch(
                 buffer.gather(sequences, next_obs=self.signals_learn or steps != [Step.POLICY])
             )
             stats: Stats = {}
             for step in steps:
                 if step is Step.BISIMULATION:
-                    self.latent.bisimulation_step(batch, None, stats)
+                    self.model_losses.bisimulation_step(batch, None, stats)
                 elif step is Step.MODEL:
                     self._model_step(batch, stats, on_policy)
                 else:
                     self._policy_step(batch, stats, step)
                     stats.update(self.update_reward_signals(batch.buffer))
-            idle = Step.MODEL in steps and not self.latent.moves_encoder
-            self.after.minibatch_done(stats, gradient_steps=len(steps) - idle)
+            idle = Step.MODEL in steps and not self.model_losses.moves_encoder
+            self.ema.follow()
+            self.monitor.minibatch_done(stats, gradient_steps=len(steps) - 1 if idle else len(steps))
 
     def _policy_step(self, batch: Batch, stats: Stats, step: Step) -> None:
         latent = self.networks.encoder(batch.obs)
         z = latent.sample()
         loss, adam = self._ppo_loss(batch, z, stats), self._policy_adam
         if step is not Step.POLICY:
-            model_loss = self.latent.model_loss(batch, latent, z, stats)
-            self.latent.record_spread(batch, latent, stats)
+            model_loss = self.model_losses.model_loss(batch, latent, z, stats)
+            self.model_losses.record_spread(batch, latent, stats)
         if step is Step.JOINT:
             self._turns.saw_model_loss(model_loss.detach())
-            weight = self.plan.losses.model_weight if self.latent.moves_encoder else 1.0
+            weight = self.plan.losses.model_weight if self.model_losses.moves_encoder else 1.0
             loss, adam = torch.add(loss, model_loss, alpha=weight), self._joint_adam
         elif step is Step.POLICY_AND_FIT:
-            self.latent.adam.minimize(model_loss, self._model_rate)
+            self.model_losses.adam.minimize(model_loss, self._model_rate)
         adam.minimize(loss, self._rate)
 
     def _model_step(self, batch: Batch, stats: Stats, on_policy: bool) -> None:
-        with torch.set_grad_enabled(self.latent.moves_encoder):
+        with torch.set_grad_enabled(self.model_losses.moves_encoder):
             latent = self.networks.encoder(batch.obs)
             z = latent.sample()
-        loss = self.latent.model_loss(batch, latent, z, stats)
-        self.latent.record_spread(batch, latent, stats)
-        if on_policy and self.after.kl_coefficient and self.latent.moves_encoder:
+        loss = self.model_losses.model_loss(batch, latent, z, stats)
+        self.model_losses.record_spread(batch, latent, stats)
+        if on_policy and self.kl_coefficient and self.model_losses.moves_encoder:
             loss = loss + self._kl_penalty(batch, self._evaluate(batch, z)[1])
-        self.latent.adam.minimize(loss, self._model_rate)
+        self.model_losses.adam.minimize(loss, self._model_rate)
 
     def _ppo_loss(self, batch: Batch, z: Tensor, stats: Stats) -> Tensor:
         moves = self.plan.losses
@@ -124,21 +179,21 @@ class PPOOptimizer(LatentOptimizer):
 
         stats["Losses/Policy Loss"], stats["Losses/Value Loss"] = policy_loss.detach().abs(), value_loss
         loss = policy_loss.add(value_loss, alpha=0.5).sub(entropy, alpha=self._entropy_weight)
-        return loss + self._kl_penalty(batch, log_ratio) if self.after.kl_coefficient else loss
+        return loss + self._kl_penalty(batch, log_ratio) if self.kl_coefficient else loss
 
     def _evaluate(self, batch: Batch, z: Tensor) -> tuple[ActionDistribution, Tensor]:
         """The policy now, and the log of its ratio to the policy that acted."""
         distribution = self.policy.actor.distribution(batch.obs, z, batch.action_mask, batch.memory)
-        log_ratio = distribution.log_probs(batch.continuous, batch.discrete) - batch[LOG_PROBS]
+        log_ratio = distribution.log_probs(batch.continuous, batch.discrete) - batch[ExtraKey.LOG_PROBS]
         return distribution, log_ratio if batch.mask is None else log_ratio * batch.mask[:, None]
 
     def _kl_penalty(self, batch: Batch, log_ratio: Tensor) -> Tensor:
-        return self.after.kl_coefficient * losses.masked_mean(losses.policy_kl(log_ratio), batch.mask)
+        return self.kl_coefficient * losses.masked_mean(losses.policy_kl(log_ratio), batch.mask)
 
     @torch.no_grad()
     def _policy_change(self, buffer: Replay) -> float:
         changes = []
-        for sequences in buffer.shuffled(self.keys.batch_size):
+        for sequences in buffer.shuffled(self.hyperparameters.batch_size):
             batch = self.batch(buffer.gather(sequences, next_obs=False))
             log_ratio = self._evaluate(batch, self.networks.encoder(batch.obs).sample())[1]
             changes.append(losses.masked_mean(losses.policy_kl(log_ratio), batch.mask).item())

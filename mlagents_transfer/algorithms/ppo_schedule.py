@@ -26,7 +26,7 @@ Pass = Iterator[list[Step]]
 class Turns:
     def __init__(self, schedule: Schedule, epochs: int, bisimulation: bool, threshold: float) -> None:
         self._schedule, self._epochs, self._threshold = schedule, epochs, threshold
-        self._bisimulation = [Step.BISIMULATION] * bisimulation
+        self._bisimulation = [Step.BISIMULATION] if bisimulation else []
         self._minibatches = 0
         self._model_loss = math.inf
         self._settled = False

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,13 @@ from mlagents.trainers.settings import TrainerSettings
 from torch import Tensor, nn
 
 from mlagents_transfer.algorithms.experience import Batch, as_buffer, to_tensor
-from mlagents_transfer.algorithms.learner import LatentOptimizer
-from mlagents_transfer.algorithms.monitor import AfterStep, Stats
+from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.algorithms.monitor import Stats
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.replay import Replay
+from mlagents_transfer.algorithms.replay_file import load_replay, log_size, save_replay
+from mlagents_transfer.algorithms.rollout import Rollout
+from mlagents_transfer.checkpoint.reading import TEMPERATURE
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model.actions import one_hot
@@ -23,6 +27,10 @@ from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.losses import masked_mean, mean_squared_error
 
 _DISCRETE_ENTROPY_SHARE = 0.2  # of a uniform choice's entropy, as in stock
+# Trained critics overfit a nearly empty replay, so a resumed run first gathers this many minibatches.
+_REFILL_BATCHES = 20
+# Where a source has none to hand over. The starting value would make a good policy random again.
+_FALLBACK_TEMPERATURE = 0.01
 
 
 class Temperature(nn.Module):
@@ -30,7 +38,7 @@ class Temperature(nn.Module):
 
     def __init__(self, continuous: int, branches: tuple[int, ...], initial: float) -> None:
         super().__init__()
-        first = [-float(continuous)] * (continuous > 0)
+        first = [-float(continuous)] if continuous else []
         targets = first + [_DISCRETE_ENTROPY_SHARE * math.log(size) for size in branches]
         self.log_coefficients = nn.Parameter(
             torch.full((len(targets),), math.log(initial), device=default_device())
@@ -54,22 +62,24 @@ def _no_gradient_for(weights: list[nn.Parameter]) -> Iterator[None]:
             weight.requires_grad = True
 
 
-class SACOptimizer(LatentOptimizer):
-    def __init__(
-        self, behavior_name: str, policy: LatentPolicy, settings: TrainerSettings, plan: Plan
-    ) -> None:
+class SACLearner(Learner):
+    VALUE_STAT = "Policy/{} Value"
+
+    def __init__(self, behavior: str, policy: LatentPolicy, settings: TrainerSettings, plan: Plan) -> None:
         keys, actions = settings.hyperparameters, policy.behavior_spec.action_spec
-        super().__init__(policy, settings, plan, AfterStep(behavior_name, policy, keys.tau, kl_target=None))
+        super().__init__(behavior, policy, settings, plan, keys.tau)
+        self.buffer = Replay(max(keys.buffer_size, keys.batch_size), policy.sequence_length)
+        self.first_update_at = keys.buffer_init_steps
+        self.updates = self._signal_updates = 0  # since `first_update_at`
         self._continuous = actions.continuous_size > 0
         self._branches = tuple(map(int, actions.discrete_branches))
         self.temperature = Temperature(int(actions.continuous_size), self._branches, keys.init_entcoef)
-        self.log_temperature = self.temperature.log_coefficients.detach()
         self._v, self._q1, self._q2 = self.networks.critics.values()
         self._q1_weights = [weight for weight in self._q1.parameters() if weight.requires_grad]
-        self._ema_v = self.after.slow_copy("value", self._v)
-        self._ema_encoder = self.latent.ema_encoder
+        self._ema_v = self.ema.add("value", self._v)
+        self._ema_encoder = self.model_losses.ema_encoder
         if self._ema_encoder is None and not plan.layout.separate_value_net:
-            self._ema_encoder = self.after.slow_copy("encoder", self.networks.encoder)
+            self._ema_encoder = self.ema.add("encoder", self.networks.encoder)
         signals = self.reward_signals.values()
         self._gamma = torch.tensor([[signal.gamma] for signal in signals], device=default_device())
         self._lost_when_done = self._gamma * self._gamma.new_tensor(
@@ -80,6 +90,24 @@ class SACOptimizer(LatentOptimizer):
             self.networks.trainable(Part.VALUE), actor | {"temperature": self.temperature.log_coefficients}
         )
         self.agent_adams = [self._adam]
+
+    @property
+    def warm_up_steps(self) -> int:
+        keys = self.hyperparameters
+        return keys.buffer_init_steps + int(max(500 * keys.steps_per_update, 40 * keys.batch_size))
+
+    @property
+    def value_horizon_steps(self) -> int:
+        """The critic looks one step further ahead each time that its slow copy catches up."""
+        keys, gamma = self.hyperparameters, max(signal.gamma for signal in self.reward_signals.values())
+        return int(1.5 * keys.steps_per_update / max(keys.tau * (1 - gamma), 1e-9))
+
+    def adopt_temperature(self, log_temperature: Tensor | None, share: float = 1.0) -> None:
+        own = self.temperature.log_coefficients.detach()
+        if log_temperature is None:
+            fallback = min(self.hyperparameters.init_entcoef, _FALLBACK_TEMPERATURE)
+            log_temperature = torch.full_like(own, math.log(fallback))
+        own.lerp_(log_temperature.to(own.device), share)
 
     def scale_values(self, signal: str, factor: float) -> None:
         """The temperature trades entropy against reward, so it keeps the reward's scale."""
@@ -93,31 +121,72 @@ class SACOptimizer(LatentOptimizer):
         squashed = np.tanh(steps[BufferKey.CONTINUOUS_ACTION])
         return as_buffer(dict(steps.items()) | {BufferKey.CONTINUOUS_ACTION: squashed})
 
-    def update_from(self, replay: Replay, updates: int) -> None:
+    def open_buffer(self, folder: Path, resumed: bool) -> None:
+        keys = self.hyperparameters
+        log_size(self.behavior, self.buffer, self.policy, self.trainer_settings.max_steps)
+        if resumed:
+            if keys.save_replay_buffer:
+                load_replay(self.buffer, folder)
+            refill = max(keys.buffer_init_steps, min(keys.buffer_size, _REFILL_BATCHES * keys.batch_size))
+            refilled_at = self.step + max(refill - self.buffer.num_experiences, 0)
+            self.first_update_at = max(self.first_update_at, refilled_at)
+
+    def save_buffer(self, folder: Path) -> None:
+        if self.hyperparameters.save_replay_buffer:
+            save_replay(self.buffer, folder)
+
+    def store(self, rollout: Rollout) -> None:
+        # At a time-out stock also replaces the next observation, which no model should see.
+        rollout.steps[BufferKey.DONE][-1] = rollout.ended
+        self.buffer.append(rollout.steps)
+
+    def is_due(self) -> bool:
+        filled = self.buffer.num_experiences >= self.hyperparameters.batch_size
+        return filled and self._updates_due(self.hyperparameters.steps_per_update) > self.updates
+
+    def train(self) -> None:
+        keys = self.hyperparameters
+        due = self._updates_due(keys.steps_per_update)
+        self._update(self.buffer, due - self.updates)
+        self.updates = due
+        while self.signals_learn and self._signal_updates < self._updates_due(
+            keys.reward_signal_steps_per_update
+        ):
+            minibatch = self.buffer.sample_mini_batch(keys.batch_size)
+            self.monitor.record(self.update_reward_signals(self.for_signals(minibatch)))
+            self._signal_updates += 1
+
+    def _updates_due(self, steps_per_update: float) -> int:
+        return int((self.step - self.first_update_at) / steps_per_update)
+
+    def _update(self, replay: Replay, updates: int) -> None:
         rate = self.learning_rate.get_value(self.policy.get_current_step())
-        model_rate = self.latent.learning_rate()
-        bisimulation = bool(self.latent.bisimulation_adam.weights)
+        model_rate = self.model_losses.learning_rate()
+        bisimulation = bool(self.model_losses.bisimulation_adam.weights)
         for index in range(updates):
             stats: Stats = {}
-            batch = self.batch(replay.sample_mini_batch(self.keys.batch_size))
+            batch = self.batch(replay.sample_mini_batch(self.hyperparameters.batch_size))
             latent = self.networks.encoder(batch.obs)
             z = latent.sample()
-            model_gradients = self.latent.adam.gradients(
-                self.latent.model_loss(batch, latent, z, stats), retain_graph=True
+            model_gradients = self.model_losses.adam.gradients(
+                self.model_losses.model_loss(batch, latent, z, stats), retain_graph=True
             )
             gradients = self._adam.gradients(self.sac_loss(batch, z, stats))
-            self.latent.adam.apply(model_gradients, model_rate)
+            self.model_losses.adam.apply(model_gradients, model_rate)
             self._adam.apply(gradients, rate)
             if bisimulation:
-                self.latent.bisimulation_step(
-                    batch, self.batch(replay.sample_mini_batch(self.keys.batch_size)), stats
+                self.model_losses.bisimulation_step(
+                    batch, self.batch(replay.sample_mini_batch(self.hyperparameters.batch_size)), stats
                 )
             stats.update(self.cloning_step())
             if index == 0:
-                self.latent.record_spread(batch, latent, stats)
+                self.model_losses.record_spread(batch, latent, stats)
                 stats |= {"Policy/Learning Rate": rate, **self._coefficients()}
-            self.after.minibatch_done(stats, gradient_steps=1 + self.latent.moves_encoder + bisimulation)
-        self.after.update_done()
+            self.ema.follow()
+            self.monitor.minibatch_done(
+                stats, gradient_steps=1 + self.model_losses.moves_encoder + bisimulation
+            )
+        self.monitor.update_done()
 
     def sac_loss(self, batch: Batch, z: Tensor, stats: Stats) -> Tensor:
         """The sum of the Q, V, policy and entropy losses. Stop-gradients keep each to its own weights."""
@@ -193,4 +262,4 @@ class SACOptimizer(LatentOptimizer):
         return stats
 
     def get_modules(self) -> dict[str, Any]:
-        return super().get_modules() | {"Optimizer:agent": self._adam, "Temperature": self.temperature}
+        return super().get_modules() | {"Optimizer:agent": self._adam, TEMPERATURE: self.temperature}

@@ -54,11 +54,13 @@ def scene_problems(source: Manifest, target: Manifest, parts: Iterable[Part]) ->
     return list(problems.values())
 
 
+def with_remedy(part: Part, text: str) -> str:
+    remedy = f", or set load_{KEY_OF[part]}: false" if part in KEY_OF else ""
+    return f"{part.value}: {text}{remedy}"
+
+
 def refuse_unfit(source: str | Path, behavior: str, problems: list[tuple[Part, str]]) -> None:
-    lines = [
-        f"\n  {part.value}: {text}" + (f", or set load_{KEY_OF[part]}: false." if part in KEY_OF else ".")
-        for part, text in problems
-    ]
+    lines = [f"\n  {with_remedy(part, text)}." for part, text in problems]
     if lines:
         raise UserError(f"{behavior} cannot load from {source}:{''.join(lines)}")
 

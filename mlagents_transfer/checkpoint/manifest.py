@@ -9,10 +9,9 @@ from mlagents_envs.base_env import (
 )
 
 from mlagents_transfer.config.layout import Layout, Part
-from mlagents_transfer.config.settings import Method
 from mlagents_transfer.config.values import MAX_LAYERS, MAX_WIDTH
 from mlagents_transfer.errors import quoted
-from mlagents_transfer.scene.spec import Actions, Sensor, check_sizes, sensors_of
+from mlagents_transfer.scene.spec import Actions, SensorSpec, check_sizes, sensors_of
 
 FORMAT_VERSION = 1
 
@@ -20,7 +19,7 @@ FORMAT_VERSION = 1
 @dataclass(frozen=True)
 class Manifest:
     behavior: str
-    sensors: tuple[Sensor, ...]
+    sensors: tuple[SensorSpec, ...]
     actions: Actions
     layout: Layout
 
@@ -35,7 +34,7 @@ class Manifest:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Manifest":
         sensors = tuple(
-            Sensor(str(item["name"]), tuple(map(int, item["shape"])), bool(item["is_goal"]))
+            SensorSpec(str(item["name"]), tuple(map(int, item["shape"])), bool(item["is_goal"]))
             for item in stored["sensors"]
         )
         actions = Actions(
@@ -57,7 +56,7 @@ class Manifest:
 class History:
     """Where a run's parts came from."""
 
-    method: Method | None
+    method: str | None
     source: str
     origins: dict[Part, str]  # "new", "loaded" or "grafted"
     frozen: frozenset[Part] = frozenset()
@@ -65,7 +64,7 @@ class History:
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "History":
         return cls(
-            stored["method"] and Method(stored["method"]),
+            stored["method"] and str(stored["method"]),
             str(stored["source"]),
             {Part[name.upper()]: str(origin) for name, origin in stored["origins"].items()},
             frozenset(Part[name.upper()] for name in stored["frozen"]),
@@ -73,7 +72,7 @@ class History:
 
     def as_dict(self) -> dict[str, Any]:
         return {
-            "method": self.method and self.method.value,
+            "method": self.method,
             "source": self.source,
             "origins": {part.name.lower(): origin for part, origin in self.origins.items()},
             "frozen": sorted(part.name.lower() for part in self.frozen),

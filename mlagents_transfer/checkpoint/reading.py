@@ -12,6 +12,7 @@ from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError, reason
 
 CHECKPOINT_NAME = "checkpoint.pt"
+TEMPERATURE = "Temperature"
 MAX_BYTES = 8 * 2**30
 
 Weights = dict[str, Tensor]

@@ -11,7 +11,8 @@ from mlagents_transfer.checkpoint.steps import Steps
 
 THIRDS = ("early", "middle", "late")
 SAMPLE_KEY = "Sample"
-MAX_VALUES, MAX_WIDTH = 2**21, 512
+MAX_VALUES = 2**21
+MAX_WIDTH = 512
 MIN_STEPS = 3000  # to fit a world model to
 _MAX_AGENTS = 32
 

@@ -64,16 +64,16 @@ def _plugin() -> str:
 
 
 def _export() -> str:
-    from mlagents_transfer.config.plan import make_plan
+    from mlagents_transfer.config.plan import layout_of
     from mlagents_transfer.config.run_options import parse_options
     from mlagents_transfer.model.actor import LatentActor
     from mlagents_transfer.model.export import export_model
     from mlagents_transfer.model.unity_model import contract_problems
-    from mlagents_transfer.scene.spec import Actions, Sensor, behavior_spec
+    from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 
     settings = parse_options({"behaviors": {"Trial": {"trainer_type": "ppo_transfer"}}}).behaviors["Trial"]
-    spec = behavior_spec([Sensor("", (4,), False)], Actions(2, (3,)))
-    layout = make_plan(settings, "Trial").layout
+    spec = behavior_spec([SensorSpec("", (4,), False)], Actions(2, (3,)))
+    layout = layout_of(settings)
     actor = LatentActor(spec.observation_specs, settings.network_settings, spec.action_spec, layout)
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "Trial.onnx")

@@ -3,12 +3,11 @@
 import argparse
 from pathlib import Path
 
-from mlagents_transfer.config.settings import STOCK_TRAINER
 from mlagents_transfer.experiments.reporting.measures import final_return
 from mlagents_transfer.experiments.reporting.runs import read_curve
 from mlagents_transfer.experiments.reporting.wording import printable
+from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
-from mlagents_transfer.sources.source import open_source
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,13 +28,10 @@ def _describe(path: Path) -> list[str]:
         lines.append("    not known, since no export of this checkpoint lies beside it")
     lines.append(f"  Actions: {source.actions}")
     if source.checkpoint is None:
-        return [f"{path}: an exported model, which can teach", *lines]
+        return [f"{path}: {source.describe()}", *lines]
     manifest, history, step = source.checkpoint.manifest, source.checkpoint.history, source.checkpoint.step
-    trainer = manifest.layout.trainer_type
-    if not source.has_models:
-        trainer = f"a stock trainer with {STOCK_TRAINER[trainer]}'s policy"
     if history.method is not None:
-        lines.append(f"  Source: {history.source} ({history.method.value})")
+        lines.append(f"  Source: {history.source} ({history.method})")
     lines += [
         f"  Parts, on a latent of {manifest.layout.latent_size}:",
         *(f"    {row}" for row in history.table()),
@@ -43,4 +39,8 @@ def _describe(path: Path) -> list[str]:
     folder = path.absolute().parent
     curve = read_curve(folder.parent, folder.name, step)
     reward = f"{final_return(curve):.2f} (last tenth of the steps)" if len(curve.returns) else "none recorded"
-    return [f"{manifest.behavior}: {trainer}, step {step:,}, {path}", *lines, f"  Final reward: {reward}"]
+    return [
+        f"{manifest.behavior}: {source.describe()}, step {step:,}, {path}",
+        *lines,
+        f"  Final reward: {reward}",
+    ]

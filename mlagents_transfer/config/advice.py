@@ -5,22 +5,23 @@ from mlagents.trainers.settings import RewardSignalType, TrainerSettings
 
 from mlagents_transfer.config.layout import KEY_OF, Part
 from mlagents_transfer.config.plan import Plan, Schedule
-from mlagents_transfer.config.settings import LOAD_KEYS, SAC, Method
+from mlagents_transfer.config.settings import SAC
 
 _TURNS = ["in_epoch_alter", "use_alter", "in_batch_alter", "smart_transfer"]
-_LOAD_KEYS = sorted(LOAD_KEYS)
 
 
-def warnings_for(settings: TrainerSettings, plan: Plan) -> list[str]:
+def warnings_for(settings: TrainerSettings, plan: Plan, unread: list[str], why_unread: str) -> list[str]:
+    """`unread` are the keys of methods other than the run's."""
     keys = settings.hyperparameters
     defaults = attr.fields_dict(type(keys))
     unreported = {key for key, field in defaults.items() if getattr(keys, key) != field.default}
+    unreported.discard("teacher_sensors")  # it hides sensors whatever the method
     warnings = []
-    for applies, names, reason in _idle_keys(settings, plan):
+    for applies, names, reason in [(True, unread, why_unread), *_idle_keys(settings, plan)]:
         if applies and (idle := [name for name in names if name in unreported]):
             unreported -= set(idle)
             warnings.append(f"{', '.join(idle)} {'has' if len(idle) == 1 else 'have'} no effect: {reason}.")
-    return warnings + _conflicts(settings, plan)
+    return warnings + _conflicts(settings, plan, unread)
 
 
 def _idle_keys(settings: TrainerSettings, plan: Plan) -> list[tuple[bool, list[str], str]]:
@@ -35,23 +36,7 @@ def _idle_keys(settings: TrainerSettings, plan: Plan) -> list[tuple[bool, list[s
             [*_TURNS, "conv_thres", "use_op_buffer"],
             "SAC makes a model step in every update, from its replay",
         ),
-        (
-            plan.method is None,
-            [
-                *_LOAD_KEYS,
-                "smart_transfer",
-                "transfer_path",
-                "transfer_method",
-                "sensor_map",
-                "warmup_steps",
-                "teacher_steps",
-            ],
-            "use_transfer is not on",
-        ),
-        (not plan.regularizes, [*_LOAD_KEYS, "smart_transfer"], "the method is not regularize"),
-        (plan.regularizes, ["sensor_map"], "regularize matches no sensors"),
-        (plan.method is not Method.GRAFT, ["warmup_steps"], "the method is not graft"),
-        (plan.method not in (Method.TEACH, Method.ALIGN), ["teacher_steps"], "the method has no teacher"),
+        (not plan.regularizes, ["smart_transfer"], "the method is not regularize"),
         (True, [key for key in _TURNS if key != schedule.value], f"{schedule.value} takes priority"),
         (schedule is not Schedule.UNTIL_SETTLED, ["conv_thres"], "only smart_transfer reads it"),
         (not model_steps, ["model_schedule"], "a joint step follows learning_rate_schedule"),
@@ -83,10 +68,10 @@ def _idle_keys(settings: TrainerSettings, plan: Plan) -> list[tuple[bool, list[s
     ]
 
 
-def _conflicts(settings: TrainerSettings, plan: Plan) -> list[str]:
+def _conflicts(settings: TrainerSettings, plan: Plan, unread: list[str]) -> list[str]:
     keys, losses, found = settings.hyperparameters, plan.losses, []
     for part, key in KEY_OF.items():
-        if part in plan.frozen - plan.loaded and plan.method is not Method.GRAFT:
+        if part in plan.frozen - plan.loaded and not plan.grafted:
             freezer = f"train_{key}: false" if getattr(keys, f"train_{key}") is False else "train_type"
             loader = "transfer_type" if part is Part.INVERSE else f"load_{key}"
             found.append(
@@ -100,7 +85,7 @@ def _conflicts(settings: TrainerSettings, plan: Plan) -> list[str]:
     shaped = losses.policy_moves_encoder or losses.value_moves_encoder or losses.model_moves_encoder
     if not (shaped or losses.bisimulation or Part.ENCODER in plan.frozen):
         found.append("No loss trains the encoder: the separate_* keys keep policy, critic and models off it.")
-    if keys.teacher_sensors and plan.method is not Method.TEACH:
+    if keys.teacher_sensors and "teacher_sensors" in unread:
         found.append("teacher_sensors hides those sensors from the agent, but this run has no teacher.")
     if plan.regularizes and not plan.loaded:
         found.append("use_transfer is on, but the load_* keys load nothing.")

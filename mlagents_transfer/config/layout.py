@@ -88,9 +88,11 @@ class Layout:
 
     def shape_of(self, part: Part) -> dict[str, Any]:
         """The settings that must agree for this part's weights to mean the same in another run."""
-        latent = ["feature_size", "use_var_encoder"] + ["hidden_units"] * (self.feature_size is None)
+        latent = ["feature_size", "use_var_encoder"]
+        if self.feature_size is None:
+            latent.append("hidden_units")
         body = ["normalize", "hidden_units", "vis_encode_type", "goal_conditioning_type"]
-        action = ["action_layers"] + ["action_feature_size"] * (self.action_layers >= 0)
+        action = ["action_layers", "action_feature_size"] if self.action_layers >= 0 else ["action_layers"]
         head = ["trainer_type", "memory_size", *(body if self.reads_observations(part) else latent)]
         policy_depth = "num_layers" if self.separate_policy_net else "policy_layers"
         keys, hidden_layers = {
@@ -103,4 +105,6 @@ class Layout:
             Part.REWARD: ([*latent, *action, "forward_layers", "predict_return"], self.forward_layers),
             Part.INVERSE: ([*latent, "inverse_layers", "use_inverse_model"], self.inverse_layers - 1),
         }[part]
-        return {key: getattr(self, key) for key in keys + ["hidden_units"] * (hidden_layers > 0)}
+        if hidden_layers > 0:
+            keys = [*keys, "hidden_units"]
+        return {key: getattr(self, key) for key in keys}

@@ -1,5 +1,6 @@
 """Resolve a behaviour's keys, once, to what its run does: a layout, parts, losses and a schedule."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeVar
@@ -8,18 +9,12 @@ import attr
 from mlagents.trainers.settings import ScheduleType, TrainerSettings
 
 from mlagents_transfer.config.layout import KEY_OF, Layout, Part
-from mlagents_transfer.config.settings import LOAD_KEYS, PART_KEYS, PPO, SAC, Method, TrainType, TransferType
+from mlagents_transfer.config.settings import PPO, SAC, TrainType
 from mlagents_transfer.errors import UserError
 
 T = TypeVar("T")
 
 _SOURCE_MODEL_WEIGHT = 0.01  # pulling harder towards a source's models slows RL down
-_MODELS = {Part.ACTION, Part.DYNAMICS, Part.REWARD}
-_SHORTHAND_LOADS = {
-    None: _MODELS,
-    TransferType.DYNAMICS: _MODELS | {Part.POLICY, Part.VALUE, Part.INVERSE},
-    TransferType.OBSERVATION: {Part.ENCODER, Part.INVERSE},
-}
 _SHORTHAND_FREEZES = {TrainType.ENCODING: set(KEY_OF) - {Part.ENCODER}, TrainType.POLICY: {Part.ENCODER}}
 
 
@@ -53,103 +48,73 @@ class Plan:
     schedule: Schedule
     model_schedule: ScheduleType
     model_buffer: bool
-    method: Method | None  # None: from scratch. AUTO stands only until the scene's sensors are known.
-    source: str | None
-    loaded: frozenset[Part]  # by `regularize`
+    regularizes: bool  # the latent models are a source's, and pull on the encoder
+    grafted: bool  # any part may come from the source
+    loaded: frozenset[Part]  # as they are, from the source
     frozen: frozenset[Part]
 
-    @property
-    def regularizes(self) -> bool:
-        return self.method is Method.REGULARIZE
 
-
-def make_plan(settings: TrainerSettings, behavior: str) -> Plan:
-    """The plan as far as the config decides it."""
-    keys = settings.hyperparameters
-    if not (keys.use_transfer or _source(settings)):
-        return plan_with(None, settings, behavior)
-    method = keys.transfer_method or Method.AUTO
-    part_keys = sorted(key for key in PART_KEYS if getattr(keys, key) is not None)
-    if part_keys and keys.use_transfer is not False:
-        method = _method_for_part_keys(method, part_keys, keys, behavior)
-    return plan_with(method, settings, behavior)
-
-
-def _method_for_part_keys(asked: Method, part_keys: list[str], keys: Any, behavior: str) -> Method:
-    unread = [key for key in part_keys if not (asked is Method.GRAFT and key.startswith("train_"))]
-    if asked is Method.AUTO:
-        return Method.AUTO if freezes_a_graft(keys) else Method.REGULARIZE
-    if unread and asked is not Method.REGULARIZE:
-        raise UserError(
-            f"{behavior}: transfer_method is {asked.value}, but only regularize reads "
-            f"{', '.join(unread)}. Remove one or the other."
-        )
-    return asked
-
-
-def freezes_a_graft(keys: Any) -> bool:
-    """Whether the config freezes a network that it does not ask `regularize` to load."""
-    chooses_parts = any(getattr(keys, key) is not None for key in LOAD_KEYS | {"train_type"})
-    return not chooses_parts and False in (keys.train_encoder, keys.train_policy, keys.train_value)
-
-
-def plan_with(method: Method | None, settings: TrainerSettings, behavior: str) -> Plan:
-    keys, transfers = settings.hyperparameters, method is Method.REGULARIZE
-    layout = _layout(settings)
+def make_plan(
+    settings: TrainerSettings,
+    behavior: str,
+    loaded: Collection[Part] = (),
+    regularizes: bool = False,
+    grafted: bool = False,
+) -> Plan:
+    """The last three arguments are what a method adds to the config."""
+    keys, layout = settings.hyperparameters, layout_of(settings)
     paper = layout.feature_size is not None
     by_policy = not (keys.separate_policy_train or layout.separate_policy_net)
     by_value = not (keys.separate_value_train or layout.separate_value_net)
     losses = Losses(
         policy_moves_encoder=by_policy,
         value_moves_encoder=by_value,
-        model_moves_encoder=not _or(keys.separate_model_train, not (paper or transfers)),
-        model_weight=_or(
-            keys.model_weight, _SOURCE_MODEL_WEIGHT if transfers and (by_policy or by_value) else 1.0
+        model_moves_encoder=not if_unset(keys.separate_model_train, not (paper or regularizes)),
+        model_weight=if_unset(
+            keys.model_weight, _SOURCE_MODEL_WEIGHT if regularizes and (by_policy or by_value) else 1.0
         ),
-        ema_next=not _or(keys.reuse_encoder, not paper),
-        two_sided=transfers,
+        ema_next=not if_unset(keys.reuse_encoder, not paper),
+        two_sided=regularizes,
         prior=keys.with_prior,
         bisimulation=keys.use_bisim,
     )
-    loaded = _loaded(keys, layout) if transfers else set()
     plan = Plan(
         layout=layout,
         losses=losses,
-        schedule=_schedule(settings, transfers, fit_only=not (paper or losses.model_moves_encoder)),
-        model_schedule=_or(
+        schedule=_schedule(settings, regularizes, fit_only=not (paper or losses.model_moves_encoder)),
+        model_schedule=if_unset(
             keys.model_schedule, ScheduleType.LINEAR if paper else keys.learning_rate_schedule
         ),
         model_buffer=keys.use_op_buffer and settings.trainer_type == PPO,
-        method=method,
-        source=_source(settings),
+        regularizes=regularizes,
+        grafted=grafted,
         loaded=frozenset(loaded),
-        frozen=frozenset(
-            _frozen(keys, layout, loaded if method in (None, Method.REGULARIZE) else set(layout.parts))
-        ),
+        frozen=frozenset(_frozen(keys, layout, set(layout.parts if grafted else loaded))),
     )
     if problem := _contradiction(settings, plan):
         raise UserError(f"{behavior}: {problem}")
     return plan
 
 
-def _source(settings: TrainerSettings) -> str | None:
+def source_of(settings: TrainerSettings) -> str | None:
     keys = settings.hyperparameters
     return (keys.use_transfer is not False and keys.transfer_path) or settings.init_path
 
 
-def _or(value: T | None, default: T) -> T:
+def if_unset(value: T | None, default: T) -> T:
     return default if value is None else value
 
 
-def _layout(settings: TrainerSettings) -> Layout:
+def layout_of(settings: TrainerSettings) -> Layout:
     keys, network = settings.hyperparameters, settings.network_settings
     paper = keys.feature_size is not None
     depth = max(network.num_layers, 1)  # stock builds one layer for `num_layers: 0`
-    own_critic = _or(keys.separate_value_net, not (paper or getattr(keys, "shared_critic", False)))
+    own_critic = if_unset(keys.separate_value_net, not (paper or getattr(keys, "shared_critic", False)))
+    own_depth = depth if own_critic else 0
     if settings.trainer_type == SAC:
-        value_layers = depth if own_critic else _or(keys.value_layers, 1)
+        value_layers = depth if own_critic else if_unset(keys.value_layers, 1)
     else:
-        value_layers = _or(keys.value_layers, 1 if paper else depth * own_critic)
+        value_layers = if_unset(keys.value_layers, 1 if paper else own_depth)
     return Layout(
         trainer_type=settings.trainer_type,
         normalize=network.normalize,
@@ -159,39 +124,28 @@ def _layout(settings: TrainerSettings) -> Layout:
         goal_conditioning_type=network.goal_conditioning_type.value,
         memory_size=network.memory.memory_size if network.memory else 0,
         feature_size=keys.feature_size,
-        encoder_layers=_or(keys.encoder_layers, 1 if paper else depth),
-        policy_layers=0 if keys.separate_policy_net else _or(keys.policy_layers, int(paper)),
+        encoder_layers=if_unset(keys.encoder_layers, 1 if paper else depth),
+        policy_layers=0 if keys.separate_policy_net else if_unset(keys.policy_layers, int(paper)),
         value_layers=value_layers,
         forward_layers=keys.forward_layers,
         inverse_layers=keys.inverse_layers,
-        action_layers=max(_or(keys.action_layers, 1 if paper else -1), -1),
+        action_layers=max(if_unset(keys.action_layers, 1 if paper else -1), -1),
         action_feature_size=keys.action_feature_size,
         separate_value_net=own_critic,
         separate_policy_net=keys.separate_policy_net,
         use_var_encoder=keys.use_var_encoder,
         use_var_predict=keys.use_var_predict,
-        predict_return=_or(keys.predict_return, not paper),
+        predict_return=if_unset(keys.predict_return, not paper),
         use_inverse_model=keys.use_inverse_model,
     )
-
-
-def _loaded(keys: Any, layout: Layout) -> set[Part]:
-    shorthand = _SHORTHAND_LOADS[keys.transfer_type or (keys.train_type and TransferType.DYNAMICS)]
-    loaded = shorthand & {Part.INVERSE}  # it has no load key of its own
-    for part in KEY_OF.keys() - {Part.INVERSE}:
-        if _or(getattr(keys, f"load_{KEY_OF[part]}"), part in shorthand - {Part.ACTION}):
-            loaded.add(part)
-    if Part.DYNAMICS in loaded:
-        loaded.add(Part.ACTION)
-    if any(map(layout.reads_observations, loaded)):
-        loaded.add(Part.NORMALIZER)
-    return loaded & set(layout.parts)
 
 
 def _frozen(keys: Any, layout: Layout, loaded: set[Part]) -> set[Part]:
     shorthand = _SHORTHAND_FREEZES.get(keys.train_type, set())
     frozen = {
-        part for part, key in KEY_OF.items() if not _or(getattr(keys, f"train_{key}"), part not in shorthand)
+        part
+        for part, key in KEY_OF.items()
+        if not if_unset(getattr(keys, f"train_{key}"), part not in shorthand)
     }
     # New statistics would change what a frozen network computes.
     if any(map(layout.reads_observations, frozen & loaded)):
@@ -199,11 +153,11 @@ def _frozen(keys: Any, layout: Layout, loaded: set[Part]) -> set[Part]:
     return frozen & set(layout.parts)
 
 
-def _schedule(settings: TrainerSettings, transfers: bool, fit_only: bool) -> Schedule:
+def _schedule(settings: TrainerSettings, regularizes: bool, fit_only: bool) -> Schedule:
     if settings.trainer_type == SAC:
         return Schedule.IN_BATCH
     keys = attr.asdict(settings.hyperparameters)
-    keys["smart_transfer"] &= transfers
+    keys["smart_transfer"] &= regularizes
     asked = (schedule for schedule in Schedule if keys.get(schedule.value))
     return next(asked, Schedule.FIT_LAST if fit_only else Schedule.JOINT)
 

@@ -217,7 +217,7 @@ def _misplaced_keys(section: Mapping[str, Any]) -> list[str]:
     trainer = all_trainer_settings.get(str(section.get("trainer_type")))
     foreign = OWN_KEYS - attr.fields_dict(trainer).keys() if trainer else OWN_KEYS
     keys = [key for key in hyperparameters if key in foreign] if isinstance(hyperparameters, Mapping) else []
-    return keys + ["transfer"] * ("transfer" in section)
+    return [*keys, "transfer"] if "transfer" in section else keys
 
 
 def _structure(section: dict[str, Any], cls: type, where: str) -> Any:

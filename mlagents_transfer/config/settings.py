@@ -14,16 +14,9 @@ from mlagents.trainers.ppo.optimizer_torch import PPOSettings
 from mlagents.trainers.sac.optimizer_torch import SACSettings
 from mlagents.trainers.settings import ScheduleType
 
-PPO, SAC = "ppo_transfer", "sac_transfer"
+PPO = "ppo_transfer"
+SAC = "sac_transfer"
 STOCK_TRAINER = {PPO: "ppo", SAC: "sac"}
-
-
-class Method(Enum):
-    AUTO = "auto"
-    REGULARIZE = "regularize"
-    GRAFT = "graft"
-    TEACH = "teach"
-    ALIGN = "align"
 
 
 class TransferType(Enum):
@@ -129,7 +122,7 @@ class SourceKeys:
         "The source: a run folder, a behaviour folder, a `.pt` or an `.onnx` file. "
         "`init_path` and `--initialize-from` can name it too.",
     )
-    transfer_method: Optional[Method] = _unset(
+    transfer_method: Optional[str] = _unset(
         "auto",
         "`auto`, `graft`, `teach`, `align` or `regularize`.",
     )

@@ -15,7 +15,9 @@ from mlagents_transfer.config.settings import SensorEntry
 from mlagents_transfer.config.unknown_keys import LENIENT_SECTIONS, SIGNALS, check_keys
 from mlagents_transfer.errors import UserError, quoted
 
-MAX_WIDTH, MAX_LAYERS, MAX_STEPS_IN_MEMORY = 8192, 64, 10**9
+MAX_WIDTH = 8192
+MAX_LAYERS = 64
+MAX_STEPS_IN_MEMORY = 10**9
 
 _TINY = math.ulp(0)  # as a lower limit: anything above zero
 _RANGES = {

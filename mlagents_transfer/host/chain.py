@@ -17,7 +17,7 @@ from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.checkpoint.atomic import atomic_path
 from mlagents_transfer.checkpoint.status import is_complete
-from mlagents_transfer.config.plan import make_plan
+from mlagents_transfer.config.plan import layout_of
 from mlagents_transfer.config.run_options import (
     DEFAULTS,
     Config,
@@ -29,7 +29,7 @@ from mlagents_transfer.config.run_options import (
 )
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.host.launch import learn_command, resolve_env
-from mlagents_transfer.host.preflight import Promised, check_run
+from mlagents_transfer.host.preflight import PlannedLayouts, check_run
 from mlagents_transfer.host.signals import stop_signals
 from mlagents_transfer.sources.paths import as_path
 
@@ -38,7 +38,8 @@ logger = get_logger(__name__)
 MAX_RUNS = 32
 TARGET_CONFIG_NAME = "target.yaml"
 _HANDOVER_VARIABLE = "MLAGENTS_TRANSFER_HANDOVER"
-SCENE_FLAG, SCENE_VARIABLE = "--mlagents-scene-name", "SCENE_NAME"
+SCENE_FLAG = "--mlagents-scene-name"
+SCENE_VARIABLE = "SCENE_NAME"
 EDITOR_WAIT_SECONDS = 7 * 24 * 3600  # whoever presses Play may have left for the weekend
 
 
@@ -70,7 +71,7 @@ def check_chain(first: Config, first_path: Path | None) -> Target | None:
     targets: list[Target] = []
     configs = [first_path.resolve()] if first_path else []
     runs = [Path(first.options.checkpoint_settings.write_path).resolve()]
-    promised: Promised = {}
+    planned: PlannedLayouts = {}
     earlier_sources: list[Path] = []
     source = first
     while source.block is not None:
@@ -80,7 +81,7 @@ def check_chain(first: Config, first_path: Path | None) -> Target | None:
         if len(runs) == MAX_RUNS:
             raise UserError(f"The transfer blocks chain more than {MAX_RUNS} runs.")
         for name, settings in our_behaviors(source.options).items():
-            promised[_folder(runs[-1], name)] = make_plan(settings, name).layout
+            planned[_folder(runs[-1], name)] = layout_of(settings)
         earlier_sources += _sources(source.options)
         try:
             target = _target(source, path)
@@ -90,7 +91,7 @@ def check_chain(first: Config, first_path: Path | None) -> Target | None:
             if any(path.is_relative_to(Path(saving.write_path).resolve()) for path in earlier_sources):
                 raise UserError(f"Its run id, {saving.run_id}, would overwrite an earlier run's source.")
             saving.resume, saving.force = target.resume, target.force
-            check_run(target.config.options, promised)
+            check_run(target.config.options, planned)
         except UserError as error:
             raise UserError(f"The target {path} would fail, so nothing was started. {error}") from None
         targets.append(target)
@@ -107,7 +108,9 @@ def launch(source: Config, target: Target, passed_flags: list[str]) -> int:
     with atomic_path(path) as partial:
         partial.write_text(yaml.safe_dump(target.content, sort_keys=False), encoding="utf-8")
     options, scene = target.config.options, source.block.scene
-    flags = ["--resume"] if target.resume else ["--force"] * target.force
+    flags = ["--force"] if target.force else []
+    if target.resume:
+        flags = ["--resume"]
     logger.info(
         f"The source is complete. Starting {options.checkpoint_settings.run_id}: mlagents-learn {path}"
     )

@@ -18,7 +18,6 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest.mock import patch
 
 import attr
 import numpy as np
@@ -54,7 +53,7 @@ from mlagents_transfer.config.run_options import (
     parse_config,
     read_anchored,
 )
-from mlagents_transfer.config.settings import PPO, SAC, SETTINGS
+from mlagents_transfer.config.settings import SETTINGS
 from mlagents_transfer.config.yaml_file import MAX_BYTES
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.host import chain
@@ -63,9 +62,8 @@ from mlagents_transfer.host.launch import resolve_env
 from mlagents_transfer.host.orphans import end_with
 from mlagents_transfer.host.preflight import check_run
 from mlagents_transfer.host.signals import stop_signals
-from mlagents_transfer.trainers.ppo import PPOTransferTrainer
-from mlagents_transfer.trainers.sac import SACTransferTrainer
 from mlagents_transfer.trainers.saver import save_status
+from mlagents_transfer.trainers.trainer import TRAINERS
 
 logger = get_logger(__name__)
 
@@ -88,7 +86,7 @@ def get_type_and_setting() -> tuple[dict[str, type], dict[str, type]]:
     learn.run_training = _run_training
     if (script := _running_script("mlagents.trainers.learn")) is not None:
         script.run_training = _run_training  # type: ignore[attr-defined]
-    return {PPO: PPOTransferTrainer, SAC: SACTransferTrainer}, dict(SETTINGS)
+    return dict(TRAINERS), dict(SETTINGS)
 
 
 def _running_script(name: str) -> ModuleType | None:
@@ -158,7 +156,7 @@ def _run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
         _Controller.handover = handover = chain.take_handover()
         if handover is not None:
             end_with(handover.parent_pid)
-        notices = config.notices + check_run(options, promised={})
+        notices = config.notices + check_run(options, planned={})
         target = None if options.checkpoint_settings.inference else chain.check_chain(config, _config_path())
         for notice in notices:
             logger.warning(notice)
@@ -185,7 +183,7 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
                 stack.callback(lock_run(run).release)
 
         stack.enter_context(
-            patch.multiple(
+            _replaced(
                 learn,
                 TrainerController=_Controller,
                 SubprocessEnvManager=_EnvManager,
@@ -199,6 +197,16 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
                 stack.callback(signal.signal, number, signal.signal(number, _stop_once))
         _stock_run_training(run_seed, options, num_areas)
     return _Controller.completed
+
+
+@contextmanager
+def _replaced(module: ModuleType, **replacements: Any) -> Iterator[None]:
+    originals = {name: getattr(module, name) for name in replacements}
+    vars(module).update(replacements)
+    try:
+        yield
+    finally:
+        vars(module).update(originals)
 
 
 def _write_run_options(output_dir: str, options: RunOptions) -> None:
@@ -271,7 +279,26 @@ class _Controller(TrainerController):
             raise self._failure
 
 
+class _WaitingQueue:
+    """Stock polls in a loop, which takes a core from the player and the GIL from a threaded trainer."""
+
+    def __init__(self, queue: Any) -> None:
+        self.queue = queue
+        self.waits = False
+
+    def get_nowait(self) -> Any:
+        waits, self.waits = self.waits, False
+        return self.queue.get(block=waits, timeout=1)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.queue, name)
+
+
 class _EnvManager(SubprocessEnvManager):
+    def __init__(self, env_factory: Callable[..., Any], run_options: RunOptions, n_env: int = 1) -> None:
+        super().__init__(env_factory, run_options, n_env)
+        self.step_queue: Any = _WaitingQueue(self.step_queue)
+
     @staticmethod
     def create_worker(
         worker_id: int, step_queue: Any, env_factory: Callable[..., Any], run_options: RunOptions
@@ -280,7 +307,9 @@ class _EnvManager(SubprocessEnvManager):
         for behavior in our_behaviors(public).values():
             _hash_source(behavior)
         factory = functools.partial(_watched_env, os.getpid(), env_factory)
-        return SubprocessEnvManager.create_worker(worker_id, step_queue, factory, public)
+        return SubprocessEnvManager.create_worker(
+            worker_id, getattr(step_queue, "queue", step_queue), factory, public
+        )
 
     def _assert_worker_can_restart(self, worker_id: int, exception: Exception) -> None:
         # Stock takes the Editor's Stop button for a crash, and waits for Play with nothing saved.
@@ -301,9 +330,7 @@ class _EnvManager(SubprocessEnvManager):
         super().on_training_started(behavior_name, _hash_source(copy.deepcopy(trainer_settings)))
 
     def _step(self) -> list[EnvironmentStep]:
-        # Stock polls in a loop, which takes a core from the player and the GIL from a threaded trainer.
-        self._queue_steps()
-        self.step_queue._reader.poll(1)
+        self.step_queue.waits = True
         return super()._step()
 
     def close(self) -> None:

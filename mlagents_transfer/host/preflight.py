@@ -14,19 +14,19 @@ from mlagents_transfer.checkpoint.fit import layout_problems, refuse_unfit
 from mlagents_transfer.checkpoint.reading import newest_checkpoint
 from mlagents_transfer.checkpoint.status import read_status
 from mlagents_transfer.config.layout import Layout
-from mlagents_transfer.config.plan import Plan, make_plan
+from mlagents_transfer.config.plan import source_of
 from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors
-from mlagents_transfer.config.settings import Method
 from mlagents_transfer.errors import UserError
+from mlagents_transfer.methods.choice import requested, requested_plan
+from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
-from mlagents_transfer.sources.source import open_source
 from mlagents_transfer.trainers.recordings import check_recordings
 
 # Behaviour folders that earlier runs of a chain will have written, with the layout of each.
-Promised = dict[Path, Layout]
+PlannedLayouts = dict[Path, Layout]
 
 
-def check_run(options: RunOptions, promised: Promised) -> list[str]:
+def check_run(options: RunOptions, planned: PlannedLayouts) -> list[str]:
     """Also points each named behaviour's source at its file. Returns notices for the log."""
     saving = options.checkpoint_settings
     run = Path(saving.write_path)
@@ -37,12 +37,13 @@ def check_run(options: RunOptions, promised: Promised) -> list[str]:
         )
     for name, settings in our_behaviors(options).items():
         check_recordings(name, settings)
+        requested(settings, name)
     if saving.resume:
         saving.initialize_from = None
         _check_resume(options, run)
         return []
     _apply_initialize_from(options)
-    notices = (_check_source(name, options, run, promised) for name in our_behaviors(options))
+    notices = (_check_source(name, options, run, planned) for name in our_behaviors(options))
     return [notice for notice in notices if notice]
 
 
@@ -83,21 +84,22 @@ def _apply_initialize_from(options: RunOptions) -> None:
             settings.init_path = str(folder / settings.init_path)
 
 
-def _check_source(name: str, options: RunOptions, run: Path, promised: Promised) -> str | None:
+def _check_source(name: str, options: RunOptions, run: Path, planned: PlannedLayouts) -> str | None:
     settings = our_behaviors(options)[name]
-    plan, keys = make_plan(settings, name), settings.hyperparameters
-    if plan.source is None:
-        if plan.method is not None and (plan.loaded or not plan.regularizes):
+    plan, keys = requested_plan(settings, name), settings.hyperparameters
+    methods, named = requested(settings, name), source_of(settings)
+    if named is None:
+        if methods and (plan.loaded or not plan.regularizes):
             raise UserError(
                 f"{name} has use_transfer but no source. Set transfer_path, pass --initialize-from RUN, "
                 "or start the source's config, whose transfer block launches this one."
             )
         return None
-    source = as_path(plan.source)
+    source = as_path(named)
     if source.resolve().is_relative_to(run.resolve()):
-        raise UserError(f"{name} would overwrite its own source, {plan.source}. Choose another run id.")
-    if (layout := _promised_layout(source.resolve(), name, promised)) is not None:
-        refuse_unfit(plan.source, name, layout_problems(layout, plan.layout, plan.loaded))
+        raise UserError(f"{name} would overwrite its own source, {named}. Choose another run id.")
+    if (layout := _planned_layout(source.resolve(), name, planned)) is not None:
+        refuse_unfit(named, name, layout_problems(layout, plan.layout, plan.loaded))
         return None
     offered = behaviors_in(source)
     if name == DEFAULTS and len(offered) > 1:  # the scene will tell which are needed
@@ -108,7 +110,9 @@ def _check_source(name: str, options: RunOptions, run: Path, promised: Promised)
         settings.init_path, keys.transfer_path, keys.use_transfer = None, None, None
         return f"{name} starts fresh: the source {source} has only {', '.join(offered)}."
     path = find_checkpoint(source, name)
-    _check_file(path, name, plan)
+    opened = open_source(path)
+    if len(methods) == 1:
+        methods[0].check_source(opened, plan, name)
     if name != DEFAULTS and settings.init_path:
         settings.init_path = str(path)
     elif name != DEFAULTS:
@@ -116,19 +120,7 @@ def _check_source(name: str, options: RunOptions, run: Path, promised: Promised)
     return None
 
 
-def _check_file(path: Path, name: str, plan: Plan) -> None:
-    source = open_source(path)
-    if plan.method is Method.GRAFT and source.checkpoint is None:
-        raise UserError(f"{name} cannot graft {path}: an .onnx file can only teach. Remove transfer_method.")
-    if plan.method is Method.ALIGN and (problem := source.why_no_sample()):
-        raise UserError(f"{name} cannot align to {path}: {problem}.")
-    if plan.regularizes:
-        layout = source.with_parts(plan.loaded, name).manifest.layout
-        if source.has_models:  # a stock run's layout is not complete without the scene
-            refuse_unfit(path, name, layout_problems(layout, plan.layout, plan.loaded))
-
-
-def _promised_layout(source: Path, name: str, promised: Promised) -> Layout | None:
-    in_run = [folder for folder in promised if folder.parent == source]
+def _planned_layout(source: Path, name: str, planned: PlannedLayouts) -> Layout | None:
+    in_run = [folder for folder in planned if folder.parent == source]
     candidates = [source, source.parent, source / name, *in_run * (len(in_run) == 1)]
-    return next((promised[folder] for folder in candidates if folder in promised), None)
+    return next((planned[folder] for folder in candidates if folder in planned), None)

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from mlagents.trainers.settings import RewardSignalSettings, RewardSignalType, TrainerSettings
 
+from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.methods.cohort import Cohort
-from mlagents_transfer.methods.method import Arrival
 
-_MAX_GAMMA, _STANDARD_ERRORS, _MIN_TRAJECTORIES = 0.995, 2.0, 8
+_MAX_GAMMA = 0.995
+_STANDARD_ERRORS = 2.0
+_MIN_TRAJECTORIES = 8
 
 
 class Score(NamedTuple):
@@ -51,11 +53,11 @@ class Trial:
         self.cohort = Cohort(under_way, settings.time_horizon)
         self._tally, self._steps = Tally(settings), steps
 
-    def add(self, arrival: Arrival) -> bool:
+    def add(self, rollout: Rollout) -> bool:
         """True if the trajectory counts."""
-        counts = self.cohort.admits(arrival.trajectory)
+        counts = self.cohort.admits(rollout.trajectory)
         if counts:
-            self._tally.add(*arrival.outcome)
+            self._tally.add(*rollout.outcome)
         if self._tally.has(self._steps):
             self.cohort.close()
         return counts

@@ -12,7 +12,7 @@ from torch.optim.adam import adam
 
 Gradients = tuple[Tensor | None, ...]
 
-_CONSTANTS: dict[str, Any] = {
+CONSTANTS: dict[str, Any] = {
     "beta1": 0.9,
     "beta2": 0.999,
     "eps": 1e-8,
@@ -27,7 +27,7 @@ def has_fused_kernel() -> bool:
     weight, gradient, mean, square = torch.zeros(4, 1, device=default_device())
     try:
         step = [torch.ones((), device=default_device())]
-        torch._fused_adam_([weight], [gradient], [mean], [square], [], step, lr=0.0, **_CONSTANTS)
+        torch._fused_adam_([weight], [gradient], [mean], [square], [], step, lr=0.0, **CONSTANTS)
     except (AttributeError, RuntimeError, TypeError):
         return False
     return True
@@ -75,10 +75,10 @@ class Adam:
         weights, gradients, means, squares = tensors
         if self._fused:
             steps = [self._step] * len(weights)
-            torch._fused_adam_(weights, gradients, means, squares, [], steps, lr=learning_rate, **_CONSTANTS)
+            torch._fused_adam_(weights, gradients, means, squares, [], steps, lr=learning_rate, **CONSTANTS)
         else:
             steps = [self._step - 1 for _ in weights]  # this function counts the step itself
-            adam(weights, gradients, means, squares, [], steps, foreach=True, lr=learning_rate, **_CONSTANTS)
+            adam(weights, gradients, means, squares, [], steps, foreach=True, lr=learning_rate, **CONSTANTS)
 
     def state_dict(self) -> dict[str, Any]:
         return {"step": int(self._step), "moments": self._moments}

@@ -29,10 +29,11 @@ class Dense(nn.Module):
         stock = linear_layer(inputs, outputs, kernel_init=init, kernel_gain=gain)
         self.weight = nn.Parameter(stock.weight.detach().T.clone(memory_format=torch.contiguous_format))
         self.bias = stock.bias
+        self._weights = (self.weight, self.bias)  # a module is slow to look up its parameters
 
     def __call__(self, x: Tensor) -> Tensor:
-        weights = self._parameters
-        return torch.addmm(weights["bias"], x, weights["weight"])  # type: ignore[arg-type]
+        weight, bias = self._weights
+        return torch.addmm(bias, x, weight)
 
 
 class MLP(nn.ModuleList):

@@ -11,10 +11,11 @@ from typing import Any, NamedTuple, NoReturn
 
 from mlagents_transfer.config.settings import SensorEntry
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.scene.spec import Sensor
+from mlagents_transfer.scene.spec import SensorSpec
 
 NEW = "new"
-_STACKING, _SIZE = re.compile(r"^StackingSensor_size(\d+)_"), re.compile(r"_size\d+")
+_STACKING = re.compile(r"^StackingSensor_size(\d+)_")
+_SIZE = re.compile(r"_size\d+")
 _DEFAULT_VECTOR = "VectorSensor"
 
 
@@ -25,19 +26,19 @@ class Link(NamedTuple):
     columns: tuple[int, ...]
 
 
-def label(sensors: Sequence[Sensor], index: int) -> str:
+def label(sensors: Sequence[SensorSpec], index: int) -> str:
     """How a config names this sensor."""
     name = sensors[index].name
     return name if name and [sensor.name for sensor in sensors].count(name) == 1 else f"obs_{index}"
 
 
-def listed(sensors: Sequence[Sensor]) -> str:
+def listed(sensors: Sequence[SensorSpec]) -> str:
     return ", ".join(
         f"{label(sensors, i)} ({', '.join(map(str, sensor.shape))})" for i, sensor in enumerate(sensors)
     )
 
 
-def find_sensor(name: str, sensors: Sequence[Sensor], key: str, owner: str = "the scene") -> int:
+def find_sensor(name: str, sensors: Sequence[SensorSpec], key: str, owner: str = "the scene") -> int:
     """By full name, by `obs_N`, or by the name without the sizes that Unity adds."""
     for names in (
         [s.name for s in sensors],
@@ -50,8 +51,8 @@ def find_sensor(name: str, sensors: Sequence[Sensor], key: str, owner: str = "th
 
 
 def match(
-    source: Sequence[Sensor],
-    scene: Sequence[Sensor],
+    source: Sequence[SensorSpec],
+    scene: Sequence[SensorSpec],
     sensor_map: Mapping[str, Mapping[str, Any]],
     for_teacher: Collection[int] = (),
 ) -> dict[int, Link]:
@@ -67,18 +68,18 @@ def match(
     return dict(sorted(matcher.links.items()))
 
 
-def _base(sensor: Sensor) -> str:
+def _base(sensor: SensorSpec) -> str:
     return _SIZE.sub("", _STACKING.sub("", sensor.name))
 
 
-def _stacks(sensor: Sensor) -> int:
+def _stacks(sensor: SensorSpec) -> int:
     found = _STACKING.match(sensor.name)
     stacks = int(found[1]) if found else 1
     return stacks if stacks and sensor.shape[0] % stacks == 0 else 1
 
 
 def _columns(
-    old: Sensor, old_stacks: int, new: Sensor, added: Sequence[int] | None = None
+    old: SensorSpec, old_stacks: int, new: SensorSpec, added: Sequence[int] | None = None
 ) -> tuple[int, ...] | None:
     """None if `new` cannot hold `old`. Only a vector gains columns without being told which."""
     if old.shape == new.shape and not added and old_stacks == _stacks(new):
@@ -95,17 +96,17 @@ def _columns(
     return tuple(frame * width + column for frame in range(stacks - old_stacks, stacks) for column in kept)
 
 
-def _possible_stacks(old: Sensor, new: Sensor, added: Sequence[int] | None = None) -> list[int]:
+def _possible_stacks(old: SensorSpec, new: SensorSpec, added: Sequence[int] | None = None) -> list[int]:
     """How many frames `old` may have stacked. Without a name, one change is likelier than two."""
     if old.name:
-        return [_stacks(old)] * (_columns(old, _stacks(old), new, added) is not None)
+        return [] if _columns(old, _stacks(old), new, added) is None else [_stacks(old)]
     possible = [count for count in range(1, _stacks(new) + 1) if _columns(old, count, new, added)]
     width = new.shape[0] // _stacks(new)
     return [count for count in possible if count == _stacks(new) or count * width == old.shape[0]] or possible
 
 
 class _Matcher:
-    def __init__(self, source: Sequence[Sensor], scene: Sequence[Sensor]) -> None:
+    def __init__(self, source: Sequence[SensorSpec], scene: Sequence[SensorSpec]) -> None:
         self.source, self.scene = source, scene
         self.links: dict[int, Link] = {}
         self.free = list(range(len(scene)))

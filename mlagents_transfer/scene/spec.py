@@ -18,13 +18,14 @@ MAX_ACTIONS = 2**16
 
 
 @dataclass(frozen=True)
-class Sensor:
+class SensorSpec:
     name: str
     shape: tuple[int, ...]
     is_goal: bool
 
     def __str__(self) -> str:
-        return f"{self.name or 'unnamed'} ({', '.join(map(str, self.shape))}){' goal' * self.is_goal}"
+        text = f"{self.name or 'unnamed'} ({', '.join(map(str, self.shape))})"
+        return f"{text} goal" if self.is_goal else text
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,14 @@ class Actions:
     branches: tuple[int, ...]
 
     def __str__(self) -> str:
-        kinds = [f"{self.continuous} continuous"] * (self.continuous > 0)
-        return " and ".join(kinds + [f"discrete branches {list(self.branches)}"] * bool(self.branches))
+        kinds = {
+            f"{self.continuous} continuous": self.continuous,
+            f"discrete branches {list(self.branches)}": self.branches,
+        }
+        return " and ".join(text for text, present in kinds.items() if present)
 
 
-def check_sizes(sensors: Sequence[Sensor], actions: Actions) -> None:
+def check_sizes(sensors: Sequence[SensorSpec], actions: Actions) -> None:
     """A file's own account of its scene, before anything is built from it."""
     shapes = [sensor.shape for sensor in sensors]
     if not 1 <= len(shapes) <= MAX_SENSORS or not all(
@@ -51,14 +55,16 @@ def check_sizes(sensors: Sequence[Sensor], actions: Actions) -> None:
         raise ValueError(f"it must have 1 to {MAX_ACTIONS:,} actions and options")
 
 
-def sensors_of(spec: BehaviorSpec) -> tuple[Sensor, ...]:
+def sensors_of(spec: BehaviorSpec) -> tuple[SensorSpec, ...]:
     return tuple(
-        Sensor(item.name, tuple(map(int, item.shape)), item.observation_type is ObservationType.GOAL_SIGNAL)
+        SensorSpec(
+            item.name, tuple(map(int, item.shape)), item.observation_type is ObservationType.GOAL_SIGNAL
+        )
         for item in spec.observation_specs
     )
 
 
-def behavior_spec(sensors: Sequence[Sensor], actions: Actions) -> BehaviorSpec:
+def behavior_spec(sensors: Sequence[SensorSpec], actions: Actions) -> BehaviorSpec:
     entities = (DimensionProperty.VARIABLE_SIZE, DimensionProperty.NONE)
     specs = [
         ObservationSpec(

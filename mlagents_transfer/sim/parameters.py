@@ -8,7 +8,8 @@ from collections.abc import Callable
 _CHANNEL = uuid.UUID("534c891e-810f-11ea-a9d0-822485860400").bytes_le
 _RECORD = struct.Struct("<16si")
 _CONSTANT = 0
-_UNIFORM, _GAUSSIAN = 0, 1
+_UNIFORM = 0
+_GAUSSIAN = 1
 
 
 class Parameters:

@@ -14,7 +14,8 @@ from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessagePro
 
 from mlagents_transfer.sim.scene import Action, Behavior, Report, Sensor
 
-OK, CLOSED = 200, 400
+OK = 200
+CLOSED = 400
 
 # The values of `DimensionProperty`, whose module would import numpy and treble the start-up time.
 _DIMENSIONS = {"vector": [1], "buffer": [4, 1], "image": [1, 2, 2]}

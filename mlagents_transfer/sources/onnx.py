@@ -1,7 +1,8 @@
-"""What an `.onnx` file says about the agent that it was exported from."""
+"""An `.onnx` file as a source, and what it says about the agent that it was exported from."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,7 +10,9 @@ import numpy as np
 from torch import Tensor
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.scene.spec import Actions, Sensor, check_sizes
+from mlagents_transfer.scene.spec import Actions, SensorSpec, check_sizes
+from mlagents_transfer.sources.events import event_files
+from mlagents_transfer.sources.source import Source
 
 MAX_BYTES = 2**30
 _SENSOR_INPUT = re.compile(r"(obs|visual_observation)_(\d+)|vector_observation")
@@ -17,11 +20,50 @@ _SENSOR_INPUT = re.compile(r"(obs|visual_observation)_(\d+)|vector_observation")
 
 class Export(NamedTuple):
     data: bytes
-    sensors: tuple[Sensor, ...]  # without names
+    sensors: tuple[SensorSpec, ...]  # without names
     actions: Actions
     old_format: bool  # format 2: one input, the last, holds all vector sensors, and one branch all options
     memory_size: int
     lacks_tanh: bool  # stock's SAC leaves it out of its deterministic action
+
+
+@dataclass(frozen=True)
+class ExportedModel(Source):
+    model: Export
+
+    @classmethod
+    def read(cls, path: Path) -> "ExportedModel":
+        model = read_export(path)
+        return cls(path, model.sensors, model.actions, None, model)
+
+    def describe(self) -> str:
+        return "an exported model, which can teach"
+
+    def export(self) -> bytes:
+        return self.model.data
+
+    @property
+    def folder(self) -> Path:
+        """The final export, RUN/B.onnx, lies beside the folder RUN/B."""
+        beside = self.path.absolute().with_suffix("")
+        return beside if event_files(beside) else super().folder
+
+    @property
+    def step(self) -> int | None:
+        number = self.path.stem.rpartition("-")[2]
+        return int(number) if number.isdecimal() and self.folder == super().folder else None
+
+    def completed_by(self, scenes: Sequence[Sequence[SensorSpec]], actions: Actions) -> "ExportedModel":
+        """An old model records only the sum of its vectors, and of its options."""
+        if not self.model.old_format:
+            return self
+        joined = Actions(actions.continuous, (sum(actions.branches),))
+        source = replace(self, actions=actions) if self.actions == joined else self
+        for scene in scenes:
+            vectors = [SensorSpec("", sensor.shape, False) for sensor in scene if len(sensor.shape) == 1]
+            if (sum(sensor.shape[0] for sensor in vectors),) == self.sensors[-1].shape:
+                return source.with_sensors((*self.sensors[:-1], *vectors))
+        return source
 
 
 def read_export(path: Path) -> Export:
@@ -58,7 +100,7 @@ def describe_export(data: bytes, origin: str) -> Export:
             if (found := _SENSOR_INPUT.fullmatch(item.name))
         }
         order = sorted(inputs, key=lambda found: (found[2] is None, int(found[2] or 0)))
-        sensors = tuple(Sensor("", inputs[found], False) for found in order)
+        sensors = tuple(SensorSpec("", inputs[found], False) for found in order)
         check_sizes(sensors, Actions(1, ()))
         model = UnityModel(origin, data=data)
         actions = Actions(*model.action_sizes())

@@ -5,18 +5,8 @@ import os
 from pathlib import Path
 
 from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, some_of
 
-OTHER_FORMATS = {
-    ".nn": "a model in Barracuda's own format",
-    ".sentis": "a model in Sentis's own format",
-    ".demo": "a recording for GAIL or behavioural cloning",
-    ".hdf5": "a replay buffer",
-    **dict.fromkeys(
-        [".ckpt", ".index", ".meta", ".pb", ".data-00000-of-00001"],
-        "a TensorFlow file of an old ML-Agents",
-    ),
-}
 _MAX_LISTED = 20
 
 
@@ -85,6 +75,4 @@ def _runs_near(path: Path) -> str:
     runs = sorted({file.parents[1] for folder in folders for file in folder.glob(f"*/*/{CHECKPOINT_NAME}")})
     if not runs:
         return "Train the source first, or correct the path."
-    return (
-        f"These runs exist: {', '.join(map(str, runs[:_MAX_LISTED]))}{', ...' * (len(runs) > _MAX_LISTED)}."
-    )
+    return f"These runs exist: {some_of(runs, _MAX_LISTED)}."

@@ -1,107 +1,118 @@
-"""A source of any kind, behind one description: our checkpoint, stock's, or an exported model."""
+"""What a run can start from. Each kind of source says which of these things it can offer."""
 
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, TypeVar
 
-from mlagents_transfer.checkpoint.reading import (
-    MALFORMED,
-    Checkpoint,
-    DamagedCheckpointError,
-    is_stock,
-    read_checkpoint,
-    read_states,
-)
-from mlagents_transfer.checkpoint.sample import MAX_WIDTH, MIN_STEPS, SAMPLE_KEY, Sample, can_model
-from mlagents_transfer.config.layout import MODEL_PARTS, Part
+from mlagents.torch_utils import default_device, torch
+from mlagents.trainers.settings import NetworkSettings
+from torch import Tensor
+
+from mlagents_transfer.checkpoint.reading import MALFORMED, TEMPERATURE, Checkpoint, part_key
+from mlagents_transfer.checkpoint.sample import Sample
+from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError, reason
-from mlagents_transfer.methods.align.reference import Reference
-from mlagents_transfer.scene.spec import Actions, Sensor
-from mlagents_transfer.sources import stock
-from mlagents_transfer.sources.onnx import Export, read_export
-from mlagents_transfer.sources.paths import OTHER_FORMATS
+from mlagents_transfer.model.actor import LatentActor
+from mlagents_transfer.model.export import export_model
+from mlagents_transfer.model.networks import actor_parts
+from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
+from mlagents_transfer.sources.events import event_files
 
-_LFS_POINTER = b"version https://git-lfs"
+AnySource = TypeVar("AnySource", bound="Source")
 
 
 @dataclass(frozen=True)
 class Source:
     path: Path
-    sensors: tuple[Sensor, ...]
+    sensors: tuple[SensorSpec, ...]
     actions: Actions
-    checkpoint: Checkpoint | None  # None for an exported model
-    export: Export | None  # one that acts as the source does
-    has_models: bool = False  # only a checkpoint of ours has
+    checkpoint: Checkpoint | None  # its weights, as a checkpoint of ours
+
+    def describe(self) -> str:
+        """Its kind, for `inspect`."""
+        raise NotImplementedError
+
+    def export(self) -> bytes:
+        """A policy to ask, as an ONNX model."""
+        assert self.checkpoint is not None
+        return export_checkpoint(self.checkpoint)
+
+    def companions(self) -> dict[str, Path]:
+        """The files that must lie beside a copy of it, by name."""
+        return {file.name: file for file in event_files(self.folder)}
+
+    @property
+    def folder(self) -> Path:
+        """The behaviour's folder, which holds its TensorBoard files."""
+        return self.path.absolute().parent
+
+    @property
+    def step(self) -> int | None:
+        return self.checkpoint.step if self.checkpoint else None
 
     def why_no_sample(self) -> str:
-        """Empty if the source has the sample of its steps that `align` needs."""
-        if not can_model([sensor.shape for sensor in self.sensors]):
-            return f"the source's sensors must all be vectors, of at most {MAX_WIDTH} values together"
-        if self.checkpoint is None or not self.has_models:
-            return "only a run of ppo_transfer or sac_transfer keeps a sample of its steps"
-        return "" if SAMPLE_KEY in self.checkpoint.states else "the source ran with sample_steps: 0"
+        """Empty if it has a sample of its steps."""
+        return "only a run of ppo_transfer or sac_transfer keeps a sample of its steps"
 
-    def reference(self) -> Reference | None:
-        """For a source that has a sample. None if that is too small."""
-        assert self.checkpoint is not None
-        sizes = (
-            sum(sensor.shape[0] for sensor in self.sensors),
-            self.actions.continuous + sum(self.actions.branches),
+    def sample(self) -> tuple[Sample, dict[str, Any]]:
+        """The sample, and whatever was fitted to it."""
+        raise NotImplementedError
+
+    def why_not_load(self, parts: Collection[Part]) -> str:
+        """Empty if it has these parts to load."""
+        return (
+            "it holds no latent models. Graft a stock run into its own scene for a short while "
+            "(--initialize-from), and use that run as the source"
         )
-        try:
-            sample = Sample.from_state(self.checkpoint.states[SAMPLE_KEY])
-            if len(sample) < MIN_STEPS:
-                return None
-            steps = sample.steps()
-            if (steps.obs.shape[1], steps.actions.shape[1]) != sizes:
-                raise ValueError("it does not fit the sensors and actions")
-            return Reference(sample, self.checkpoint.states)
-        except MALFORMED as error:
-            raise DamagedCheckpointError(
-                f"{self.path} is damaged: its sample cannot be used ({reason(error)})."
-            ) from None
 
-    def with_goals(self, goals: Mapping[int, bool]) -> "Source":
+    def log_temperature(self) -> Tensor | None:
+        """The logarithms of SAC's entropy coefficients."""
+        if self.checkpoint is None or TEMPERATURE not in self.checkpoint.states:
+            return None
+        stored = self.checkpoint.weights(TEMPERATURE).get("log_coefficients")
+        count = min(self.actions.continuous, 1) + len(self.actions.branches)
+        if not (isinstance(stored, Tensor) and stored.shape == (count,)):
+            raise UserError(f"{self.path} is damaged: its temperature does not fit its actions.")
+        return stored
+
+    def completed_by(self: AnySource, scenes: Sequence[Sequence[SensorSpec]], actions: Actions) -> AnySource:
+        """With what its file leaves open taken from the first of these sets of sensors that fits."""
+        return self
+
+    def with_goals(self: AnySource, goals: Mapping[int, bool]) -> AnySource:
         """Stock's files do not say which sensors were goal signals, so the scene does."""
         sensors = tuple(
             sensor if sensor.name else replace(sensor, is_goal=goals.get(index, False))
             for index, sensor in enumerate(self.sensors)
         )
+        return self.with_sensors(sensors)
+
+    def with_sensors(self: AnySource, sensors: tuple[SensorSpec, ...]) -> AnySource:
         if self.checkpoint is None:
             return replace(self, sensors=sensors)
         checkpoint = self.checkpoint._replace(manifest=replace(self.checkpoint.manifest, sensors=sensors))
         return replace(self, sensors=sensors, checkpoint=checkpoint)
 
-    def with_parts(self, parts: Collection[Part], behavior: str) -> Checkpoint:
-        """The checkpoint, for a behaviour that loads these parts."""
-        if self.checkpoint is None or (not self.has_models and set(parts) & set(MODEL_PARTS)):
-            raise UserError(
-                f"{behavior} cannot load from {self.path}: it holds no latent models. Graft a stock run into "
-                "its own scene for a short while (--initialize-from), and use that run as the source."
-            )
-        if Part.VALUE in parts and not self.has_models and Part.VALUE not in self.checkpoint.history.origins:
-            raise UserError(f"{behavior} cannot load a team's critic from {self.path}. Remove load_value.")
-        return self.checkpoint
 
+def export_checkpoint(checkpoint: Checkpoint) -> bytes:
+    manifest = checkpoint.manifest
+    spec = behavior_spec(manifest.sensors, manifest.actions)
 
-def open_source(path: Path, scenes: Sequence[Sequence[Sensor]] = ()) -> Source:
-    """`scenes` are the sensors to try on a stock checkpoint that has no export."""
-    _refuse_other_formats(path)
-    if path.suffix.lower() == ".onnx":
-        export = read_export(path)
-        return Source(path, export.sensors, export.actions, None, export)
-    states = read_states(path)
-    if is_stock(states):
-        checkpoint, beside = stock.read_stock(path, states, scenes)
-        return Source(path, checkpoint.manifest.sensors, checkpoint.manifest.actions, checkpoint, beside)
-    checkpoint = read_checkpoint(path, states)
-    return Source(path, checkpoint.manifest.sensors, checkpoint.manifest.actions, checkpoint, None, True)
+    def build() -> LatentActor:
+        return LatentActor(spec.observation_specs, NetworkSettings(), spec.action_spec, manifest.layout)
 
-
-def _refuse_other_formats(path: Path) -> None:
-    if kind := OTHER_FORMATS.get(path.suffix.lower()):
-        raise UserError(f"{path} is {kind}, which cannot be a source. Name a .pt or an .onnx file.")
-    with suppress(OSError), path.open("rb") as file:
-        if file.read(len(_LFS_POINTER)) == _LFS_POINTER:
-            raise UserError(f"{path} is only Git LFS's pointer to the file. Fetch that with `git lfs pull`.")
+    parts = [part for part in (Part.NORMALIZER, Part.ENCODER, Part.POLICY) if part in manifest.layout.parts]
+    try:
+        with torch.device("meta"):  # allocates nothing until the file has shown that it holds such weights
+            outline = actor_parts(build())
+    except MALFORMED as error:
+        raise UserError(
+            f"{checkpoint.path} describes a network that cannot be built ({reason(error)})."
+        ) from None
+    for part in parts:
+        checkpoint.checked(checkpoint.weights(part_key(part)), outline[part], part_key(part))
+    actor = build().to(default_device())
+    for part in parts:
+        checkpoint.load_into(actor_parts(actor)[part], part_key(part))
+    return export_model(actor, spec)

@@ -2,8 +2,9 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,42 +12,72 @@ from mlagents.torch_utils import torch
 from mlagents.trainers.settings import ConditioningType, EncoderType, NetworkSettings, TrainerSettings
 
 from mlagents_transfer.checkpoint.manifest import History, Manifest
-from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, Weights, part_key, read_states
-from mlagents_transfer.config.layout import Layout, Part
-from mlagents_transfer.config.plan import make_plan
-from mlagents_transfer.config.settings import PPO, SAC, SETTINGS
+from mlagents_transfer.checkpoint.reading import (
+    MALFORMED,
+    TEMPERATURE,
+    Checkpoint,
+    Weights,
+    part_key,
+)
+from mlagents_transfer.config.layout import MODEL_PARTS, Layout, Part
+from mlagents_transfer.config.plan import layout_of
+from mlagents_transfer.config.settings import PPO, SAC, SETTINGS, STOCK_TRAINER
 from mlagents_transfer.errors import UserError, reason
-from mlagents_transfer.scene.spec import Actions, Sensor
-from mlagents_transfer.sources.events import event_files, read_points
-from mlagents_transfer.sources.onnx import Export, holds_weights
+from mlagents_transfer.scene.matching import listed
+from mlagents_transfer.scene.spec import Actions, SensorSpec
+from mlagents_transfer.sources.events import read_points
+from mlagents_transfer.sources.onnx import holds_weights
+from mlagents_transfer.sources.source import Source
 from mlagents_transfer.sources.stock_sensors import LAYERS, SENSORS, find_export, guess_sensors
 
 _LSTM = "network_body.lstm.lstm.weight_hh_l0"
 
 
-def companions(path: Path) -> dict[str, Path]:
-    """The files that must travel with a stock checkpoint, by their names beside it."""
-    files = {file.name: file for file in event_files(path.parent)}
-    states = read_states(path)
-    with _as_stock_wrote_it(path, states):
-        if found := find_export(path, _step(states), states["Policy"], _layout(states)):
-            files[f"{path.stem}.onnx"] = found[0]
-    return files
+@dataclass(frozen=True)
+class StockRun(Source):
+    checkpoint: Checkpoint
+    policy: Weights  # as stock names them
+    export_path: Path | None  # of the export that told its sensors
+    own_export: bytes | None  # that export, if it acts as the checkpoint does
 
+    @classmethod
+    def read(cls, path: Path, states: dict[str, Any]) -> "StockRun":
+        with _as_stock_wrote_it(path, states):
+            policy, layout = states["Policy"], _layout(states)
+            actions = _actions(policy)
+            file, export = find_export(path, _step(states), policy, layout) or (None, None)
+            sensors = export.sensors if export else guess_sensors(policy, layout, [])
+            agrees = export and (export.actions, export.memory_size) == (actions, layout.memory_size)
+            own = export.data if export and agrees and holds_weights(export, policy) else None
+            return cls(path, sensors, actions, _convert(path, states, sensors), policy, file, own)
 
-def read_stock(
-    path: Path, states: dict[str, Any], scenes: Sequence[Sequence[Sensor]]
-) -> tuple[Checkpoint, Export | None]:
-    """The checkpoint, and the export that acts as it does, if there is one."""
-    with _as_stock_wrote_it(path, states):
-        policy, layout = states["Policy"], _layout(states)
-        found = find_export(path, _step(states), policy, layout)
-        if found is None:
-            return _convert(path, states, guess_sensors(policy, layout, scenes)), None
-        export = found[1]
-        checkpoint = _convert(path, states, export.sensors)
-        agrees = (export.actions, export.memory_size) == (checkpoint.manifest.actions, layout.memory_size)
-        return checkpoint, export if agrees and holds_weights(export, policy) else None
+    def describe(self) -> str:
+        return f"a stock trainer with {STOCK_TRAINER[self.checkpoint.manifest.layout.trainer_type]}'s policy"
+
+    def export(self) -> bytes:
+        return self.own_export or super().export()
+
+    def companions(self) -> dict[str, Path]:
+        export = {f"{self.path.stem}.onnx": self.export_path} if self.export_path else {}
+        return super().companions() | export
+
+    def why_not_load(self, parts: Collection[Part]) -> str:
+        if set(parts) & set(MODEL_PARTS):
+            return super().why_not_load(parts)
+        if Part.VALUE in parts and Part.VALUE not in self.checkpoint.history.origins:
+            return "its critic is a whole team's. Remove load_value"
+        return ""
+
+    def completed_by(self, scenes: Sequence[Sequence[SensorSpec]], actions: Actions) -> "StockRun":
+        if self.export_path:
+            return self
+        if not (sensors := guess_sensors(self.policy, self.checkpoint.manifest.layout, scenes)):
+            raise UserError(
+                f"The weights of {self.path} do not fit the scene's sensors [{listed(scenes[-1])}], and no "
+                ".onnx file beside it tells which it had. Put that run's export beside it. To make one, "
+                "start a short run from it in the old scene, and use that run as the source."
+            )
+        return self.with_sensors(sensors)
 
 
 @contextmanager
@@ -78,7 +109,7 @@ def _actions(policy: Weights) -> Actions:
     )
 
 
-def _convert(path: Path, states: dict[str, Any], sensors: tuple[Sensor, ...]) -> Checkpoint:
+def _convert(path: Path, states: dict[str, Any], sensors: tuple[SensorSpec, ...]) -> Checkpoint:
     policy = states["Policy"]
     actions, layout, step = _actions(policy), _layout(states), _step(states)
     parts = {
@@ -118,7 +149,7 @@ def _layout(states: dict[str, Any]) -> Layout:
     trainer = SAC if "Optimizer:q_network" in states else PPO
     keys = SETTINGS[trainer](separate_value_net=not _shares_critic(states))
     keys.value_layers = 0 if _shares_critic(states) else None
-    return make_plan(TrainerSettings(trainer, keys, network_settings=network), "").layout
+    return layout_of(TrainerSettings(trainer, keys, network_settings=network))
 
 
 def _shares_critic(states: dict[str, Any]) -> bool:
@@ -186,11 +217,10 @@ def _critics(states: dict[str, Any]) -> Weights:
 
 def _temperature(folder: Path, step: int, continuous: int, branches: int) -> dict[str, Weights]:
     """Stock does not save its entropy coefficients, but it reports them to TensorBoard."""
-    names = ["Policy/Continuous Entropy Coeff"] * (continuous > 0) + [
-        "Policy/Discrete Entropy Coeff"
-    ] * branches
+    names = ["Policy/Continuous Entropy Coeff"] if continuous else []
+    names += ["Policy/Discrete Entropy Coeff"] * branches
     for point in reversed(read_points(folder)):
         if point.step <= step and all(0 < point.scalars.get(name, 0) < math.inf for name in names):
             logs = torch.tensor([math.log(point.scalars[name]) for name in names], device="cpu")
-            return {"Temperature": {"log_coefficients": logs}}
+            return {TEMPERATURE: {"log_coefficients": logs}}
     return {}

@@ -16,7 +16,7 @@ from mlagents.trainers.torch_entities.networks import ObservationEncoder
 from mlagents_transfer.checkpoint.reading import Weights
 from mlagents_transfer.config.layout import Layout
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.scene.spec import Actions, Sensor, behavior_spec
+from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 from mlagents_transfer.sources.onnx import Export, holds_weights, read_export
 from mlagents_transfer.sources.paths import numbered_files
 
@@ -46,7 +46,9 @@ def _exports_near(path: Path, step: int) -> Iterator[Path]:
     return filter(Path.is_file, files)
 
 
-def guess_sensors(policy: Weights, layout: Layout, scenes: Sequence[Sequence[Sensor]]) -> tuple[Sensor, ...]:
+def guess_sensors(
+    policy: Weights, layout: Layout, scenes: Sequence[Sequence[SensorSpec]]
+) -> tuple[SensorSpec, ...]:
     """Without an export: the first of `scenes` that fits, or what the weights show. Empty if neither."""
     for scene in scenes:
         if scene and fit(scene, policy, layout):
@@ -55,11 +57,11 @@ def guess_sensors(policy: Weights, layout: Layout, scenes: Sequence[Sequence[Sen
     # Without normalisers, the weights show only the sum of the vectors.
     if not sizes and all(len(scene) <= 1 for scene in scenes):
         sizes = [_input_width(policy, layout)]
-    vectors = tuple(Sensor("", (size,), False) for size in sizes)
+    vectors = tuple(SensorSpec("", (size,), False) for size in sizes)
     return vectors if vectors and fit(vectors, policy, layout) else ()
 
 
-def fit(sensors: Sequence[Sensor], policy: Weights, layout: Layout) -> bool:
+def fit(sensors: Sequence[SensorSpec], policy: Weights, layout: Layout) -> bool:
     specs = behavior_spec(sensors, Actions(1, ())).observation_specs
     try:
         with torch.device("meta"):

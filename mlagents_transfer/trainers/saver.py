@@ -10,14 +10,14 @@ from mlagents.trainers.model_saver.torch_model_saver import TorchModelSaver
 from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.logging_util import get_logger
 
-from mlagents_transfer.algorithms.learner import LatentOptimizer
+from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.monitor import NonFiniteLossError
 from mlagents_transfer.checkpoint.atomic import atomic_path, write_whole
 from mlagents_transfer.checkpoint.manifest import History, Manifest
 from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME, Weights, part_key
 from mlagents_transfer.checkpoint.status import STATUS_NAME
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.methods.method import Phase
+from mlagents_transfer.methods.method import Method
 from mlagents_transfer.model.export import export_model
 
 logger = get_logger(__name__)
@@ -26,7 +26,7 @@ _status_lock = threading.Lock()
 
 
 def save_status(run_logs: str | Path) -> None:
-    """Lessons and the list of checkpoints, which stock writes only when a run ends in good order."""
+    """Distillation and the list of checkpoints, which stock writes only when a run ends in good order."""
     with _status_lock, atomic_path(Path(run_logs) / STATUS_NAME) as partial:
         GlobalTrainingStatus.save_state(str(partial))
 
@@ -34,25 +34,26 @@ def save_status(run_logs: str | Path) -> None:
 class Saver(TorchModelSaver):
     """Saves nothing until `begin`: stock saves on its way out of a failed load."""
 
-    optimizer: LatentOptimizer | None = None
+    has_begun = False
 
-    def begin(self, optimizer: LatentOptimizer, manifest: Manifest, history: History, phase: Phase) -> None:
-        self.optimizer, self._manifest, self._history, self._phase = optimizer, manifest, history, phase
+    def begin(self, method: Method, manifest: Manifest, history: History) -> None:
+        self._method, self._manifest, self._history = method, manifest, history
+        self.has_begun = True
 
     def save_checkpoint(self, behavior_name: str, step: int) -> tuple[str, list[str]]:
-        assert self.optimizer is not None
-        self.optimizer.after.report()  # raises if a loss has gone non-finite
+        learner = self._method.learner
+        learner.monitor.report()  # raises if a loss has gone non-finite
         states: dict[str, Any] = {
             "manifest": self._manifest.as_dict(),
             "history": self._history.as_dict(),
             "step": int(step),
-            "phase": self._phase.state_dict(),
+            "phase": self._method.state_dict(),
         }
-        for part, module in self.optimizer.networks.parts.items():
+        for part, module in learner.networks.parts.items():
             states[part_key(part)] = weights = module.state_dict()
             if not _is_finite(weights):
                 raise NonFiniteLossError(behavior_name, [f"the weights of the {part.value}"])
-        states |= {name: module.state_dict() for name, module in self.optimizer.get_modules().items()}
+        states |= {name: module.state_dict() for name, module in learner.get_modules().items()}
         file, stem = io.BytesIO(), Path(self.model_path) / f"{behavior_name}-{step}"
         torch.save(states, file)
         write_whole(f"{stem}.pt", file.getvalue())
@@ -61,8 +62,7 @@ class Saver(TorchModelSaver):
         return f"{stem}.onnx", [f"{stem}.pt"]
 
     def export(self, output_filepath: str, behavior_name: str) -> None:
-        assert self.optimizer is not None
-        write_whole(f"{output_filepath}.onnx", model_of(self.optimizer))
+        write_whole(f"{output_filepath}.onnx", model_of(self._method.learner))
         logger.info(f"Exported {output_filepath}.onnx")
 
     def copy_final_model(self, source_nn_path: str) -> None:
@@ -74,9 +74,9 @@ def _is_finite(weights: Weights) -> bool:
     return all(torch.isfinite(tensor).all() for tensor in weights.values())
 
 
-def model_of(optimizer: LatentOptimizer) -> bytes:
+def model_of(learner: Learner) -> bytes:
     try:
-        return export_model(optimizer.policy.actor, optimizer.policy.behavior_spec)
+        return export_model(learner.policy.actor, learner.policy.behavior_spec)
     except Exception as error:  # the exporter raises many kinds
         raise UserError(
             f"torch {torch.__version__} cannot export the model for Unity: {error}\n"

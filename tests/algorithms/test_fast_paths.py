@@ -10,8 +10,7 @@ from mlagents.trainers.torch_entities.action_model import ActionModel
 from mlagents.trainers.torch_entities.agent_action import AgentAction
 from mlagents_envs.base_env import ActionSpec
 
-from mlagents_transfer.algorithms.experience import trajectory_buffer
-from mlagents_transfer.algorithms.ppo import LOG_PROBS
+from mlagents_transfer.algorithms.experience import ExtraKey, trajectory_buffer
 from mlagents_transfer.model import adam
 from mlagents_transfer.model.actions import ActionHead
 from tests.agents import MEMORY, PPO, SAC, a_batch, build, episode, saved, scene
@@ -80,12 +79,14 @@ def test_ppo_advantages_and_losses_are_stocks(tmp_path, network):
     np.testing.assert_allclose(
         ours.update_buffer[BufferKey.ADVANTAGES], plain[BufferKey.ADVANTAGES], atol=1e-4
     )
-    np.testing.assert_allclose(ours.update_buffer[LOG_PROBS][:, :2], plain[BufferKey.CONTINUOUS_LOG_PROBS])
+    np.testing.assert_allclose(
+        ours.update_buffer[ExtraKey.LOG_PROBS][:, :2], plain[BufferKey.CONTINUOUS_LOG_PROBS]
+    )
     optimizer, stats = ours.optimizer, {}
     optimizer._clip, optimizer._entropy_weight = 0.1, 0.0
-    batch = optimizer.batch(ours.update_buffer.gather(np.arange(16 // ours.sequence_length)))
+    batch = optimizer.batch(ours.update_buffer.gather(np.arange(16 // ours.policy.sequence_length)))
     optimizer._ppo_loss(batch, optimizer.networks.encoder(batch.obs).mean, stats)
-    expected = stock.optimizer.update(plain, 16 // ours.sequence_length)
+    expected = stock.optimizer.update(plain, 16 // ours.policy.sequence_length)
     for name in ("Losses/Policy Loss", "Losses/Value Loss"):
         assert stats[name].item() == pytest.approx(expected[name], rel=1e-3)
 

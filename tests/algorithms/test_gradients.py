@@ -16,7 +16,7 @@ def terms(trainer):
     optimizer, batch, stats = trainer.optimizer, a_batch(trainer), {}
     latent = optimizer.networks.encoder(batch.obs)
     z = latent.sample()
-    optimizer.latent.model_loss(batch, latent, z, stats)
+    optimizer.model_losses.model_loss(batch, latent, z, stats)
     if trainer.plan.layout.trainer_type == SAC:
         optimizer.sac_loss(batch, z, stats)
     else:
@@ -65,7 +65,7 @@ def test_the_forward_loss_is_the_specified_one(tmp_path, reuse_encoder, target):
         )
     )
     found, batch = terms(trainer)
-    networks, slow = trainer.optimizer.networks, trainer.optimizer.latent.ema_encoder
+    networks, slow = trainer.optimizer.networks, trainer.optimizer.model_losses.ema_encoder
     action = networks.models.action_encoder(batch.continuous.clamp(-3, 3) / 3)
 
     def predict(z):
@@ -132,7 +132,7 @@ def test_the_bisimulation_step_moves_only_the_encoder(trainer_type):
     trainer = build(trainer_type, **PAPER, use_var_predict=True, use_bisim=True)
     batch, stats = a_batch(trainer), {}
     before = weights(trainer)
-    trainer.optimizer.latent.bisimulation_step(batch, None, stats)
+    trainer.optimizer.model_losses.bisimulation_step(batch, None, stats)
     after = weights(trainer)
     assert [part for part in before if not same(before[part], after[part])] == [ENCODER]
     step = (after[ENCODER]["projection.bias"] - before[ENCODER]["projection.bias"]).abs().max()
@@ -144,7 +144,7 @@ def test_fitting_the_models_leaves_a_stock_policy_alone(trainer_type):
         trainer = build(trainer_type, forward_layers=forward_layers)
         for part in (ENCODER, POLICY, VALUE):
             trainer.optimizer.networks.parts[part].load_state_dict(start[part])
-        trainer.optimizer.after.refresh_slow_copies()
+        trainer.optimizer.ema.refresh()
         torch.manual_seed(1)
         np.random.seed(1)
         assert DYNAMICS in moved(trainer)

@@ -8,6 +8,7 @@ import pytest
 import torch
 from mlagents.trainers.buffer import BufferKey
 
+from mlagents_transfer.algorithms import monitor
 from mlagents_transfer.algorithms.ppo_schedule import Step, Turns
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Schedule
@@ -127,16 +128,16 @@ def test_smart_transfer_stops_the_model_loss_once_it_settles(tmp_path, conv_thre
 
 def test_the_model_buffer_adds_model_steps_and_stays_bounded():
     plain, buffered = (train(build(PPO, **PAPER, use_op_buffer=on), 480) for on in (False, True))
-    assert plain.optimizer.latent.adam.state_dict()["step"] == 0
-    assert buffered.optimizer.latent.adam.state_dict()["step"] > 100
-    assert 5 * 32 <= buffered.model_buffer.num_experiences <= 10 * 32
+    assert plain.optimizer.model_losses.adam.state_dict()["step"] == 0
+    assert buffered.optimizer.model_losses.adam.state_dict()["step"] > 100
+    assert 5 * 32 <= buffered.optimizer.model_buffer.num_experiences <= 10 * 32
 
 
 @pytest.mark.parametrize(("schedule", "share"), [("linear", 0.25), ("constant", 1)])
 def test_model_schedule(trainer_type, schedule, share):
     trainer = build(trainer_type, **PAPER, model_schedule=schedule)
     trainer.policy.set_step(75_000)
-    assert trainer.optimizer.latent.learning_rate() == pytest.approx(3e-4 * share)
+    assert trainer.optimizer.model_losses.learning_rate() == pytest.approx(3e-4 * share)
 
 
 def test_model_weight_scales_the_pull_on_the_encoder(trainer_type):
@@ -156,19 +157,19 @@ def test_slow_copies_follow_at_tau(trainer_type):
     trainer = build(trainer_type, **PAPER, **({"tau": 0.25} if trainer_type == SAC else {}))
     online, slow = (
         trainer.optimizer.networks.encoder.projection.bias,
-        trainer.optimizer.latent.ema_encoder.projection.bias,
+        trainer.optimizer.model_losses.ema_encoder.projection.bias,
     )
     online.detach().add_(1)
-    trainer.optimizer.after.minibatch_done({}, 1)
+    trainer.optimizer.ema.follow()
     assert slow.tolist() == pytest.approx([0.25 if trainer_type == SAC else 0.1] * 4)
 
 
 def test_kl_target_adapts_its_coefficient():
-    after = build(PPO, kl_target=0.01).optimizer.after
+    learner = build(PPO, kl_target=0.01).optimizer
     coefficients = []
     for kl in (0.1, 0.1, 0.01, 0.001):
-        after.update_done(kl)
-        coefficients.append(after.kl_coefficient)
+        learner._adapt_kl_coefficient(kl)
+        coefficients.append(learner.kl_coefficient)
     assert coefficients == [2, 4, 4, 2]
 
 
@@ -178,10 +179,10 @@ def test_kl_target_holds_the_policy_back():
         trainer = build(
             PPO, learning_rate=0.01, num_epoch=8, kl_target=kl_target, in_epoch_alter=True, **PAPER
         )
-        trainer.optimizer.after.kl_coefficient *= 100
+        trainer.optimizer.kl_coefficient *= 100
         for _ in range(2):
             trainer._process_trajectory(episode(trainer))
-        trainer.optimizer.update_from(trainer.update_buffer)
+        trainer.optimizer._update(trainer.update_buffer, None)
         return trainer.optimizer._policy_change(trainer.update_buffer)
 
     assert change(0.001) < 0.5 * change(None)
@@ -191,7 +192,7 @@ def test_callbacks_get_each_update_and_may_report(trainer_type, monkeypatch):
     seen = []
     entry = SimpleNamespace(load=lambda: lambda update: seen.append(update) or {"Mine/Score": 7})
     monkeypatch.setattr(
-        after_step, "entry_points", lambda group: [entry] * (group == "mlagents_transfer.after_update")
+        monitor, "entry_points", lambda group: [entry] * (group == "mlagents_transfer.after_update")
     )
     trainer = train(build(trainer_type))
     assert stats(trainer)["Mine/Score"] == 7

@@ -61,6 +61,6 @@ def test_cloning_waits_with_the_rest_of_the_policy(trainer_type, tmp_path, demo)
     saved("ppo", tmp_path / "old", network={"hidden_units": 4})
     top = {"behavioral_cloning": {"demo_path": demo}}
     student = build(trainer_type, transfer_path=tmp_path / "old", top=top)
-    student.phase.work = lambda: False  # so that only cloning and RL could move the policy
+    student.method.work = lambda: False  # so that only cloning and RL could move the policy
     changed = moved(student)
     assert Part.VALUE in changed and Part.POLICY not in changed

@@ -1,8 +1,8 @@
 import pytest
 
-from mlagents_transfer.config.advice import warnings_for
-from mlagents_transfer.config.plan import make_plan
 from mlagents_transfer.errors import UserError
+from mlagents_transfer.methods.choice import config_warnings, requested
+from mlagents_transfer.methods.method import Method
 from tests.agents import PAPER, PPO, SAC, settings
 
 SOURCE = {"transfer_path": "somewhere"}
@@ -10,7 +10,8 @@ SOURCE = {"transfer_path": "somewhere"}
 
 def warnings(trainer, **keys):
     parsed = settings(trainer, **keys)
-    return warnings_for(parsed, make_plan(parsed, "Agent"))
+    method = [*requested(parsed, "Agent"), Method][0]
+    return config_warnings(method, parsed, method.plan(parsed, "Agent"))
 
 
 def test_plain_configs_get_no_warning(trainer_type):

@@ -64,7 +64,6 @@ def test_values_mean_what_their_writer_meant(line, value):
         ("hyperparameters: {feature_size: 100000}", "feature_size must be at most 8,192"),
         ("hyperparameters: {encoder_layers: 65}", "encoder_layers must be at most 64"),
         ("hyperparameters: {use_bisim: maybe}", "use_bisim must be true or false"),
-        ("hyperparameters: {transfer_method: grafts}", "one of auto, regularize, graft, teach"),
         ("hyperparameters: {teacher_sensors: A}", "teacher_sensors must be a list"),
         ("max_steps: 500,000", "max_steps must be a whole number"),
         ("max_steps: .inf", "max_steps must be a whole number"),

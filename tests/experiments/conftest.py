@@ -1,6 +1,7 @@
 import json
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import yaml
 
 from mlagents_transfer.experiments.reporting.runs import REWARD, Curve, Run
 from mlagents_transfer.host.orphans import is_alive
+from mlagents_transfer.sources.ours import OurRun
 
 
 @pytest.fixture
@@ -66,7 +68,8 @@ def source(tmp_path, monkeypatch):
     """Enough of a run to be found as a source. Nothing loads it."""
     monkeypatch.setattr("mlagents_transfer.experiments.running.workload.check_run", lambda *_, **__: None)
     monkeypatch.setattr(
-        "mlagents_transfer.experiments.running.sources.read_states", lambda path: {"step": 1000}
+        "mlagents_transfer.experiments.running.sources.open_source",
+        lambda path: OurRun(path, (), None, SimpleNamespace(step=1000)),
     )
     (tmp_path / "source" / "Ball").mkdir(parents=True)
     (tmp_path / "source" / "Ball" / "checkpoint.pt").write_bytes(b"weights")

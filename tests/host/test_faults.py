@@ -12,8 +12,7 @@ import pytest
 import torch
 
 from benchmarks.kills import kill_and_resume
-from mlagents_transfer.algorithms.ppo import PPOOptimizer
-from mlagents_transfer.trainers.ppo import PPOTransferTrainer
+from mlagents_transfer.algorithms.ppo import PPOLearner
 from mlagents_transfer.trainers.saver import Saver
 from tests.agents import PPO, SAC, same
 from tests.running import toy
@@ -116,7 +115,7 @@ def test_a_stock_run_is_not_resumed_or_overwritten(project):
 
 
 def _break_updates():
-    PPOOptimizer.update_from = lambda *_: 1 / 0
+    PPOLearner._update = lambda *_: 1 / 0
 
 
 def test_an_exception_in_a_threaded_trainer_ends_the_run(project):
@@ -220,13 +219,13 @@ def test_a_behaviour_added_before_resume_starts_fresh(project, trainer_type):
 
 
 def _slow_trainer_thread():
-    store = PPOTransferTrainer._store
+    store = PPOLearner.store
 
     def slowly(*args):
         time.sleep(0.002)
         store(*args)
 
-    PPOTransferTrainer._store = slowly
+    PPOLearner.store = slowly
 
 
 def test_lessons_may_reset_the_scene_under_a_threaded_trainer(project):

@@ -51,7 +51,7 @@ def test_a_chain_of_three_hands_on_its_models(project):
         project.checkpoint("third; $(run)", "Hard"),
     )
     assert same(first.states[part_key(Part.DYNAMICS)], second.states[part_key(Part.DYNAMICS)])
-    assert [item.history.method and item.history.method.value for item in (first, second, last)] == [
+    assert [item.history.method for item in (first, second, last)] == [
         None,
         "regularize",
         "graft",

@@ -3,6 +3,7 @@
 import inspect
 import json
 import multiprocessing
+import threading
 
 import pytest
 import torch
@@ -44,6 +45,7 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
             inspect.getclosurevars(rpc_utils.steps_from_proto).nonlocals["func"],
             {"_raise_on_nan_and_inf", "_process_rank_one_or_two_observation"},
         ),
+        (_ENV_MANAGER._step, {"step_queue", "get_nowait"}),
         (_ENV_MANAGER.__init__, {"create_worker"}),
         (_ENV_MANAGER._restart_failed_workers, {"_assert_worker_can_restart"}),
     ],
@@ -68,11 +70,13 @@ def test_plugins_load_before_the_config_is_read():
     assert names.index("register_trainer_plugins") < names.index("from_argparse")
 
 
-def test_a_queue_can_be_waited_on_without_reading():
-    queue = multiprocessing.Queue()
-    assert not queue._reader.poll(0)
-    queue.put(1)
-    assert queue._reader.poll(10) and queue.get_nowait() == 1
+def test_a_step_waits_for_its_first_message_and_no_other():
+    queue = plugin._WaitingQueue(multiprocessing.Queue())
+    threading.Timer(0.1, queue.put, [1]).start()
+    queue.waits = True
+    assert queue.get_nowait() == 1 and not queue.waits
+    with pytest.raises(subprocess_env_manager.EmptyQueueException):
+        queue.get_nowait()
 
 
 def test_unitys_analytics_get_no_path():

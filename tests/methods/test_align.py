@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from mlagents_transfer.algorithms.sac import SACLearner
 from mlagents_transfer.checkpoint.reading import read_checkpoint
 from mlagents_transfer.errors import UserError
 from tests.agents import MEMORY, PPO, SAC, build, episode, finish_work, same, saved, scene, stats, weights
@@ -20,7 +21,7 @@ IDLE = {PPO: {"buffer_size": 100_000}, SAC: {"buffer_size": 100_000, "buffer_ini
 def _short_fits(monkeypatch):
     monkeypatch.setattr("mlagents_transfer.methods.align.decoder.UPDATES", 3)
     monkeypatch.setattr("mlagents_transfer.methods.align.world._MAX_UPDATES", 3)
-    monkeypatch.setattr("mlagents_transfer.methods.align.method._PRACTICE_UPDATES", 3)
+    monkeypatch.setattr("mlagents_transfer.methods.align.method._DISTILLATION_UPDATES", 3)
 
 
 def earn(trainer, reward, steps):
@@ -31,6 +32,10 @@ def earn(trainer, reward, steps):
         trainer._process_trajectory(trajectory._replace(steps=paid))
         finish_work(trainer)
     return trainer
+
+
+def temperature_of(trainer):
+    return trainer.optimizer.temperature.state_dict() if isinstance(trainer.optimizer, SACLearner) else None
 
 
 def source_at(folder, spec=None, max_steps=6000, **keys):
@@ -51,12 +56,12 @@ def target(trainer_type, source, run="unused", spec=None, **keys):
 
 def test_good_trials_end_the_rounds_and_keep_a_teacher(trainer_type, source, caplog):
     trainer = earn(target(trainer_type, source, teacher_steps=1000), 0, 550)
-    assert trainer.phase.pace(550) == 1
-    assert earn(trainer, 0, 50).phase.pace(600) == 0
+    assert trainer.method.actor_rate_scale(550) == 1
+    assert earn(trainer, 0, 50).method.actor_rate_scale(600) == 0
     earn(trainer, 1.1, 1900)
     assert "trial 2 of align ended at step 2,500, 110%" in caplog.text
     assert "stays as a teacher for 1,000 steps" in caplog.text
-    assert [trainer.phase.pace(step) for step in (3000, 3250, 3500)] == [0, 0.5, 1]
+    assert [trainer.method.actor_rate_scale(step) for step in (3000, 3250, 3500)] == [0, 0.5, 1]
     assert stats(trainer)["Policy/Alignment Share"] == pytest.approx(1.1, abs=0.01)
 
 
@@ -71,7 +76,7 @@ def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(s
     earn(earn(trainer, 0.5, 50), 0.3, 1000 + 1100)
     assert not same(weights(trainer), best) and "as a teacher" not in caplog.text
     earn(trainer, 0.3, 1200)
-    assert "trial 4 of align" in caplog.text and trainer.phase.state_dict()["fade"]["on_call"] == 1600
+    assert "trial 4 of align" in caplog.text and trainer.method.state_dict()["fade"]["on_call"] == 1600
     assert int(caplog.text.split("as a teacher for ")[1].split()[0]) == pytest.approx(100, abs=3)
     assert all(
         same(values, best[part]) for part, values in weights(trainer).items() if part.name != "NORMALIZER"
@@ -82,15 +87,15 @@ def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(s
 def test_failed_trials_give_the_agent_back_as_it_was(trainer_type, source, caplog, reward, steps):
     trainer, twin = target(trainer_type, source), build(trainer_type, scene(RAYS), **IDLE[trainer_type])
     twin.policy.actor.load_state_dict(trainer.policy.actor.state_dict())
-    temperature = copy.deepcopy(trainer.optimizer.log_temperature)
+    temperature = copy.deepcopy(temperature_of(trainer))
     own = earn(twin, 0, 600).policy.actor.state_dict()
     assert not same(earn(trainer, 0, 600).policy.actor.state_dict(), own)
-    assert earn(trainer, reward, steps - 50).phase.pace(0) == 0
+    assert earn(trainer, reward, steps - 50).method.actor_rate_scale(0) == 0
     found = earn(trainer, reward, 50).policy.actor.state_dict()
     assert all(torch.equal(found[name], own[name]) for name in own)
-    assert same(trainer.optimizer.log_temperature, temperature)
+    assert same(temperature_of(trainer), temperature)
     assert "did not clearly help when tried. It trains as from scratch." in caplog.text
-    assert trainer.phase.pace(2500) == 1 and trainer.phase.state_dict() == {}
+    assert trainer.method.actor_rate_scale(2500) == 1 and trainer.method.state_dict() == {}
 
 
 @pytest.mark.parametrize(
@@ -101,21 +106,21 @@ def test_a_useless_source_costs_no_trial(source, caplog, reward, reason):
     trainer = target(PPO, source)
     before = weights(trainer)
     after = weights(earn(trainer, reward, 600))
-    assert reason in caplog.text and trainer.phase.pace(600) == 1
+    assert reason in caplog.text and trainer.method.actor_rate_scale(600) == 1
     assert all(same(after[part], before[part]) for part in before if part.name != "NORMALIZER")
 
 
 def test_a_source_must_have_learned_unless_it_inherited_its_skill(tmp_path, caplog):
     earn(build(PPO, run=tmp_path / "flat", **IDLE[PPO]), 1, 3000).save_model()
-    assert target(PPO, tmp_path / "flat").phase.state_dict() == {}
+    assert target(PPO, tmp_path / "flat").method.state_dict() == {}
     assert "no better at its end than at its start" in caplog.text
     earn(target(PPO, tmp_path / "flat", tmp_path / "grafted", scene()), 1, 3000).save_model()
-    assert "reference" in target(PPO, tmp_path / "grafted").phase.state_dict()
+    assert "reference" in target(PPO, tmp_path / "grafted").method.state_dict()
 
 
 def test_a_source_that_hardly_ran_is_left_at_once(tmp_path, caplog):
     saved(PPO, tmp_path)
-    assert target(PPO, tmp_path).phase.pace(0) == 1
+    assert target(PPO, tmp_path).method.actor_rate_scale(0) == 1
     assert "fewer than 3,000 steps. It trains as from scratch." in caplog.text
 
 
@@ -125,7 +130,7 @@ def test_align_resumes_without_the_source(trainer_type, source, tmp_path, caplog
     earn(first, 1, steps - 600).save_model()
     shutil.rmtree(source)
     second = build(trainer_type, scene(RAYS), tmp_path / "run", resume=True, **IDLE[trainer_type])
-    assert same(second.phase.state_dict(), first.phase.state_dict())
+    assert same(second.method.state_dict(), first.method.state_dict())
     earn(earn(second, 0, 600 * (steps < 600)), 1, 1900)
     assert "stays as a teacher" in caplog.text
 
@@ -134,7 +139,7 @@ def test_align_resumes_without_the_source(trainer_type, source, tmp_path, caplog
     "folder", sorted(Path(__file__).parents[1].glob("fixtures/*")), ids=lambda path: path.name
 )
 def test_stored_runs_serve_as_sources_and_go_on_aligning(folder, tmp_path, caplog):
-    assert earn(target(PPO, folder / "completed"), 0, 600).phase.pace(600) == 0
+    assert earn(target(PPO, folder / "completed"), 0, 600).method.actor_rate_scale(600) == 0
     shutil.copytree(folder / "aligning", tmp_path / "run")
     earn(build(PPO, scene(("Rays", 2)), tmp_path / "run", resume=True, **IDLE[PPO]), 1, 1900)
     assert "trial 2 of align ended at step 2,500" in caplog.text
@@ -149,7 +154,7 @@ def test_cameras_branches_memories_and_several_source_sensors(tmp_path, caplog):
 
 def test_the_target_fits_the_world_model_and_keeps_it(source):
     assert "World" not in read_checkpoint(source / "Agent/checkpoint.pt").states
-    assert "World" in earn(target(PPO, source), 0, 600).phase.state_dict()["reference"]
+    assert "World" in earn(target(PPO, source), 0, 600).method.state_dict()["reference"]
 
 
 @pytest.mark.parametrize(
@@ -196,7 +201,7 @@ def test_no_fit_holds_the_scene_for_more_than_a_slice(source, monkeypatch):
     trainer = earn(target(PPO, source), 0, 550)
     trainer._process_trajectory(episode(trainer, 50))
     slices = 0
-    while trainer.phase._job is not None:
+    while trainer.method._job is not None:
         trainer.advance()
         slices += 1
     assert slices > 10

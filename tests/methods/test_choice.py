@@ -52,6 +52,7 @@ def test_the_method_is_chosen_and_explained(sources, caplog, source, trainer, sp
     ("source", "spec", "keys", "message"),
     [
         ("stock", scene(RAYS), {}, "(?s)lacks the source's obs_0.*no latent models.*teacher_sensors"),
+        ("ours", scene(5), {"transfer_method": "grafts"}, "one of auto, graft, teach, align, regularize"),
         ("ours", scene(5, continuous=1), {}, "2 continuous there and 1 continuous here"),
         ("ours", scene(RAYS), {"transfer_method": "graft"}, "lacks the source's VectorSensor_size5"),
         ("ours", scene(5), {"teacher_sensors": ["VectorSensor"]}, "leaves the student none"),

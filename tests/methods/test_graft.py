@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from mlagents_transfer.config.layout import Part
-from mlagents_transfer.config.settings import Method
 from mlagents_transfer.model.unity_model import UnityModel, contract_problems
 from tests.agents import MEMORY, PAPER, PPO, SAC, build, moved, same, saved, scene, train, weights
 
@@ -74,7 +73,10 @@ def test_at_step_0_the_graft_acts_as_its_source(tmp_path, change, source_type):
         source_type[:3] + "_transfer", new, tmp_path / "new", network=network, transfer_path=tmp_path / "old"
     )
     target.save_model()
-    assert target.plan.method is Method.GRAFT and target.model_saver._history.origins[Part.VALUE] == "grafted"
+    assert (
+        target.model_saver._history.method == "graft"
+        and target.model_saver._history.origins[Part.VALUE] == "grafted"
+    )
     frames = noise(new)
     expected = play(tmp_path / "old", old, [[obs[i][:, columns] for i, columns in places] for obs in frames])
     found = play(tmp_path / "new", new, frames)
@@ -227,7 +229,7 @@ def test_a_stock_run_grafted_into_its_own_scene_is_a_full_source(tmp_path):
     saved("ppo", tmp_path / "stock")
     before = digest()
     full = saved(PPO, tmp_path / "full", transfer_path=tmp_path / "stock")
-    assert build(PPO, scene(RAYS), transfer_path=tmp_path / "full").plan.method is Method.ALIGN
+    assert build(PPO, scene(RAYS), transfer_path=tmp_path / "full").model_saver._history.method == "align"
     target = build(PPO, scene(RAYS), transfer_path=tmp_path / "full", transfer_method="regularize")
     assert same(weights(target)[Part.DYNAMICS], weights(full)[Part.DYNAMICS])
     assert digest() == before

@@ -3,8 +3,8 @@
 import pytest
 
 from mlagents_transfer.algorithms.experience import trajectory_buffer
+from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.checkpoint.sample import Sample
-from mlagents_transfer.methods.method import Arrival
 from mlagents_transfer.methods.score import Trial
 from mlagents_transfer.model import cost
 from tests.agents import PPO, build, episode, saved, scene, settings
@@ -17,7 +17,7 @@ def arrive(trial, trainer, under_way, agent, length, reward):
     trajectory = trajectory._replace(steps=[step._replace(reward=reward) for step in trajectory.steps])
     steps = trajectory_buffer(trajectory, trainer.policy.behavior_spec.action_spec, [0])
     under_way.discard(agent)
-    counted = trial.add(Arrival(trajectory, steps, True, {}, None))
+    counted = trial.add(Rollout(trajectory, steps, True, {}, None))
     under_way.add(agent)
     return counted
 
@@ -60,11 +60,12 @@ def test_a_burst_of_camera_steps_is_taught_in_slices_while_rl_waits(tmp_path, mo
     student = build(PPO, scene(CAMERA, 5), transfer_path=tmp_path, **keys)
     for _ in range(4):
         student._process_trajectory(episode(student, 64))
-    assert student.optimizer.after.gradient_steps == 0
+    assert student.optimizer.monitor.gradient_steps == 0
     student.advance()
-    assert 0 < student.optimizer.after.gradient_steps <= 8 and student.optimizer.agent_adams[0].scale == 0
+    assert 0 < student.optimizer.monitor.gradient_steps <= 8 and student.optimizer.agent_adams[0].scale == 0
     for _ in range(10):
         student.advance()
     assert (
-        student.optimizer.after.gradient_steps == 16 + 16 + 4 and student.optimizer.agent_adams[0].scale == 1
+        student.optimizer.monitor.gradient_steps == 16 + 16 + 4
+        and student.optimizer.agent_adams[0].scale == 1
     )

@@ -3,7 +3,7 @@ import pytest
 import torch
 from mlagents.trainers.buffer import BufferKey
 
-from mlagents_transfer.algorithms.ppo import LOG_PROBS
+from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.score import Score
@@ -58,9 +58,9 @@ def test_the_teacher_fades_and_rl_takes_over(trainer_type, tmp_path):
     paces = [train(target, 64).optimizer.agent_adams[0].scale for _ in range(5)]
     assert paces == [0, 0, 0.5, 1, 1]
     assert {"Losses/Imitation Loss", "Policy/Teacher Weight"} <= stats(target).keys()
-    imitation_steps = target.phase._lessons.adam.state_dict()["step"]
-    assert train(target).phase._lessons.adam.state_dict()["step"] == imitation_steps > 0
-    assert target.phase.state_dict() == {}
+    imitation_steps = target.method._distillation.adam.state_dict()["step"]
+    assert train(target).method._distillation.adam.state_dict()["step"] == imitation_steps > 0
+    assert target.method.state_dict() == {}
 
 
 def test_the_normaliser_stops_drifting_when_rl_begins(tmp_path):
@@ -85,7 +85,7 @@ def test_ppo_keeps_the_students_own_actions_and_probabilities(tmp_path):
         target.update_buffer[BufferKey.CONTINUOUS_ACTION], [s.action.continuous for s in trajectory.steps]
     )
     np.testing.assert_allclose(
-        target.update_buffer[LOG_PROBS], [s.action_probs.continuous for s in trajectory.steps]
+        target.update_buffer[ExtraKey.LOG_PROBS], [s.action_probs.continuous for s in trajectory.steps]
     )
 
 
@@ -93,13 +93,13 @@ def test_a_teacher_remembers_across_trajectories_and_respects_masks(tmp_path):
     spec = scene(5, branches=(3,))
     source = saved(PPO, tmp_path, spec, network=MEMORY)
     target = build(SAC, spec, transfer_path=tmp_path, network=MEMORY)
-    whole, teacher = episode(target), target.phase._teacher
+    whole, teacher = episode(target), target.method._teacher
     allowed = np.tile([False, True, False], (8, 1))
     obs = np.array([step.obs[0] for step in whole.steps])
     halves = [
-        teacher.advise([half], allowed, "agent", began) for half, began in ((obs[:8], True), (obs[8:], False))
+        teacher.label([half], allowed, "agent", began) for half, began in ((obs[:8], True), (obs[8:], False))
     ]
-    anew = teacher.advise([obs[:8]], allowed, "agent", True)
+    anew = teacher.label([obs[:8]], allowed, "agent", True)
     actor = source.policy.actor
     hidden, _ = actor.network_body(
         [torch.tensor(np.array([s.obs[0] for s in whole.steps]))], torch.zeros(1, 1, 8)
@@ -117,9 +117,9 @@ def test_a_teacher_remembers_across_trajectories_and_respects_masks(tmp_path):
 def test_greed_is_the_share_of_steps_that_get_the_likeliest_option(tmp_path):
     spec = scene(5, continuous=0, branches=(2,))
     saved(PPO, tmp_path, spec)  # it has learned nothing, so both options are about as likely
-    teacher, obs = build(SAC, spec, transfer_path=tmp_path).phase._teacher, [np.ones((4000, 5), np.float32)]
-    best = teacher.advise(obs, None, "agent", True, greed=1).discrete
-    shares = [np.mean(teacher.advise(obs, None, "agent", True, greed).discrete == best) for greed in (0, 0.8)]
+    teacher, obs = build(SAC, spec, transfer_path=tmp_path).method._teacher, [np.ones((4000, 5), np.float32)]
+    best = teacher.label(obs, None, "agent", True, greed=1).discrete
+    shares = [np.mean(teacher.label(obs, None, "agent", True, greed).discrete == best) for greed in (0, 0.8)]
     assert len(np.unique(best)) == 1 and shares == pytest.approx([0.5, 0.9], abs=0.06)
 
 
@@ -155,10 +155,10 @@ def test_resume_checks_the_teachers_sensors_while_it_teaches(tmp_path, spec, key
     )
     with pytest.raises(UserError, match="its teacher's sensors have changed"):
         build(PPO, spec, tmp_path / "new", resume=True, **keys)
-    student.phase._fade.level = Score(1, 0)  # so that the teacher stays on call
+    student.method._fade.baseline = Score(1, 0)  # so that the teacher stays on call
     train(student, 80).save_model()
-    assert student.phase.state_dict()
-    assert build(PPO, spec, tmp_path / "new", resume=True, **keys).phase.state_dict() == {}
+    assert student.method.state_dict()
+    assert build(PPO, spec, tmp_path / "new", resume=True, **keys).method.state_dict() == {}
 
 
 def test_a_resume_just_before_rl_begins_keeps_the_normalisers_statistics(tmp_path):
@@ -177,4 +177,4 @@ def test_a_resume_just_before_rl_begins_keeps_the_normalisers_statistics(tmp_pat
 def test_under_self_play_no_return_can_recall_a_teacher(tmp_path, top, judged):
     saved(PPO, tmp_path)
     student = train(build(PPO, scene(5, CHEAP), transfer_path=tmp_path, top=top, **TEACHING), 1024)
-    assert (student.phase._fade.level is not None) == judged
+    assert (student.method._fade.baseline is not None) == judged

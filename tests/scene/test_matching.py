@@ -5,16 +5,16 @@ from hypothesis import strategies as st
 
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.scene.matching import Link, match
-from mlagents_transfer.scene.spec import Sensor
+from mlagents_transfer.scene.spec import SensorSpec
 from tests.agents import PPO, settings
 
 
 def sensors(*items):
-    return [Sensor(name, tuple(shape), False) for name, *shape in items]
+    return [SensorSpec(name, tuple(shape), False) for name, *shape in items]
 
 
 def vector(name, stacks, size):
-    return Sensor(
+    return SensorSpec(
         f"StackingSensor_size{stacks}_" * (stacks > 1) + f"{name}_size{size}", (stacks * size,), False
     )
 

@@ -8,11 +8,12 @@ import pytest
 import torch
 import yaml
 
-from mlagents_transfer import checkpoint
+from mlagents_transfer.checkpoint import reading
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.running.workload import Experiment, plan_workload
+from mlagents_transfer.sources import onnx as onnx_source
+from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import find_checkpoint
-from mlagents_transfer.sources.source import open_source
 from tests.agents import PPO, SAC, build, saved, section
 
 
@@ -118,7 +119,7 @@ def test_size_limits(run, tmp_path, monkeypatch):
     onnx.save(model, tmp_path / "wide.onnx")
     with pytest.raises(UserError, match="sensors hold more than"):
         open_source(tmp_path / "wide.onnx")
-    for module in (checkpoint, exported):
+    for module in (reading, onnx_source):
         monkeypatch.setattr(module, "MAX_BYTES", 1000)
     with zipfile.ZipFile(tmp_path / "bomb.pt", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("data", bytes(100_000))
@@ -134,7 +135,7 @@ def test_a_checkpoint_written_on_cuda_loads_on_a_cpu(run, tmp_path, monkeypatch)
         patch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:0")
         torch.save(states, tmp_path / "cuda.pt")
     assert b"cuda:0" in (tmp_path / "cuda.pt").read_bytes()
-    assert build(PPO, transfer_path=tmp_path / "cuda.pt").plan.method.value == "graft"
+    assert build(PPO, transfer_path=tmp_path / "cuda.pt").model_saver._history.method == "graft"
 
 
 def test_compare_sends_a_stock_source_with_what_it_needs(tmp_path, write_events):

@@ -9,11 +9,10 @@ import pytest
 import torch
 
 from mlagents_transfer.config.layout import Part
-from mlagents_transfer.config.settings import Method
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.scene.spec import Actions
+from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import find_checkpoint
-from mlagents_transfer.sources.source import open_source
 from tests.agents import MEMORY, PPO, SAC, build, moved, same, saved, scene, train, weights
 
 RAYS, CAMERA, ENTITIES, GOAL = ("Rays", 7), ("Camera", 3, 36, 36), ("Entities", 4, 3), ("Goal", 2)
@@ -34,7 +33,7 @@ def action_of(trainer, obs):
 
 
 def advice_of(trainer, obs):
-    return trainer.phase._teacher.advise(obs, None, "agent", True).continuous
+    return trainer.method._teacher.label(obs, None, "agent", True).continuous
 
 
 def remove(folder, pattern):
@@ -93,7 +92,7 @@ def test_without_an_export_a_changed_scene_needs_weights_that_tell_the_sensors(t
     saved("ppo", tmp_path / "told", scene(RAYS, 5))
     saved("ppo", tmp_path / "untold", scene(CAMERA, 5))
     remove(tmp_path, "*.onnx")
-    assert build(PPO, scene(RAYS, 6), transfer_path=tmp_path / "told").plan.method is Method.GRAFT
+    assert build(PPO, scene(RAYS, 6), transfer_path=tmp_path / "told").model_saver._history.method == "graft"
     with pytest.raises(UserError, match=r"no \.onnx file beside it tells.*To make one"):
         build(PPO, scene(CAMERA, 6), transfer_path=tmp_path / "untold")
 
@@ -111,7 +110,7 @@ def test_a_run_serves_with_whichever_files_are_left(tmp_path):
             == find_checkpoint(tmp_path / "Agent", "Other")
             == tmp_path / found
         )
-    assert build(PPO, transfer_path=tmp_path).plan.method is Method.TEACH
+    assert build(PPO, transfer_path=tmp_path).model_saver._history.method == "teach"
 
 
 def test_stale_constants_are_not_believed(tmp_path):
@@ -122,9 +121,9 @@ def test_stale_constants_are_not_believed(tmp_path):
     actor.continuous_act_size_vector.data.fill_(1)
     actor.discrete_act_size_vector.data.fill_(2)
     source.save_model()
-    for name, method in {"Agent/checkpoint.pt": Method.GRAFT, "Agent.onnx": Method.TEACH}.items():
+    for name, method in {"Agent/checkpoint.pt": "graft", "Agent.onnx": "teach"}.items():
         assert open_source(tmp_path / name).actions == Actions(2, (3, 4))
-        assert train(build(PPO, spec, transfer_path=tmp_path / name)).plan.method is method
+        assert train(build(PPO, spec, transfer_path=tmp_path / name)).model_saver._history.method == method
 
 
 def test_an_output_that_no_node_makes_is_skipped(tmp_path):
@@ -132,7 +131,7 @@ def test_an_output_that_no_node_makes_is_skipped(tmp_path):
     model = onnx.load(tmp_path / "Agent.onnx")
     model.graph.output.append(onnx.helper.make_tensor_value_info("action_output_shape", 1, [1]))
     onnx.save(model, tmp_path / "Agent.onnx")
-    assert train(build(PPO, transfer_path=tmp_path / "Agent.onnx")).plan.method is Method.TEACH
+    assert train(build(PPO, transfer_path=tmp_path / "Agent.onnx")).model_saver._history.method == "teach"
 
 
 @pytest.mark.parametrize("source_type", ["ppo", PPO])
@@ -175,13 +174,16 @@ def test_sound_files_of_other_kinds_are_named(tmp_path):
 @pytest.mark.parametrize(
     ("path", "spec", "method"),
     [
-        ("wrong-export", scene(2), Method.GRAFT),
-        ("stale-memory", scene(21), Method.GRAFT),
-        ("stale-memory/Seeker/Seeker-393749.onnx", scene(21), Method.TEACH),
-        ("dangling-outputs", scene(53, continuous=3, branches=(2,)), Method.TEACH),
-        ("volleyball", scene(11, continuous=0, branches=(3, 3, 3, 2)), Method.TEACH),
+        ("wrong-export", scene(2), "graft"),
+        ("stale-memory", scene(21), "graft"),
+        ("stale-memory/Seeker/Seeker-393749.onnx", scene(21), "teach"),
+        ("dangling-outputs", scene(53, continuous=3, branches=(2,)), "teach"),
+        ("volleyball", scene(11, continuous=0, branches=(3, 3, 3, 2)), "teach"),
     ],
 )
 def test_published_runs_serve(user_runs, path, spec, method):
     network = PLAIN | {"hidden_units": 128}
-    assert train(build(PPO, spec, transfer_path=user_runs / path, network=network)).plan.method is method
+    assert (
+        train(build(PPO, spec, transfer_path=user_runs / path, network=network)).model_saver._history.method
+        == method
+    )

@@ -27,7 +27,7 @@ OPTIONS = [
 
 def everything(trainer):
     modules = {name: module.state_dict() for name, module in trainer.optimizer.get_modules().items()}
-    return [weights(trainer), modules, trainer.phase.state_dict(), trainer.get_step, trainer.plan.losses]
+    return [weights(trainer), modules, trainer.method.state_dict(), trainer.get_step, trainer.plan.losses]
 
 
 @hypothesis.settings(max_examples=10)
@@ -62,9 +62,9 @@ def test_the_phase_of_a_transfer_survives_without_the_source(trainer_type, tmp_p
     shutil.rmtree(tmp_path / "source")
     second = build(trainer_type, run=tmp_path / "run", resume=True, **method)
     assert same(everything(second), everything(first))
-    assert second.phase.pace(100) == first.phase.pace(100) and (second.phase.pace(100) < 1) == (
-        "transfer_method" in method
-    )
+    assert second.method.actor_rate_scale(100) == first.method.actor_rate_scale(100) and (
+        second.method.actor_rate_scale(100) < 1
+    ) == ("transfer_method" in method)
 
 
 def test_resumed_ppo_goes_on_as_if_it_had_not_stopped(tmp_path):
@@ -83,7 +83,7 @@ def test_resumed_ppo_goes_on_as_if_it_had_not_stopped(tmp_path):
 def test_sac_refills_a_lost_replay_and_makes_no_burst_of_updates(tmp_path, save_replay_buffer, waits):
     train(build(SAC, run=tmp_path, save_replay_buffer=save_replay_buffer), 480).save_model()
     resumed = build(SAC, run=tmp_path, resume=True, save_replay_buffer=save_replay_buffer)
-    assert train(resumed, 400).optimizer.after.gradient_steps == (480 + 400 - waits) // 16
+    assert train(resumed, 400).optimizer.monitor.gradient_steps == (480 + 400 - waits) // 16
 
 
 def test_a_damaged_replay_only_costs_the_replay(tmp_path, caplog):
@@ -120,13 +120,13 @@ def test_stored_runs_resume_and_serve_as_sources(folder, tmp_path):
     )
     assert (
         resumed.update_buffer.num_experiences == (64 if folder.name == SAC else 0)
-        and resumed.phase.pace(64) < 1
+        and resumed.method.actor_rate_scale(64) < 1
     )
     assert train(resumed).get_step == 128
     for method, spec in (("graft", scene(6)), ("teach", scene(6)), ("regularize", scene(("Other", 3)))):
         assert (
             train(
                 build(folder.name, spec, transfer_path=folder, transfer_method=method, **PAPER)
-            ).plan.method.value
+            ).model_saver._history.method
             == method
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 
-from mlagents_transfer.config.plan import Plan, make_plan
+from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.config.run_options import parse_config
 from mlagents_transfer.config.settings import STOCK_TRAINER
 from mlagents_transfer.config.unknown_keys import ignored_keys
@@ -36,6 +36,7 @@ from mlagents_transfer.experiments.running.job import Job
 from mlagents_transfer.experiments.running.sources import describe_source
 from mlagents_transfer.experiments.running.updates import MATCHED_ARMS
 from mlagents_transfer.host.preflight import check_run
+from mlagents_transfer.methods.choice import requested_plan
 from mlagents_transfer.sources.paths import as_path, find_checkpoint
 
 MAX_SEEDS = 1000
@@ -93,7 +94,7 @@ def plan_workload(experiment: Experiment) -> Workload:
             _refuse_idle_overrides({**common, **arm.overrides}, parsed.ignored_keys, config, behavior)
             settings = _checked(parsed.options, behavior)
             if name in ("scratch", "fine-tune") and settings.trainer_type in STOCK_TRAINER:
-                _check_fair(name, make_plan(settings, behavior))
+                _check_fair(name, requested_plan(settings, behavior))
             inputs, known_levels = _name_inputs(config)
         except UserError as error:
             raise UserError(f"Arm {name}: {error}") from error
@@ -159,7 +160,7 @@ def _refuse_idle_overrides(
 
 def _checked(options: RunOptions, behavior: str) -> TrainerSettings:
     options.checkpoint_settings.run_id = uuid.uuid4().hex  # Like each of our runs, it meets no earlier one.
-    check_run(options, promised={})
+    check_run(options, planned={})
     settings = options.behaviors[behavior]
     if settings.max_steps < 2 * settings.summary_freq:
         raise UserError(

@@ -7,12 +7,14 @@ from mlagents.torch_utils import torch
 
 from mlagents_transfer.checkpoint.steps import Steps
 from mlagents_transfer.methods.align.anchors import Anchors, find_anchors
-from mlagents_transfer.methods.align.decoder import Reader, fit_reader
+from mlagents_transfer.methods.align.decoder import ObservationDecoder, fit_decoder
 from mlagents_transfer.methods.align.reference import Reference
 from mlagents_transfer.model.cost import Job
 
-_MAX_NEW_STEPS, _SOURCE_STEPS = 4000, 800
-_MISFIT_FACTOR, _MISFIT_SLACK = 2.0, 0.3
+_MAX_NEW_STEPS = 4000
+_SOURCE_STEPS = 800
+_MISFIT_FACTOR = 2.0
+_MISFIT_SLACK = 0.3
 
 
 class Aligner:
@@ -21,7 +23,7 @@ class Aligner:
         self._new: list[Steps] = []
         self._open: dict[str, int] = {}  # where in `_new` each agent's latest trajectory is
         self._anchored: list[tuple[Steps, Anchors]] = []
-        self._reader: Reader | None = None
+        self._decoder: ObservationDecoder | None = None
 
     def add(self, steps: Steps, agent_id: str) -> None:
         """An episode that `time_horizon` cut up is joined again, so that particles can follow it."""
@@ -43,14 +45,14 @@ class Aligner:
         yield from self._anchor_new()
         steps, anchors = zip(*self._anchored, strict=True)
         joined = Anchors(*map(torch.cat, zip(*anchors, strict=True)))
-        self._reader = yield from fit_reader(self.reference.world, Steps.join(steps), joined)
+        self._decoder = yield from fit_decoder(self.reference.world, Steps.join(steps), joined)
 
     def source_obs(self, steps: Steps) -> np.ndarray:
         """One row for each step."""
-        assert self._reader is not None
+        assert self._decoder is not None
         world = self.reference.world
         return (
-            world.obs_of(self._reader.read(steps.obs[steps.row]).clamp(world.low, world.high)).cpu().numpy()
+            world.obs_of(self._decoder.read(steps.obs[steps.row]).clamp(world.low, world.high)).cpu().numpy()
         )
 
     def _anchor_new(self) -> Job[None]:
@@ -59,7 +61,7 @@ class Aligner:
             # An even spread, since the first to arrive are the shortest.
             stride = math.ceil(sum(map(len, self._new)) / _MAX_NEW_STEPS)
             steps = Steps.join(self._new[stride // 2 :: stride] or self._new[:1])
-            guesses = None if self._reader is None else self._reader.read(steps.obs[steps.row])
+            guesses = None if self._decoder is None else self._decoder.read(steps.obs[steps.row])
             anchors = yield from find_anchors(self.reference, steps, guesses)
             self._anchored.append((steps, anchors))
             self._new, self._open = [], {}

@@ -15,9 +15,14 @@ from mlagents_transfer.checkpoint.steps import Steps
 from mlagents_transfer.methods.align.reference import Reference
 from mlagents_transfer.model.cost import Job, cost, dense_operations
 
-_PARTICLES, _SURVIVORS = 256, 6
-_WINDOW, _BLOCK = 200, 24  # the steps between two fresh starts, and between two selections
-_GUESS_WEIGHT, _MAX_END_LOSS, _LOST_VARIANCE = 0.2, 5.0, 20.0
+_PARTICLES = 256
+_SURVIVORS = 6
+# The steps between two fresh starts, and between two selections
+_WINDOW = 200
+_BLOCK = 24
+_GUESS_WEIGHT = 0.2
+_MAX_END_LOSS = 5.0
+_LOST_VARIANCE = 20.0
 
 
 class Anchors(NamedTuple):

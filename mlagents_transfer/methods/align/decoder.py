@@ -12,12 +12,17 @@ from mlagents_transfer.model.cost import Job, cost, dense_operations
 from mlagents_transfer.model.layers import MLP, Dense
 
 UPDATES = 400
-_MIN_FEATURES, _FEATURES_PER_VALUE, _UNITS = 64, 4, 64
-_BATCH_SIZE, _HORIZON, _LEARNING_RATE = 64, 4, 1e-2
-_MIN_VARIANCE, _LAST_ANCHOR_WEIGHT = 0.05, 0.1
+_MIN_FEATURES = 64
+_FEATURES_PER_VALUE = 4
+_UNITS = 64
+_BATCH_SIZE = 64
+_HORIZON = 4
+_LEARNING_RATE = 1e-2
+_MIN_VARIANCE = 0.05
+_LAST_ANCHOR_WEIGHT = 0.1
 
 
-class Reader(nn.Module):
+class ObservationDecoder(nn.Module):
     """Linear, plus a small network, on whitened inputs.
 
     What matters is often a faint direction of the input, such as the difference between stacked frames.
@@ -45,22 +50,22 @@ class Reader(nn.Module):
         return self(self.features(obs))
 
 
-def fit_reader(world: World, steps: Steps, anchors: Anchors) -> Job[Reader]:
+def fit_decoder(world: World, steps: Steps, anchors: Anchors) -> Job[ObservationDecoder]:
     """Start from the anchors, then make what is read obey the world model."""
-    reader = Reader(steps.obs, len(world.mean))
-    features = reader.features(steps.obs)
-    _regress(reader.linear, features[steps.row], anchors)
+    decoder = ObservationDecoder(steps.obs, len(world.mean))
+    features = decoder.features(steps.obs)
+    _regress(decoder.linear, features[steps.row], anchors)
     precision = (anchors.variance + _MIN_VARIANCE).rsqrt()
     tolerance = world.error + 0.2 * world.change + 0.02
     ahead = torch.arange(_HORIZON + 1)[:, None]
-    adam = Adam(dict(reader.named_parameters()))
+    adam = Adam(dict(decoder.named_parameters()))
     update_cost = 2 * cost(3 * _HORIZON * _BATCH_SIZE * dense_operations(world))
     for update in range(UPDATES):
         # Runs of steps, (horizon, batch). One that meets its trajectory's end repeats the last, masked.
         first = torch.randint(len(steps), (_BATCH_SIZE,))
         left = steps.left[first]
         index, real = first + ahead[:-1].minimum(left - 1), ahead[:-1] < left
-        states = reader(features[(steps.row[first] + ahead.minimum(left)).flatten()])
+        states = decoder(features[(steps.row[first] + ahead.minimum(left)).flatten()])
         states = states.view(_HORIZON + 1, _BATCH_SIZE, -1)
         predicted, reward_error, end_loss = world.predict(states[:-1].flatten(0, 1), steps, index.flatten())
 
@@ -74,7 +79,7 @@ def fit_reader(world: World, steps: Steps, anchors: Anchors) -> Job[Reader]:
         loss = (0.3 * dynamics + (outcome + weight * anchored) * real).mean()
         adam.minimize(loss, annealed(_LEARNING_RATE, update, UPDATES))
         yield update_cost
-    return reader.requires_grad_(False)
+    return decoder.requires_grad_(False)
 
 
 def _robust(error: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
-"""The first steps of `align`: rounds of fitting, teaching and trying, and then what the trials have earned.
+"""`align`: rounds of fitting, teaching and trying, and then what the trials have earned.
 
-The first round is the agent's own, as from scratch. After each round a reader is fitted to all steps so far,
+The first round is the agent's own, as from scratch. After each round a decoder is fitted to all steps so far,
 and the student copies what the source would do with it. The next round is that student's trial.
 """
 
@@ -8,64 +8,54 @@ import copy
 from typing import Any, NamedTuple
 
 import numpy as np
-from mlagents.torch_utils import default_device
-from mlagents.trainers.settings import TrainerSettings
 from mlagents_envs.logging_util import get_logger
 from torch import Tensor
 
 from mlagents_transfer.algorithms.experience import as_steps
-from mlagents_transfer.algorithms.learner import LatentOptimizer
+from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.algorithms.rollout import Rollout
+from mlagents_transfer.checkpoint.reading import MALFORMED
+from mlagents_transfer.checkpoint.sample import MIN_STEPS
 from mlagents_transfer.checkpoint.steps import Steps
+from mlagents_transfer.config.plan import Plan
+from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.methods.align.aligner import Aligner
 from mlagents_transfer.methods.align.decoder import UPDATES
-from mlagents_transfer.methods.align.reference import Reference
+from mlagents_transfer.methods.align.reference import Reference, has_learned, last_score
 from mlagents_transfer.methods.align.world import annealed
-from mlagents_transfer.methods.method import Arrival, Phase
-from mlagents_transfer.methods.score import Score, Tally, Trial
-from mlagents_transfer.methods.teach.distillation import BATCH_SIZE, Lessons
-from mlagents_transfer.methods.teach.fade import Fade
-from mlagents_transfer.methods.teach.method import Imitation
-from mlagents_transfer.methods.teach.teacher import Advice, Teacher
+from mlagents_transfer.methods.method import Method, Transfer
+from mlagents_transfer.methods.score import Score, Trial
+from mlagents_transfer.methods.teach.distillation import BATCH_SIZE, Distillation
+from mlagents_transfer.methods.teach.fade import Fade, default_length
+from mlagents_transfer.methods.teach.method import Teach
+from mlagents_transfer.methods.teach.teacher import Labels, Teacher
 from mlagents_transfer.model.cost import Job, cost, run_slice
 from mlagents_transfer.model.export import export_model
 from mlagents_transfer.scene.matching import Link
+from mlagents_transfer.sources.source import Source
 
 logger = get_logger(__name__)
 
-_OWN_STEPS, _TRIAL_STEPS, _GROWTH = 600, 900, 1.1
-_SOURCE_FIRST_STEPS, _SOURCE_LAST_STEPS = 1000, 3000
-_MIN_TRIALS, _MAX_TRIALS, _PATIENCE = 2, 12, 3
-_GOOD_SHARE, _POOR_SHARE = 0.95, 0.1  # of the way from the agent's own score to the source's
-_PRACTICE_UPDATES, _PRACTICE_RATE = 800, 3e-3
+_OWN_STEPS = 600
+_TRIAL_STEPS = 900
+_GROWTH = 1.1
+_MIN_TRIALS = 2
+_MAX_TRIALS = 12
+_PATIENCE = 3
+# Of the way from the agent's own score to the source's
+_GOOD_SHARE = 0.95
+_POOR_SHARE = 0.1
+_DISTILLATION_UPDATES = 800
+_DISTILLATION_RATE = 3e-3
 _VECTOR_BATCH_SIZE = 128  # without a camera, it costs little more than a small one
-_GREED = 0.8  # a reader's errors add enough randomness to the teacher's choices
+_GREED = 0.8  # a decoder's errors add enough randomness to the teacher's choices
 
 
-def give_up(behavior: str, reason: str) -> Phase:
-    logger.warning(f"{behavior} does not align to its source, since {reason}. It trains as from scratch.")
-    return Phase()
-
-
-def has_learned(reference: Reference, settings: TrainerSettings) -> bool:
-    """Whether a source ended clearly better than it began.
-
-    One untrained policy may well beat another, so it is not enough for a source to beat the new agent.
-    """
-    first = _score(reference.sample.trajectories(), _SOURCE_FIRST_STEPS, settings)
-    return _last_score(reference, settings).beats(first)
-
-
-def _last_score(reference: Reference, settings: TrainerSettings) -> Score:
-    return _score(reference.sample.trajectories()[::-1], _SOURCE_LAST_STEPS, settings)
-
-
-def _score(trajectories: list[Steps], enough: int, settings: TrainerSettings) -> Score:
-    tally = Tally(settings)
-    for steps in trajectories:
-        tally.add(float(steps.rewards.sum()), len(steps), bool(steps.ended))
-        if tally.has(enough):
-            break
-    return tally.take()
+def _give_up(learner: Learner, reason: str) -> Method:
+    logger.warning(
+        f"{learner.behavior} does not align to its source, since {reason}. It trains as from scratch."
+    )
+    return Method(learner)
 
 
 class _Student(NamedTuple):
@@ -73,7 +63,7 @@ class _Student(NamedTuple):
     weights: dict[str, Tensor]
 
 
-class _Heard(NamedTuple):
+class _Unlabelled(NamedTuple):
     """What the teacher needs of a trajectory."""
 
     steps: Steps
@@ -81,42 +71,81 @@ class _Heard(NamedTuple):
     agent_id: str
 
 
-class Alignment(Phase):
+class Align(Method):
+    name = "align"
+    reason = "since the source has lost inputs, but its actions are the same"
+    keys = ("teacher_steps",)
+
     def __init__(
         self,
-        behavior: str,
-        optimizer: LatentOptimizer,
+        learner: Learner,
         reference: Reference,
         teacher: Teacher,
         temperature: Tensor | None,
         teacher_steps: int,
     ) -> None:
         """`temperature` is SAC's, and with `teacher_steps` it is what a perfect trial would earn."""
-        self._behavior, self._optimizer, self._teacher = behavior, optimizer, teacher
+        super().__init__(learner)
+        self._teacher = teacher
         self._aligner, self._temperature, self._teacher_steps = Aligner(reference), temperature, teacher_steps
-        self._source_score = _last_score(reference, optimizer.trainer_settings)
-        self._lessons = Lessons(optimizer)
+        self._source_score = last_score(reference, learner.trainer_settings)
+        self._distillation = Distillation(learner)
         self._students: list[_Student] = []  # the agent as it was by itself, and then each trial's
-        self._heard: list[_Heard] = []
+        self._unlabelled: list[_Unlabelled] = []
         self._trial = self._new_trial()
         self._job: Job[None] | None = None  # what happens between two rounds
-        self._after: Phase | None = None
+        self._successor: Method | None = None
 
     @classmethod
-    def from_state(cls, behavior: str, optimizer: LatentOptimizer, state: dict[str, Any]) -> "Alignment":
+    def check_source(cls, source: Source, plan: Plan, behavior: str) -> None:
+        if problem := source.why_no_sample():
+            raise UserError(f"{behavior} cannot align to {source.path}: {problem}.")
+
+    @classmethod
+    def obstacles(cls, transfer: Transfer) -> list[str]:
+        if problem := transfer.source.why_no_sample():
+            return [problem]
+        if transfer.settings.self_play:
+            return ["under self_play, a trial's return does not show how good the agent is"]
+        return transfer.action_obstacles()
+
+    @classmethod
+    def start(cls, transfer: Transfer, learner: Learner) -> Method:
+        source = transfer.source
+        assert source.checkpoint is not None
+        try:
+            reference = Reference(*source.sample())
+        except MALFORMED as error:
+            raise UserError(
+                f"{source.path} is damaged: its sample cannot be used ({reason(error)})."
+            ) from None
+        if len(reference.sample) < MIN_STEPS:
+            return _give_up(learner, f"the source's sample has fewer than {MIN_STEPS:,} steps")
+        # A source that had a source of its own may have been good from its first step.
+        if source.checkpoint.history.method is None and not has_learned(reference, transfer.settings):
+            return _give_up(learner, "the source scored no better at its end than at its start")
+        teacher = Teacher(source.export(), learner.policy)
+        # In as many steps as the source took, scratch might have passed it.
+        length = learner.hyperparameters.teacher_steps or min(default_length(learner), source.checkpoint.step)
+        return cls(learner, reference, teacher, source.log_temperature(), length)
+
+    @classmethod
+    def resume(cls, state: dict[str, Any], learner: Learner) -> Method:
         """The steps gathered are not kept, so the round begins again."""
-        teacher = Teacher.from_state(state["teacher"], optimizer.policy)
+        if "students" not in state:  # the trials are over
+            return Teach.resume(state, learner)
+        teacher = Teacher.from_state(state["teacher"], learner.policy)
         reference, teacher_steps = Reference.from_state(state["reference"]), int(state["teacher_steps"])
-        phase = cls(behavior, optimizer, reference, teacher, state["temperature"], teacher_steps)
-        phase._students = [
+        method = cls(learner, reference, teacher, state["temperature"], teacher_steps)
+        method._students = [
             _Student(Score(*map(float, result)), weights) for result, weights in state["students"]
         ]
-        phase._trial = phase._new_trial()
-        return phase
+        method._trial = method._new_trial()
+        return method
 
     def state_dict(self) -> dict[str, Any]:
-        if self._after is not None:
-            return self._after.state_dict()
+        if self._successor is not None:
+            return self._successor.state_dict()
         return {
             "reference": self._aligner.reference.state_dict(),
             "teacher": self._teacher.state_dict(),
@@ -125,120 +154,120 @@ class Alignment(Phase):
             "students": [(tuple(result), weights) for result, weights in self._students],
         }
 
-    def pace(self, step: int) -> float:
-        return float(not self._students) if self._after is None else self._after.pace(step)
+    def actor_rate_scale(self, step: int) -> float:
+        return self._successor.actor_rate_scale(step) if self._successor else float(not self._students)
 
-    def observe(self, arrival: Arrival) -> bool:
-        if self._after is not None:
-            return self._after.observe(arrival)
+    def take_in(self, rollout: Rollout) -> None:
+        if self._successor is not None:
+            return self._successor.take_in(rollout)
         if self._job is not None:
-            return False
-        actor = self._optimizer.policy.actor
+            return
+        actor = self.learner.policy.actor
         # Those that come after the trial has closed are the short ones, unless they are awaited.
         open_to_all = not self._trial.cohort.closed
-        if self._trial.add(arrival) or open_to_all:
-            steps = as_steps(arrival, actor)
-            self._aligner.add(steps, arrival.trajectory.agent_id)
-            self._heard.append(_Heard(steps, arrival.allowed, arrival.trajectory.agent_id))
-            self._lessons.add(arrival.steps)
+        if self._trial.add(rollout) or open_to_all:
+            steps = as_steps(rollout, actor)
+            self._aligner.add(steps, rollout.trajectory.agent_id)
+            self._unlabelled.append(_Unlabelled(steps, rollout.allowed, rollout.trajectory.agent_id))
+            self._distillation.add(rollout.steps)
         if (score := self._trial.score()) is not None:
             self._job = self._between_rounds(_Student(score, copy.deepcopy(actor.state_dict())))
-        return False
 
-    def work(self) -> bool:
-        if self._after is not None:
-            return self._after.work()
+    def work(self) -> None:
+        if self._successor is not None:
+            return self._successor.work()
         if self._job is None or not run_slice(self._job):
-            return False
+            return
         self._job, self._trial = None, self._new_trial()
-        if self._after is None:
-            return False  # the critic can still learn from those steps, while the pace spares the policy
-        moved = len(self._students) > 1
-        self._heard, self._students = [], []
-        self._lessons.replay.reset_agent()
-        return moved
+        if self._successor is None:
+            return  # the critic can still learn from those steps, while the policy waits
+        if len(self._students) > 1:
+            self.learner.forget_estimates()
+        self._unlabelled, self._students = [], []
+        self._distillation.replay.reset_agent()
 
     def _new_trial(self) -> Trial:
         steps = _TRIAL_STEPS * _GROWTH ** (len(self._students) - 1) if self._students else _OWN_STEPS
-        return Trial(self._optimizer.trainer_settings, self._optimizer.policy.under_way, steps)
+        return Trial(self.learner.trainer_settings, self.learner.policy.under_way, steps)
 
     def _between_rounds(self, student: _Student) -> Job[None]:
         if self._students:
             self._students.append(student)
-            self._after = self._verdict()
+            self._successor = self._verdict()
         else:
-            self._after = yield from self._first_verdict(student.score)
+            self._successor = yield from self._first_verdict(student.score)
             self._students.append(student)
-        if self._after is None:
+        if self._successor is None:
             yield from self._teach()
 
     def _share(self, student: _Student) -> float:
         own = self._students[0].score.value
         return (student.score.value - own) / (self._source_score.value - own)
 
-    def _first_verdict(self, own: Score) -> Job[Phase | None]:
+    def _first_verdict(self, own: Score) -> Job[Method | None]:
         """Whether a trial is worth its steps."""
         if not self._source_score.beats(own):
-            return give_up(self._behavior, "the source scored no better than this agent already does")
+            return _give_up(self.learner, "the source scored no better than this agent already does")
         if not (yield from self._aligner.explains_the_scene()):
-            return give_up(
-                self._behavior, "the source's models cannot explain this scene's rewards and episode ends"
+            return _give_up(
+                self.learner, "the source's models cannot explain this scene's rewards and episode ends"
             )
         return None
 
-    def _verdict(self) -> Phase | None:
+    def _verdict(self) -> Method | None:
         """What follows the trials, or None if another may do better."""
         own, *trials = self._students
-        step, settings = self._optimizer.policy.get_current_step(), self._optimizer.trainer_settings
+        step, settings = self.learner.step, self.learner.trainer_settings
         shares = [self._share(student) for student in trials]
         logger.info(
-            f"{self._behavior}: trial {len(trials)} of align ended at step {step:,}, {shares[-1]:.0%} of the "
-            "way from this agent's own score to the source's."
+            f"{self.learner.behavior}: trial {len(trials)} of align ended at step {step:,}, "
+            f"{shares[-1]:.0%} of the way from this agent's own score to the source's."
         )
-        self._optimizer.after.record({"Policy/Alignment Share": shares[-1]})
+        self.learner.monitor.record({"Policy/Alignment Share": shares[-1]})
         best = int(np.argmax(shares))
         if shares[best] < _POOR_SHARE or not trials[best].score.beats(own.score):
             if len(trials) < _MIN_TRIALS and not own.score.beats(trials[-1].score):
-                return None  # a first reader has seen few states, and a second often does far better
-            self._become(own)
-            return give_up(self._behavior, "the source's policy did not clearly help when tried")
+                return None  # a first decoder has seen few states, and a second often does far better
+            self._load_student(own)
+            return _give_up(self.learner, "the source's policy did not clearly help when tried")
         settled = shares[best] >= _GOOD_SHARE or len(trials) - 1 - best >= _PATIENCE
         spent = len(trials) == _MAX_TRIALS or step >= settings.max_steps / 2
         if not spent and (len(trials) < _MIN_TRIALS or not settled):
             return None
         # A trial is too short to show rare failures, and the last student has learned from the most steps.
         chosen = trials[best] if trials[best].score.beats(trials[-1].score) else trials[-1]
-        self._become(chosen)
+        self._load_student(chosen)
         return self._hand_over(min(max(self._share(chosen), 0.0), 1.0), step)
 
     def _teach(self) -> Job[None]:
         yield from self._aligner.refit()
-        advice = []
-        for steps, allowed, agent_id in self._heard:
+        labels = []
+        for steps, allowed, agent_id in self._unlabelled:
             obs = self._teacher.split(self._aligner.source_obs(steps))
-            advice.append(self._teacher.advise(obs, allowed, agent_id, bool(steps.began), _GREED))
+            labels.append(self._teacher.label(obs, allowed, agent_id, bool(steps.began), _GREED))
             yield cost(0)
-        self._lessons.revise(Advice.join(advice))
-        self._lessons.settle_normalizers()
-        sensors = self._optimizer.policy.behavior_spec.observation_specs
+        self._distillation.relabel(Labels.join(labels))
+        self._distillation.settle_normalizers()
+        sensors = self.learner.policy.behavior_spec.observation_specs
         size = _VECTOR_BATCH_SIZE if all(len(sensor.shape) == 1 for sensor in sensors) else BATCH_SIZE
-        for update in range(_PRACTICE_UPDATES):
-            yield self._lessons.practise(annealed(_PRACTICE_RATE, update, _PRACTICE_UPDATES), size)
-        self._optimizer.after.gradient_steps += UPDATES
+        for update in range(_DISTILLATION_UPDATES):
+            yield self._distillation.step(annealed(_DISTILLATION_RATE, update, _DISTILLATION_UPDATES), size)
+        self.learner.monitor.gradient_steps += UPDATES
 
-    def _become(self, student: _Student) -> None:
+    def _load_student(self, student: _Student) -> None:
         """The normaliser comes along, since the weights were fitted to it."""
-        self._optimizer.policy.actor.load_state_dict(student.weights)
+        self.learner.policy.actor.load_state_dict(student.weights)
 
-    def _hand_over(self, share: float, step: int) -> Phase:
+    def _hand_over(self, share: float, step: int) -> Method:
         """The best student teaches from here on, and the better it did, the longer."""
-        optimizer, policy = self._optimizer, self._optimizer.policy
+        learner, policy = self.learner, self.learner.policy
         length = max(int(share**4 * self._teacher_steps), 1)
-        logger.info(f"{self._behavior}: the best trial's policy stays as a teacher for {length:,} steps.")
-        if optimizer.log_temperature is not None and self._temperature is not None:
-            optimizer.log_temperature.lerp_(self._temperature.to(default_device()), share)
+        logger.info(
+            f"{self.learner.behavior}: the best trial's policy stays as a teacher for {length:,} steps."
+        )
+        learner.adopt_temperature(self._temperature, share)
         teacher = Teacher(export_model(policy.actor, policy.behavior_spec), policy)
         specs = policy.scene.observation_specs
         links = [Link(sensor, tuple(range(specs[sensor].shape[0]))) for sensor in policy.sensors]
-        fade = Fade(step, length, on_call=self._teacher_steps)
-        return Imitation(self._behavior, optimizer, teacher, links, fade, taught=True)
+        fade = Fade(step, length, recall_steps=self._teacher_steps)
+        return Teach(learner, teacher, links, fade, taught=True)

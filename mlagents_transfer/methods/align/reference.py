@@ -3,10 +3,16 @@
 from typing import Any
 
 from mlagents.torch_utils import default_device
+from mlagents.trainers.settings import TrainerSettings
 
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample
+from mlagents_transfer.checkpoint.steps import Steps
 from mlagents_transfer.methods.align.world import WORLD_KEY, World, fit_world
+from mlagents_transfer.methods.score import Score, Tally
 from mlagents_transfer.model.cost import Job
+
+_SOURCE_FIRST_STEPS = 1000
+_SOURCE_LAST_STEPS = 3000
 
 
 class Reference:
@@ -35,3 +41,25 @@ class Reference:
     def state_dict(self) -> dict[str, Any]:
         world = {} if self._world is None else {WORLD_KEY: self._world.state_dict()}
         return {SAMPLE_KEY: self.sample.state_dict(), **world}
+
+
+def has_learned(reference: Reference, settings: TrainerSettings) -> bool:
+    """Whether a source ended clearly better than it began.
+
+    One untrained policy may well beat another, so it is not enough for a source to beat the new agent.
+    """
+    first = _score(reference.sample.trajectories(), _SOURCE_FIRST_STEPS, settings)
+    return last_score(reference, settings).beats(first)
+
+
+def last_score(reference: Reference, settings: TrainerSettings) -> Score:
+    return _score(reference.sample.trajectories()[::-1], _SOURCE_LAST_STEPS, settings)
+
+
+def _score(trajectories: list[Steps], enough: int, settings: TrainerSettings) -> Score:
+    tally = Tally(settings)
+    for steps in trajectories:
+        tally.add(float(steps.rewards.sum()), len(steps), bool(steps.ended))
+        if tally.has(enough):
+            break
+    return tally.take()

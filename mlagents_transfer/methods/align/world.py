@@ -16,8 +16,13 @@ from mlagents_transfer.model.cost import Job, cost, dense_operations
 from mlagents_transfer.model.layers import MLP, Dense
 
 WORLD_KEY = "World"
-_MIN_UNITS, _MAX_UNITS, _UNITS_PER_VALUE = 64, 256, 4
-_MAX_UPDATES, _STEPS_PER_UPDATE, _BATCH_SIZE, _LEARNING_RATE = 3000, 6, 256, 1e-2
+_MIN_UNITS = 64
+_MAX_UNITS = 256
+_UNITS_PER_VALUE = 4
+_MAX_UPDATES = 3000
+_STEPS_PER_UPDATE = 6
+_BATCH_SIZE = 256
+_LEARNING_RATE = 1e-2
 _REWARD_SLACK = 0.1  # in the reward's standard deviations
 
 

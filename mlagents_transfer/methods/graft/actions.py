@@ -52,8 +52,10 @@ def widen_critics(state: Weights, fresh: Weights, old: Actions, new: Actions) ->
             state[name] = torch.cat([stored, torch.zeros_like(tensor[len(stored) :])])
 
 
-def widen_temperature(stored: Tensor, old: Actions, new: Actions) -> Tensor:
+def widen_temperature(stored: Tensor | None, old: Actions, new: Actions) -> Tensor | None:
     """A new kind of action gets the mean of the old coefficients."""
+    if stored is None:
+        return None
     continuous, branches = stored[: old.continuous > 0], stored[old.continuous > 0 :]
     gaps = (new.continuous > 0) - len(continuous), len(new.branches) - len(branches)
     return torch.cat([stored.mean().repeat(gaps[0]), continuous, branches, stored.mean().repeat(gaps[1])])

@@ -1,91 +1,111 @@
-"""Whether a source can be grafted, and which of its parts come along."""
+"""`graft`: the source's networks, rewired for the new scene. The policy then waits for the critic."""
 
-from mlagents.torch_utils import torch
+from typing import Any
 
-from mlagents_transfer.checkpoint.fit import comparable, layout_problems
-from mlagents_transfer.checkpoint.manifest import Manifest
-from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, part_key
-from mlagents_transfer.config.layout import MODEL_PARTS, Part
-from mlagents_transfer.errors import UserError, reason
-from mlagents_transfer.methods.graft.surgery import Surgeon, count_sensors
-from mlagents_transfer.model.networks import Networks
-from mlagents_transfer.scene.matching import Link
-from mlagents_transfer.scene.spec import Actions
+from mlagents.trainers.settings import TrainerSettings
+from mlagents_envs.logging_util import get_logger
+
+from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.algorithms.rollout import Rollout
+from mlagents_transfer.checkpoint.reading import Checkpoint
+from mlagents_transfer.config.layout import KEY_OF, Part
+from mlagents_transfer.config.plan import Plan, if_unset, make_plan
+from mlagents_transfer.config.settings import LOAD_KEYS, PART_KEYS
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.methods.cohort import Cohort
+from mlagents_transfer.methods.graft.actions import widen_temperature
+from mlagents_transfer.methods.graft.parts import graft, graft_problems
+from mlagents_transfer.methods.graft.scene_watch import SceneWatch
+from mlagents_transfer.methods.method import Method, Transfer
 from mlagents_transfer.sources.source import Source
 
-_ACTOR = (Part.NORMALIZER, Part.ENCODER, Part.POLICY)
+logger = get_logger(__name__)
 
 
-def graft_problems(source: Source, agent: Manifest, links: dict[int, Link]) -> list[str]:
-    """Why this source cannot be grafted, given a link for each of its sensors."""
-    if source.checkpoint is None:
-        return ["an .onnx file can only teach"]
-    theirs = comparable(source.checkpoint.manifest, agent.layout)
-    problems = [text for _, text in layout_problems(theirs.layout, agent.layout, _ACTOR)]
-    if not _extends(agent.actions, theirs.actions):
-        problems.append(
-            f"the actions are {theirs.actions} there and {agent.actions} here, and a graft only adds"
-        )
-    if 0 < count_sensors(theirs.sensors, 2) < count_sensors(agent.sensors, 2):
-        problems.append("a new variable-length sensor would change the attention to the old ones")
-    if 0 < count_sensors(theirs.sensors, 2) == len(theirs.sensors) < len(agent.sensors):
-        problems.append(
-            "the source has only variable-length sensors, and another kind changes their attention"
-        )
-    goals = [
-        agent.sensors[links[i].sensor].is_goal for i, sensor in enumerate(theirs.sensors) if sensor.is_goal
-    ]
-    hyper = agent.layout.goal_conditioning_type == "hyper"
-    if hyper and any(sensor.is_goal for sensor in agent.sensors) != bool(goals):
-        problems.append("only one of the two has a goal signal. Set goal_conditioning_type: none in both")
-    elif hyper and not all(goals):
-        problems.append("a goal signal of the source is none here")
-    if agent.layout.encoder_layers == 0 and not _same_inputs(agent, links):
-        problems.append("with encoder_layers: 0 the sensors must stay as they are")
-    return problems
+class Graft(Method):
+    """The warm-up's first quarter only watches. The actor's learning rate rises with the step squared."""
+
+    name = "graft"
+    reason = "since all of the source's inputs are still there"
+    keys = ("sensor_map", "warmup_steps", *(PART_KEYS - LOAD_KEYS))
+
+    def __init__(self, learner: Learner, length: int, has_critic: bool, watching: bool = True) -> None:
+        super().__init__(learner)
+        self._length, self._has_critic = length, has_critic
+        self._watch = SceneWatch(learner, has_critic) if watching and length else None
+        self._cohort = Cohort(learner.policy.under_way, learner.trainer_settings.time_horizon)
+        learner.first_update_at = max(learner.first_update_at, length // 4)
+        learner.held = self._watch is not None
+
+    @staticmethod
+    def is_frozen_by(keys: Any) -> bool:
+        """Whether the config freezes a network that it does not ask to load as it is."""
+        chooses_parts = any(getattr(keys, key) is not None for key in LOAD_KEYS | {"train_type"})
+        return not chooses_parts and False in (keys.train_encoder, keys.train_policy, keys.train_value)
+
+    @classmethod
+    def plan(cls, settings: TrainerSettings, behavior: str) -> Plan:
+        return make_plan(settings, behavior, grafted=True)
+
+    @classmethod
+    def check_source(cls, source: Source, plan: Plan, behavior: str) -> None:
+        if source.checkpoint is None:
+            raise UserError(
+                f"{behavior} cannot graft {source.path}: an .onnx file can only teach. "
+                "Remove transfer_method."
+            )
+
+    @classmethod
+    def obstacles(cls, transfer: Transfer) -> list[str]:
+        mapping = transfer.mapping
+        return mapping.obstacles() or graft_problems(transfer.mapped_source, transfer.agent, mapping)
+
+    @classmethod
+    def start(cls, transfer: Transfer, learner: Learner) -> Method:
+        source, agent, frozen = transfer.mapped_source, transfer.agent, learner.plan.frozen
+        assert source.checkpoint is not None
+        parts = graft(source.checkpoint, agent, transfer.mapping, learner.networks, frozen)
+        learner.origins |= dict.fromkeys(parts, "grafted")
+        if random := [part.value for part in KEY_OF if part in frozen - parts]:
+            logger.warning(
+                f"{agent.behavior}: the source has no {' or '.join(random)} that fits, "
+                "so the config freezes random weights there."
+            )
+        if source.actions == agent.actions and transfer.mapping.keeps_inputs:
+            _load_reward_signals(source.checkpoint, learner)
+        learner.adopt_temperature(widen_temperature(source.log_temperature(), source.actions, agent.actions))
+        learner.ema.refresh()
+        length = if_unset(learner.hyperparameters.warmup_steps, learner.warm_up_steps)
+        return cls(learner, length, has_critic=Part.VALUE in parts)
+
+    @classmethod
+    def resume(cls, state: dict[str, Any], learner: Learner) -> Method:
+        return cls(learner, **state)
+
+    def take_in(self, rollout: Rollout) -> None:
+        if self._watch is None:
+            return
+        if self._cohort.admits(rollout.trajectory):
+            self._watch.add(rollout)
+        if self.learner.step >= self._length // 4:
+            self._cohort.close()
+        if self._cohort.complete:
+            self._watch.conclude()
+            self._watch, self.learner.held = None, False
+
+    def actor_rate_scale(self, step: int) -> float:
+        return (step / self._length) ** 2 if step < self._length else 1.0
+
+    def state_dict(self) -> dict[str, Any]:
+        if self.learner.step >= self._length:
+            return {}
+        return {"length": self._length, "has_critic": self._has_critic, "watching": self._watch is not None}
 
 
-def graft(
-    checkpoint: Checkpoint,
-    agent: Manifest,
-    links: dict[int, Link],
-    networks: Networks,
-    frozen: frozenset[Part],
-) -> set[Part]:
-    """Fill the parts that can come along, and return them. `graft_problems` must have found nothing."""
-    theirs = comparable(checkpoint.manifest, agent.layout)
-    stored = {part for part in networks.parts if part_key(part) in checkpoint.states}
-    same = {part for part in stored if not layout_problems(theirs.layout, agent.layout, [part])}
-    if theirs.actions != agent.actions or Part.DYNAMICS not in same:
-        same -= set(MODEL_PARTS)
-    if agent.layout.separate_value_net and agent.layout.value_layers == 0 and not _same_inputs(agent, links):
-        same.discard(Part.VALUE)
-    parts = same | {Part.ENCODER, Part.POLICY}
-    try:
-        with torch.device("cpu"):
-            surgeon = Surgeon(checkpoint, theirs, agent, links, Part.NORMALIZER in frozen)
-            states = {part: surgeon.weights(part, networks.parts[part]) for part in parts}
-    except MALFORMED as error:
-        raise UserError(
-            f"The weights in {checkpoint.path} do not fit its sensors ({reason(error)})."
-        ) from None
-    for part, state in states.items():
-        networks.parts[part].load_state_dict(checkpoint.checked(state, networks.parts[part], part_key(part)))
-    return parts
-
-
-def same_scene(source: Source, agent: Manifest, links: dict[int, Link]) -> bool:
-    return source.actions == agent.actions and _same_inputs(agent, links)
-
-
-def _same_inputs(agent: Manifest, links: dict[int, Link]) -> bool:
-    return links == {i: Link(i, tuple(range(sensor.shape[0]))) for i, sensor in enumerate(agent.sensors)}
-
-
-def _extends(new: Actions, old: Actions) -> bool:
-    kept = zip(new.branches, old.branches, strict=False)
-    return (
-        new.continuous >= old.continuous
-        and len(new.branches) >= len(old.branches)
-        and all(a >= b for a, b in kept)
-    )
+def _load_reward_signals(checkpoint: Checkpoint, learner: Learner) -> None:
+    for name, module in learner.get_modules().items():
+        if name.startswith("Module:") and name in checkpoint.states:
+            try:
+                checkpoint.load_into(module, name)
+            except UserError:
+                logger.info(f"{name} has another shape than the source's, and starts fresh.")

@@ -18,12 +18,12 @@ from mlagents_transfer.config.layout import Layout, Part
 from mlagents_transfer.methods.graft.actions import widen_critics, widen_policy
 from mlagents_transfer.model.layers import Body
 from mlagents_transfer.scene.matching import Link
-from mlagents_transfer.scene.spec import Sensor
+from mlagents_transfer.scene.spec import SensorSpec
 
 _STATISTICS = ("normalization_steps", "running_mean", "running_variance")
 
 
-def count_sensors(sensors: Sequence[Sensor], dimensions: int) -> int:
+def count_sensors(sensors: Sequence[SensorSpec], dimensions: int) -> int:
     return sum(len(sensor.shape) == dimensions for sensor in sensors)
 
 
@@ -152,7 +152,7 @@ class Surgeon:
         return _Inputs(torch.cat(places), torch.cat(constants))
 
 
-def _width(sensor: Sensor, layout: Layout) -> int:
+def _width(sensor: SensorSpec, layout: Layout) -> int:
     return {1: sensor.shape[0], 2: 0, 3: layout.hidden_units}[len(sensor.shape)]
 
 

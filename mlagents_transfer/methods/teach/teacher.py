@@ -4,27 +4,20 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from mlagents.torch_utils import default_device, torch
+from mlagents.torch_utils import torch
 from mlagents.trainers.policy.torch_policy import TorchPolicy
-from mlagents.trainers.settings import NetworkSettings
 from mlagents.trainers.trajectory import Trajectory
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 
-from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, part_key
-from mlagents_transfer.config.layout import Part
-from mlagents_transfer.errors import UserError, reason
-from mlagents_transfer.model.actor import LatentActor
-from mlagents_transfer.model.export import export_model
-from mlagents_transfer.model.networks import actor_parts
+from mlagents_transfer.errors import UserError
 from mlagents_transfer.scene.matching import Link
 from mlagents_transfer.scene.spec import behavior_spec
 from mlagents_transfer.sources.onnx import describe_export
-from mlagents_transfer.sources.source import Source
 
 _SAMPLES = 16
 
 
-class Advice(NamedTuple):
+class Labels(NamedTuple):
     """One row for each step. Continuous values are as the scene would receive them."""
 
     continuous: np.ndarray
@@ -32,7 +25,7 @@ class Advice(NamedTuple):
     discrete: np.ndarray
 
     @classmethod
-    def join(cls, items: Sequence["Advice"]) -> "Advice":
+    def join(cls, items: Sequence["Labels"]) -> "Labels":
         return cls(*map(np.concatenate, zip(*items, strict=True)))
 
 
@@ -58,13 +51,6 @@ class Teacher:
         self.memories: dict[str, np.ndarray] = {}
 
     @classmethod
-    def from_source(cls, source: Source, student: TorchPolicy) -> "Teacher":
-        if source.export is not None:
-            return cls(source.export.data, student)
-        assert source.checkpoint is not None
-        return cls(_exported(source.checkpoint), student)
-
-    @classmethod
     def from_state(cls, state: dict[str, Any], student: TorchPolicy) -> "Teacher":
         return cls(state["model"].numpy().tobytes(), student)
 
@@ -76,14 +62,14 @@ class Teacher:
         ends = np.cumsum([sensor.shape[0] for sensor in self._export.sensors])
         return np.split(joined, ends[:-1], axis=1)
 
-    def advise(
+    def label(
         self,
         obs: list[np.ndarray],
         allowed: np.ndarray | None,
         agent_id: str,
         began: bool,
         greed: float = 0.0,
-    ) -> Advice:
+    ) -> Labels:
         """On consecutive steps of one agent, which `began` an episode or else follow its last.
 
         `greed` is the share of steps that get its likeliest discrete actions in place of a sample.
@@ -97,11 +83,11 @@ class Teacher:
             )
             rows.append(row)
             self.memories[agent_id] = memory
-        return Advice.join(rows)
+        return Labels.join(rows)
 
     def _ask(
         self, obs: list[np.ndarray], allowed: np.ndarray | None, memory: np.ndarray | None, greed: float
-    ) -> tuple[Advice, np.ndarray]:
+    ) -> tuple[Labels, np.ndarray]:
         def act(deterministic: bool) -> tuple[ActionTuple, np.ndarray]:
             return self._model.act(
                 self._spec, obs, None if allowed is None else [~allowed], memory, deterministic
@@ -120,27 +106,4 @@ class Teacher:
             noise = sample.continuous - mean
         if greedy:
             discrete = np.where(np.random.random((len(discrete), 1)) < greed, best.discrete, discrete)
-        return Advice(mean, noise, discrete), next_memory
-
-
-def _exported(checkpoint: Checkpoint) -> bytes:
-    manifest = checkpoint.manifest
-    spec = behavior_spec(manifest.sensors, manifest.actions)
-
-    def build() -> LatentActor:
-        return LatentActor(spec.observation_specs, NetworkSettings(), spec.action_spec, manifest.layout)
-
-    parts = [part for part in (Part.NORMALIZER, Part.ENCODER, Part.POLICY) if part in manifest.layout.parts]
-    try:
-        with torch.device("meta"):  # allocates nothing until the file has shown that it holds such weights
-            outline = actor_parts(build())
-    except MALFORMED as error:
-        raise UserError(
-            f"{checkpoint.path} describes a network that cannot be built ({reason(error)})."
-        ) from None
-    for part in parts:
-        checkpoint.checked(checkpoint.weights(part_key(part)), outline[part], part_key(part))
-    actor = build().to(default_device())
-    for part in parts:
-        checkpoint.load_into(actor_parts(actor)[part], part_key(part))
-    return export_model(actor, spec)
+        return Labels(mean, noise, discrete), next_memory

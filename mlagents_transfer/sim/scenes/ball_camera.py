@@ -19,15 +19,25 @@ _CANVAS = 4 * SIZE
 _FOCAL = _CANVAS / 2 / tan(radians(30))
 _EYE = (0.0, 7.0, -8.0)
 # Rows: the camera's right, down and forward. It is pitched down by 30 degrees.
-_SIN, _COS = sin(radians(30)), cos(radians(30))
+_SIN = sin(radians(30))
+_COS = cos(radians(30))
 _VIEW = np.array([(1, 0, 0), (0, -_COS, -_SIN), (0, -_SIN, _COS)])
 _TO_SUN = (sin(radians(45)) * cos(radians(40)), sin(radians(40)), -cos(radians(45)) * cos(radians(40)))
 
-_CUBE, _BAND, _FEATURES, _BALL = (0.13, 0.59, 0.95), (0.98, 0.65, 0.16), (0.05, 0.05, 0.05), 0.72
-_AMBIENT, _SUN = 0.8, 0.7
+_CUBE = (0.13, 0.59, 0.95)
+_BAND = (0.98, 0.65, 0.16)
+_FEATURES = (0.05, 0.05, 0.05)
+_BALL = 0.72
+_AMBIENT = 0.8
+_SUN = 0.7
 # Palette indices. 0 is the black background, and each of the cube's six sides has its own shade.
-_BAND_INK, _FEATURES_INK, _BALL_INK, _FIRST_SIDE_INK = 1, 2, 3, 4
-_BAND_HALF_SIDE, _BAND_BOTTOM, _BAND_TOP = 2.61, 1.225, 2.185
+_BAND_INK = 1
+_FEATURES_INK = 2
+_BALL_INK = 3
+_FIRST_SIDE_INK = 4
+_BAND_HALF_SIDE = 2.61
+_BAND_BOTTOM = 1.225
+_BAND_TOP = 2.185
 
 # A rectangle across one of the cube's axes: that axis, the sign of its normal, its ink and its corners.
 Face = tuple[int, int, int, list[Vector]]

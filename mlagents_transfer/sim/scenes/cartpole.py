@@ -12,7 +12,8 @@ SIZE = 40
 FRAMES = 3
 
 _PIXELS_PER_METRE = 6.0
-_CART_ROWS, _POLE_ROWS = 6, 32
+_CART_ROWS = 6
+_POLE_ROWS = 32
 _COLUMNS = np.arange(SIZE, dtype=np.float32) + 0.5 - SIZE / 2
 # For each row from the top: its height above the cart, and the half-width and brightness of what it shows.
 _HEIGHTS = np.maximum(SIZE - _CART_ROWS - 0.5 - np.arange(SIZE, dtype=np.float32), 0)[:, None]

@@ -18,7 +18,8 @@ except ImportError as error:
     raise UserError(f"This scene needs Gymnasium: {_INSTALL}") from error
 
 AGENTS = 8
-MIXTURES_PER_VALUE, NOISE_VALUES = 4, 8
+MIXTURES_PER_VALUE = 4
+NOISE_VALUES = 8
 
 
 class GymAgent(Agent):

@@ -4,12 +4,12 @@ import pytest
 import yaml
 
 from mlagents_transfer.config.layout import Part
-from mlagents_transfer.config.plan import make_plan
 from mlagents_transfer.config.run_options import parse_options
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.running.arms import BUILT_IN, Arm
 from mlagents_transfer.experiments.running.updates import match_updates
 from mlagents_transfer.experiments.running.workload import Experiment, plan_workload
+from mlagents_transfer.methods.choice import requested_plan
 
 CONFIG = """
 default_settings:
@@ -51,7 +51,7 @@ def test_what_each_built_in_arm_loads_freezes_and_learns_from(configs):
     assert stock["network_settings"]["normalize"] is False
 
     del arms["as-written"]
-    plans = {name: make_plan(settings(config), "Ball") for name, config in arms.items()}
+    plans = {name: requested_plan(settings(config), "Ball") for name, config in arms.items()}
     found = {name: (p.loaded, p.frozen, p.losses.model_moves_encoder) for name, p in plans.items()}
     assert found == {
         "transfer": (MODELS, MODELS, True),

@@ -1,0 +1,40 @@
+"""A run of our own trainers as a source."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from mlagents_transfer.checkpoint.reading import Checkpoint, read_checkpoint
+from mlagents_transfer.checkpoint.sample import MAX_WIDTH, SAMPLE_KEY, Sample, can_model
+from mlagents_transfer.config.layout import Part
+from mlagents_transfer.sources.source import Source
+
+
+class OurRun(Source):
+    checkpoint: Checkpoint
+
+    @classmethod
+    def read(cls, path: Path, states: dict[str, Any]) -> "OurRun":
+        checkpoint = read_checkpoint(path, states)
+        return cls(path, checkpoint.manifest.sensors, checkpoint.manifest.actions, checkpoint)
+
+    def describe(self) -> str:
+        return self.checkpoint.manifest.layout.trainer_type
+
+    def why_not_load(self, parts: Collection[Part]) -> str:
+        return ""
+
+    def why_no_sample(self) -> str:
+        if not can_model([sensor.shape for sensor in self.sensors]):
+            return f"the source's sensors must all be vectors, of at most {MAX_WIDTH} values together"
+        return "" if SAMPLE_KEY in self.checkpoint.states else "the source ran with sample_steps: 0"
+
+    def sample(self) -> tuple[Sample, dict[str, Any]]:
+        sample = Sample.from_state(self.checkpoint.states[SAMPLE_KEY])
+        values = sum(sensor.shape[0] for sensor in self.sensors)
+        options = self.actions.continuous + sum(self.actions.branches)
+        if any(
+            (item.obs.shape[1], item.actions.shape[1]) != (values, options) for item in sample.trajectories()
+        ):
+            raise ValueError("it does not fit the sensors and actions")
+        return sample, self.checkpoint.states
