@@ -61,7 +61,7 @@ def private_kernel(rounds: int) -> Iterator[str]:
     for algorithm, make in (("sac", updates.sac), ("ppo", updates.ppo)):
         private = make(f"{algorithm}_transfer", SIZES[algorithm][0])
         seconds = take_turns({"public": updates.with_public_adam(private), "private": private}, rounds)
-        yield f"{algorithm.upper()} update with torch's public fused Adam: {ratio(*seconds.values())} the time"
+        yield f"{algorithm.upper()} update with the public fused Adam: {ratio(*seconds.values())} the time"
 
 
 def run_times(rounds: int) -> Iterator[str]:
