@@ -10,6 +10,7 @@ from mlagents_transfer.errors import UserError
 COMMANDS = {
     "demo": "train on 3DBall and transfer to 3DBallHard, with no Unity needed",
     "doctor": "check the installation, and name the fix for each fault",
+    "preview": "show what a transfer would keep, add and lose, and the return that it starts with",
     "compare": "find out whether transfer helps, over several arms and seeds",
     "report": "write the comparison report for runs that already exist",
     "inspect": "print a run's sensors, actions, parts and final reward",

@@ -21,7 +21,7 @@ def rows(cls):
 
 
 def test_the_settings_reference_is_in_step_with_the_code():
-    classes = [*settings.SETTINGS.values(), settings.TransferBlock, settings.SensorEntry]
+    classes = [*settings.SETTINGS.values(), settings.TransferBlock, settings.SensorEntry, settings.ActionMap]
     written = re.findall(r"^\| `\w+` \|.*", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
     assert sorted(written) == sorted({row for cls in classes for row in rows(cls)})
 

@@ -11,6 +11,7 @@ from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.torch_entities.encoders import Normalizer
 from mlagents.trainers.torch_entities.utils import ModelUtils
 from mlagents.trainers.trajectory import ObsUtil, Trajectory
+from mlagents_envs.logging_util import get_logger
 from torch import Tensor
 
 from mlagents_transfer.algorithms.ema import EmaCopies
@@ -25,6 +26,8 @@ from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.networks import Networks
+
+logger = get_logger(__name__)
 
 
 class Learner(TorchOptimizer):
@@ -42,6 +45,8 @@ class Learner(TorchOptimizer):
         self.origins = dict.fromkeys(plan.layout.parts, "new")
         self.held = False  # by a method, which wants no update yet
         self.first_update_at = 0
+        self.skipped_steps = 0
+        self.held_warnings: list[str] | None = None  # a list while the mapping may yet be replaced
         self.kl_coefficient = 0.0
         self.monitor = UpdateMonitor(behavior, policy)
         self.ema = EmaCopies(tau)
@@ -64,7 +69,8 @@ class Learner(TorchOptimizer):
 
     @property
     def step(self) -> int:
-        return self.policy.get_current_step()
+        """The steps that it has had: the run's, less those that went on finding a mapping."""
+        return self.policy.get_current_step() - self.skipped_steps
 
     @property
     def warm_up_steps(self) -> int:
@@ -97,6 +103,17 @@ class Learner(TorchOptimizer):
 
     def save_buffer(self, folder: Path) -> None:
         """Called with each checkpoint."""
+
+    def warn(self, text: str) -> None:
+        if self.held_warnings is None:
+            logger.warning(text)
+        else:
+            self.held_warnings.append(text)
+
+    def release_warnings(self) -> None:
+        held, self.held_warnings = self.held_warnings, None
+        for text in held or ():
+            self.warn(text)
 
     def batch(self, buffer: AgentBuffer) -> Batch:
         return Batch(buffer, self.policy.actor)
@@ -185,10 +202,15 @@ class Learner(TorchOptimizer):
         return torch.cat(values, dim=1).cpu().numpy(), torch.cat(memories[:-1])[:, 0].cpu().numpy()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"gradient_steps": self.monitor.gradient_steps, "kl_coefficient": self.kl_coefficient}
+        return {
+            "gradient_steps": self.monitor.gradient_steps,
+            "kl_coefficient": self.kl_coefficient,
+            "skipped_steps": self.skipped_steps,
+        }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.monitor.gradient_steps = int(state["gradient_steps"])
+        self.skipped_steps = int(state.get("skipped_steps", 0))  # format 1 has none
         if self.kl_coefficient:
             self.kl_coefficient = float(state["kl_coefficient"]) or self.kl_coefficient
 

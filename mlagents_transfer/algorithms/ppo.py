@@ -88,7 +88,7 @@ class PPOLearner(Learner):
 
     def _update(self, buffer: Replay, model_buffer: Replay | None) -> None:
         """Every pass over the on-policy buffer, after those over the model buffer."""
-        step = self.step
+        step = self.policy.get_current_step()
         self._rate, self._model_rate = self.learning_rate.get_value(step), self.model_losses.learning_rate()
         self._clip, self._entropy_weight = self._epsilon.get_value(step), self._beta.get_value(step)
         advantages = buffer[BufferKey.ADVANTAGES]

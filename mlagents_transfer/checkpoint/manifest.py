@@ -11,9 +11,9 @@ from mlagents_envs.base_env import (
 from mlagents_transfer.config.layout import Layout, Part
 from mlagents_transfer.config.values import MAX_LAYERS, MAX_WIDTH
 from mlagents_transfer.errors import quoted
-from mlagents_transfer.scene.spec import Actions, SensorSpec, check_sizes, sensors_of
+from mlagents_transfer.scene.spec import Actions, SensorSpec, actions_of, check_sizes, sensors_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -25,11 +25,7 @@ class Manifest:
 
     @classmethod
     def describe(cls, behavior: str, spec: BehaviorSpec, layout: Layout) -> "Manifest":
-        sensors = sensors_of(spec)
-        actions = Actions(
-            int(spec.action_spec.continuous_size), tuple(map(int, spec.action_spec.discrete_branches))
-        )
-        return cls(behavior, sensors, actions, layout)
+        return cls(behavior, sensors_of(spec), actions_of(spec), layout)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Manifest":

@@ -2,25 +2,18 @@
 
 import argparse
 import contextlib
-import logging
 import math
 import os
 import statistics
-import sys
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from mlagents_envs import env_utils
+from mlagents.trainers.settings import ConstantSettings
 from mlagents_envs.base_env import BaseEnv
-from mlagents_envs.environment import UnityEnvironment
-from mlagents_envs.exception import UnityException
-from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
-from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
-from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
 
+from mlagents_transfer.commands.scene import open_scene
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.host import launch
 from mlagents_transfer.model.unity_model import UnityModel
@@ -82,7 +75,8 @@ def episode_returns(
     if not 0 <= seed < 2**31:
         raise UserError(f"--seed must be from 0 to {2**31 - 1}, not {seed}.")
     model = UnityModel(model_path, seed)
-    with _scene(launch.resolve_env(env), env_args, seed, parameters or {}, no_graphics) as scene:
+    constants = {key: ConstantSettings(value=value) for key, value in (parameters or {}).items()}
+    with open_scene(launch.resolve_env(env), env_args, seed, constants, no_graphics) as scene:
         teams = _teams(scene, behavior, Path(model_path).stem)
         for team in teams:
             if problems := model.mismatches(scene.behavior_specs[team]):
@@ -145,47 +139,6 @@ def _teams(scene: BaseEnv, behavior: str | None, file_stem: str) -> list[str]:
     if name not in teams:
         raise UserError(f"The scene has no behaviour {name!r}. Give --behavior one of: {', '.join(teams)}.")
     return teams[name]
-
-
-@contextlib.contextmanager
-def _scene(
-    env: str | None, env_args: Sequence[str], seed: int, parameters: Mapping[str, float], no_graphics: bool
-) -> Iterator[BaseEnv]:
-    if env is None:
-        if env_args:
-            raise UserError("--env-args needs --env: the Editor takes no arguments.")
-        print("Press Play in the Unity Editor.", file=sys.stderr)
-    elif env_utils.validate_environment_path(env) is None:
-        raise UserError(f"There is no player at {env}. Give --env a Unity build, or {launch.PLAYER}.")
-    # A player inherits our terminal unless this logger has a level above DEBUG, and it starts with none.
-    env_utils.logger.setLevel(env_utils.logger.level or logging.WARNING)
-    engine, settings = EngineConfigurationChannel(), EnvironmentParametersChannel()
-    # The clock settings of `mlagents-learn`. Without them a build plays in real time.
-    engine.set_configuration_parameters(time_scale=20, target_frame_rate=-1, capture_frame_rate=60)
-    for key, value in parameters.items():
-        settings.set_float_parameter(key, value)
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs:
-        try:
-            scene = UnityEnvironment(
-                env,
-                base_port=None if env is None else launch.free_port(),
-                seed=seed,
-                no_graphics=no_graphics,
-                timeout_wait=300 if env is None else 60,
-                additional_args=list(env_args),
-                side_channels=[engine, settings, StatsSideChannel()],
-                log_folder=logs,
-            )
-            with contextlib.closing(scene):
-                scene.reset()
-                yield scene
-        except UnityException as error:
-            raise UserError(f"The scene stopped: {error}{_log_tail(Path(logs))}") from error
-
-
-def _log_tail(folder: Path) -> str:
-    lines = [line for log in folder.iterdir() for line in log.read_text(errors="replace").splitlines()]
-    return "\n  ".join(["\nThe player's log ends with:", *lines[-10:]]) if lines else ""
 
 
 def _parameter(text: str) -> tuple[str, float]:

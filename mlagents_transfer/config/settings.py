@@ -16,6 +16,7 @@ from mlagents.trainers.settings import ScheduleType
 
 PPO = "ppo_transfer"
 SAC = "sac_transfer"
+NEW = "new"  # in a sensor_map or an action_map
 STOCK_TRAINER = {PPO: "ppo", SAC: "sac"}
 
 
@@ -24,6 +25,11 @@ class TransferType(Enum):
 
     DYNAMICS = "dynamics"
     OBSERVATION = "observation"
+
+
+class Resize(Enum):
+    CROP = "crop"
+    SCALE = "scale"
 
 
 class TrainType(Enum):
@@ -127,7 +133,14 @@ class SourceKeys:
         "`auto`, `graft`, `teach`, `align` or `regularize`.",
     )
     sensor_map: Optional[Dict[str, Any]] = _unset(
-        "none", "For each sensor whose match cannot be inferred: the source's sensor, or `new`."
+        "found by trying", "For each of the scene's sensors: the source's sensor, `new`, or what you edited."
+    )
+    action_map: Optional[Dict[str, Any]] = _unset(
+        "found by trying", "Which of the source's actions each of the scene's is."
+    )
+    search_episodes: Optional[int] = _unset(
+        "400, or 4 for each agent if that is more",
+        "The most episodes to spend on trying other mappings. 0 keeps the first guess.",
     )
     teacher_sensors: Optional[List[str]] = _unset(
         "none", "Sensors that only the source agent reads. The student and its export go without them."
@@ -192,12 +205,41 @@ class SACTransferSettings(LatentSettings, SACSettings):
 class SensorEntry:
     """The long form of a `sensor_map` entry."""
 
-    source: str = attr.ib(metadata={"meaning": "The source's sensor, by name or as `obs_N`."})
-    new_columns: Optional[List[int]] = _unset(
-        "the last ones", "The columns or channels of one frame, counted from 0, that the source lacks."
-    )
+    source: Optional[str] = _unset("found", "The source's sensor, by name or as `obs_N`.")
     source_stacks: Optional[int] = _unset(
-        "from its name", "How many frames the source's sensor stacked. Stock runs keep no names."
+        "from its name or size", "How many frames the source's sensor stacked. Stock runs keep no names."
+    )
+    old_tags: Optional[List[str]] = _unset("none", "Rays and grids: Detectable Tags as they were.")
+    new_tags: Optional[List[str]] = _unset("none", "Detectable Tags as they are now.")
+    old_rays_per_direction: Optional[int] = _unset("from the size", "Rays Per Direction as it was.")
+    new_rays_per_direction: Optional[int] = _unset("from the size", "Rays Per Direction as it is now.")
+    old_max_ray_degrees: Optional[float] = _unset("70", "Max Ray Degrees as it was.")
+    new_max_ray_degrees: Optional[float] = _unset("`old_max_ray_degrees`", "Max Ray Degrees as it is now.")
+    old_alternating_ray_order: Optional[bool] = _unset("true", "Alternating Ray Order as it was.")
+    new_alternating_ray_order: Optional[bool] = _unset(
+        "`old_alternating_ray_order`", "Alternating Ray Order as it is now."
+    )
+    new_columns: Optional[List[int]] = _unset(
+        "none", "The values, or channels, that were added to one frame, by their places now. Count from 0."
+    )
+    removed_columns: Optional[List[int]] = _unset("none", "Those that were removed, by their old places.")
+    source_columns: Optional[List[str]] = _unset(
+        "none", "For moved values: each value's old place, or `new`. It replaces the two keys above."
+    )
+    resize: Optional[Resize] = _unset(
+        "crop for a grid, scale for a camera",
+        "For a new width or height: `crop` keeps the size of a cell, and `scale` keeps the view.",
+    )
+
+
+@attr.s(auto_attribs=True)
+class ActionMap:
+    continuous: Optional[List[str]] = _unset(
+        "found", "For each continuous action: its old place, counted from 0, or `new`."
+    )
+    branches: Optional[List[str]] = _unset("found", "For each branch: its old place, or `new`.")
+    options: Optional[Dict[str, List[str]]] = _unset(
+        "found", "For a branch whose options changed, by its place now: each option's old place, or `new`."
     )
 
 

@@ -11,7 +11,7 @@ from typing import Any, Union, get_args, get_origin
 
 import attr
 
-from mlagents_transfer.config.settings import SensorEntry
+from mlagents_transfer.config.settings import NEW, ActionMap, SensorEntry
 from mlagents_transfer.config.unknown_keys import LENIENT_SECTIONS, SIGNALS, check_keys
 from mlagents_transfer.errors import UserError, quoted
 
@@ -30,7 +30,9 @@ _RANGES = {
         "batch_size buffer_size sequence_length": (1, MAX_STEPS_IN_MEMORY),
         "num_epoch time_horizon summary_freq checkpoint_interval num_envs num_areas window": (1, math.inf),
         "max_steps timeout_wait teacher_steps source_stacks": (1, math.inf),
-        "warmup_steps sample_steps new_columns": (0, math.inf),
+        "warmup_steps sample_steps search_episodes new_columns removed_columns": (0, math.inf),
+        "old_rays_per_direction new_rays_per_direction": (0, MAX_WIDTH),
+        "old_max_ray_degrees new_max_ray_degrees": (0, 180),
         "buffer_init_steps beta epsilon model_weight conv_thres learning_rate steps": (0, math.inf),
         "steps_per_update reward_signal_steps_per_update init_entcoef kl_target": (_TINY, math.inf),
         "gamma lambd tau play_against_latest_model_ratio": (0, 1),
@@ -73,6 +75,12 @@ def _clean(value: Any, field: "attr.Attribute[Any]", where: str) -> Any:
         return {
             str(name): _sensor_entry(item, f"{where}.{name}") for name, item in mapping(value, where).items()
         }
+    if field.name == "action_map":
+        return clean_section(value, ActionMap, where)
+    if field.name == "options":
+        return {str(key): _places(item, f"{where}.{key}") for key, item in mapping(value, where).items()}
+    if field.name in ("source_columns", "continuous", "branches"):
+        return _places(value, where)
     if attr.has(kind):
         return clean_section(value, kind, where)
     if value is None:
@@ -82,6 +90,13 @@ def _clean(value: Any, field: "attr.Attribute[Any]", where: str) -> Any:
             raise UserError(f"{where} must be a list in square brackets, with commas, not {quoted(value)}.")
         return [_scalar(item, get_args(kind)[0], field.name, where) for item in value]
     return _scalar(value, kind, field.name, where)
+
+
+def _places(value: Any, where: str) -> list[int | str]:
+    words = [str(item).strip().lower() for item in value] if isinstance(value, list) else [""]
+    if not all(word == NEW or (word.isascii() and word.isdecimal()) for word in words):
+        raise UserError(f"{where} must be a list such as [0, new, 1], not {quoted(value)}.")
+    return [word if word == NEW else int(word) for word in words]
 
 
 def _sensor_entry(value: Any, where: str) -> dict[str, Any]:

@@ -41,6 +41,7 @@ from mlagents_envs.exception import (
 )
 from mlagents_envs.logging_util import get_logger
 
+from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.checkpoint.atomic import write_whole
 from mlagents_transfer.checkpoint.lock import lock_run
 from mlagents_transfer.checkpoint.status import is_complete
@@ -63,7 +64,7 @@ from mlagents_transfer.host.orphans import end_with
 from mlagents_transfer.host.preflight import check_run
 from mlagents_transfer.host.signals import stop_signals
 from mlagents_transfer.trainers.saver import save_status
-from mlagents_transfer.trainers.trainer import TRAINERS
+from mlagents_transfer.trainers.trainer import TRAINERS, LatentTrainer
 
 logger = get_logger(__name__)
 
@@ -242,6 +243,13 @@ class _Controller(TrainerController):
         _Controller.completed = _Controller.ending = True
         return False
 
+    def _register_new_behaviors(self, env_manager: EnvManager, step_infos: list[EnvironmentStep]) -> None:
+        for step in step_infos:
+            for behavior_id, (decisions, _) in step.current_all_step_result.items():
+                if behavior_id not in self.registered_behavior_ids:
+                    LatentTrainer.first_obs[behavior_id] = decisions.obs
+        super()._register_new_behaviors(env_manager, step_infos)
+
     def _create_trainers_and_managers(self, env_manager: EnvManager, behavior_ids: set[str]) -> None:
         if not self.trainers and self.handover is not None and self.handover.editor_scene:
             refuse_source_scene(
@@ -325,6 +333,13 @@ class _EnvManager(SubprocessEnvManager):
             self.env_workers[worker_id].closed = True
             self.workers_alive -= 1
             raise
+
+    def reset(self, config: dict[str, Any] | None = None) -> int:
+        """For a lesson, and after a player has crashed. Either cuts all episodes short."""
+        for policy in self.policies.values():
+            if isinstance(policy, LatentPolicy) and (observer := policy.observer) is not None:
+                observer.reset()
+        return super().reset(config)
 
     def on_training_started(self, behavior_name: str, trainer_settings: TrainerSettings) -> None:
         super().on_training_started(behavior_name, _hash_source(copy.deepcopy(trainer_settings)))

@@ -1,9 +1,6 @@
 """Choose a method, from the config, the source and the scene, and say why."""
 
-from dataclasses import replace
-
 from mlagents.trainers.settings import TrainerSettings
-from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.config import values
 from mlagents_transfer.config.advice import warnings_for
@@ -12,12 +9,11 @@ from mlagents_transfer.config.settings import PART_KEYS
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.align.method import Align
 from mlagents_transfer.methods.graft.method import Graft
-from mlagents_transfer.methods.method import Method, Transfer
+from mlagents_transfer.methods.method import Method
 from mlagents_transfer.methods.regularize import Regularize
 from mlagents_transfer.methods.teach.method import Teach
-from mlagents_transfer.scene.matching import listed
-
-logger = get_logger(__name__)
+from mlagents_transfer.methods.transfer import Transfer
+from mlagents_transfer.scene.names import base_name, listed
 
 AUTO = "auto"
 # In the order in which `auto` tries them.
@@ -57,12 +53,12 @@ def requested_plan(settings: TrainerSettings, behavior: str) -> Plan:
     return (methods[0] if len(methods) == 1 else Method).plan(settings, behavior)
 
 
-def choose(transfer: Transfer) -> tuple[type[Method], Transfer]:
-    """The first method that can serve, and the transfer as that method sees it."""
+def choose(transfer: Transfer) -> tuple[type[Method], Transfer, list[str]]:
+    """The first method that can serve, the transfer as that method sees it, and lines for the log."""
     behavior, path = transfer.agent.behavior, transfer.source.path
     methods = requested(transfer.settings, behavior)
     if "teacher_sensors" not in methods[0].keys:
-        transfer = replace(transfer, scene=transfer.agent.sensors, hidden=[])
+        transfer = transfer.without_hidden()
     obstacles: dict[str | None, str] = {}
     for method in methods:
         if problems := method.obstacles(transfer):
@@ -70,23 +66,34 @@ def choose(transfer: Transfer) -> tuple[type[Method], Transfer]:
             continue
         lines = [
             f"{behavior} starts from {path}:",
-            *(transfer.mapping.table(transfer.hidden) if "sensor_map" in method.keys else ()),
+            *(transfer.mapping.table(transfer.hidden) if method.uses_mapping() else ()),
             f"method: {method.name}, {'as the config asks' if len(methods) == 1 else method.reason}",
             *(f"not {name}: {why}" for name, why in obstacles.items()),
         ]
-        logger.info("\n\t".join(lines))
-        return method, transfer
+        return method, transfer, lines
     lines = [
         f"{behavior} cannot start from {path}:",
         *(f"  {name}: {why}." for name, why in obstacles.items()),
     ]
-    if "sensor_map" in methods[0].keys and transfer.mapping.obstacles():
+    if methods[0].uses_mapping() and not transfer.mapping.links:
         lines.append(
             f"The source has {listed(transfer.source.sensors)}, and the scene has {listed(transfer.scene)}. "
             "Name a renamed sensor in sensor_map, or put the old sensor back while training and list it in "
             "teacher_sensors."
         )
     raise UserError("\n".join(lines))
+
+
+def without_mapping(transfer: Transfer) -> type[Method] | None:
+    """The method to turn to when sensors were replaced, and no mapping has kept the skill."""
+    mapping = transfer.mapping
+    renamed = any(
+        base_name(mapping.source[old]) != base_name(mapping.scene[link.sensor])
+        for old, link in mapping.links.items()
+    )
+    replaced = renamed or any(map(mapping.lost_columns, range(len(mapping.source))))
+    allowed = Align in requested(transfer.settings, transfer.agent.behavior)
+    return Align if replaced and allowed and not Align.obstacles(transfer) else None
 
 
 def config_warnings(method: type[Method], settings: TrainerSettings, plan: Plan) -> list[str]:

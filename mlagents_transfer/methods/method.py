@@ -1,45 +1,16 @@
-"""The interface of a transfer method, and what it is given to start from."""
+"""The interface of a transfer method."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 from mlagents.trainers.settings import TrainerSettings
 
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.rollout import Rollout
-from mlagents_transfer.checkpoint.manifest import Manifest
 from mlagents_transfer.config.plan import Plan, make_plan
-from mlagents_transfer.scene.mapping import SceneMapping
-from mlagents_transfer.scene.matching import match
-from mlagents_transfer.scene.spec import SensorSpec
+from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.sources.source import Source
 
-
-@dataclass(frozen=True)
-class Transfer:
-    """A source, and the behaviour that is to start from it."""
-
-    source: Source
-    agent: Manifest  # with the scene's sensors less the `hidden` ones
-    scene: tuple[SensorSpec, ...]
-    hidden: list[int]  # a teacher's sensors
-    settings: TrainerSettings
-
-    @cached_property
-    def mapping(self) -> SceneMapping:
-        sensor_map = self.settings.hyperparameters.sensor_map or {}
-        links = match(self.source.sensors, self.scene, sensor_map, self.hidden)
-        return SceneMapping(self.source.sensors, self.scene, links)
-
-    @cached_property
-    def mapped_source(self) -> Source:
-        links = self.mapping.links
-        return self.source.with_goals({old: self.scene[link.sensor].is_goal for old, link in links.items()})
-
-    def action_obstacles(self) -> list[str]:
-        theirs, ours = self.source.actions, self.agent.actions
-        return [] if theirs == ours else [f"the actions are {theirs} there and {ours} here"]
+MAPPING_KEYS = ("sensor_map", "action_map", "search_episodes")
 
 
 class Method:
@@ -51,9 +22,14 @@ class Method:
     name: ClassVar[str | None] = None  # in `transfer_method` and in checkpoints
     reason: ClassVar[str] = ""  # why `auto` picks it
     keys: ClassVar[tuple[str, ...]] = ()  # those that not every method reads
+    acts_as_source: ClassVar[bool] = False  # from its first step
 
     def __init__(self, learner: Learner) -> None:
         self.learner = learner
+
+    @classmethod
+    def uses_mapping(cls) -> bool:
+        return set(MAPPING_KEYS) <= set(cls.keys)
 
     @classmethod
     def plan(cls, settings: TrainerSettings, behavior: str) -> Plan:
@@ -76,6 +52,11 @@ class Method:
     def resume(cls, state: dict[str, Any], learner: Learner) -> "Method":
         """From a `state_dict` that is not empty. The source is not read again."""
         return cls(learner)
+
+    @property
+    def is_teaching(self) -> bool:
+        """Whether the skill is still on its way, so that it is too soon to miss it."""
+        return False
 
     def take_in(self, rollout: Rollout) -> None:
         """Called for each trajectory, once the learner has stored it."""

@@ -15,7 +15,8 @@ from mlagents_transfer.config.layout import KEY_OF, Part
 from mlagents_transfer.config.plan import Plan, if_unset, layout_of, make_plan
 from mlagents_transfer.config.settings import PART_KEYS, TransferType
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.methods.method import Method, Transfer
+from mlagents_transfer.methods.method import Method
+from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.sources.source import Source
 
 _MODELS = {Part.ACTION, Part.DYNAMICS, Part.REWARD}

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from mlagents_transfer.config.layout import Layout
 from mlagents_transfer.model.layers import Body, Dense
 
+NORMALIZER_STATE = ("normalization_steps", "running_mean", "running_variance")
 LOG_STD_RANGE = (-7.0, 2.0)
 # A latent that starts with unit noise hides the observation from the policy.
 _INITIAL_LOG_STD = -3.0

@@ -23,6 +23,11 @@ class SensorSpec:
     shape: tuple[int, ...]
     is_goal: bool
 
+    @property
+    def columns(self) -> int:
+        """A vector's values, those of a buffer's row, or an image's channels."""
+        return self.shape[1] if len(self.shape) == 2 else self.shape[0]
+
     def __str__(self) -> str:
         text = f"{self.name or 'unnamed'} ({', '.join(map(str, self.shape))})"
         return f"{text} goal" if self.is_goal else text
@@ -62,6 +67,10 @@ def sensors_of(spec: BehaviorSpec) -> tuple[SensorSpec, ...]:
         )
         for item in spec.observation_specs
     )
+
+
+def actions_of(spec: BehaviorSpec) -> Actions:
+    return Actions(int(spec.action_spec.continuous_size), tuple(map(int, spec.action_spec.discrete_branches)))
 
 
 def behavior_spec(sensors: Sequence[SensorSpec], actions: Actions) -> BehaviorSpec:

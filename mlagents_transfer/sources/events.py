@@ -40,15 +40,25 @@ def read_points(folder: Path) -> list[Point]:
         points: dict[int, Point] = {}
         for event in events:
             for value in event.summary.value:
-                if value.HasField("simple_value"):
+                if scalars := _scalars(value):
                     new = Point(event.step, event.wall_time - events[0].wall_time, {})
-                    points.setdefault(event.step, new).scalars[value.tag] = value.simple_value
+                    points.setdefault(event.step, new).scalars.update(scalars)
         if points:
             first = min(points)
             history = [point for point in history if point.step < first]
             elapsed = history[-1].seconds if history else 0.0
             history += [points[s]._replace(seconds=elapsed + points[s].seconds) for s in sorted(points)]
     return history
+
+
+def _scalars(value: Any) -> dict[str, float]:
+    """A histogram gives its count and its variance."""
+    if value.HasField("simple_value"):
+        return {value.tag: value.simple_value}
+    if not (value.HasField("histo") and value.histo.num):
+        return {}
+    count, mean = value.histo.num, value.histo.sum / value.histo.num
+    return {f"{value.tag}/count": count, f"{value.tag}/variance": value.histo.sum_squares / count - mean**2}
 
 
 def _events(path: Path) -> Iterator[Any]:

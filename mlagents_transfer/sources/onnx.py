@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from mlagents.torch_utils import torch
 from torch import Tensor
 
 from mlagents_transfer.errors import UserError
@@ -52,6 +53,9 @@ class ExportedModel(Source):
     def step(self) -> int | None:
         number = self.path.stem.rpartition("-")[2]
         return int(number) if number.isdecimal() and self.folder == super().folder else None
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"model": torch.frombuffer(bytearray(self.model.data), dtype=torch.uint8)}
 
     def completed_by(self, scenes: Sequence[Sequence[SensorSpec]], actions: Actions) -> "ExportedModel":
         """An old model records only the sum of its vectors, and of its options."""

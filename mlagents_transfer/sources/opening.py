@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from mlagents_transfer.checkpoint.reading import is_stock, read_states
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.sources.onnx import ExportedModel
+from mlagents_transfer.sources.onnx import ExportedModel, describe_export
 from mlagents_transfer.sources.ours import OurRun
 from mlagents_transfer.sources.source import Source
 from mlagents_transfer.sources.stock import StockRun
@@ -29,6 +30,14 @@ def open_source(path: Path) -> Source:
         return ExportedModel.read(path)
     states = read_states(path)
     return StockRun.read(path, states) if is_stock(states) else OurRun.read(path, states)
+
+
+def restore_source(path: Path, state: dict[str, Any]) -> Source:
+    """From its `state_dict`. The file at `path` is not read."""
+    if "model" not in state:
+        return OurRun.read(path, state)
+    model = describe_export(state["model"].numpy().tobytes(), str(path))
+    return ExportedModel(path, model.sensors, model.actions, None, model)
 
 
 def _refuse_other_formats(path: Path) -> None:

@@ -1,12 +1,16 @@
 """A run of our own trainers as a source."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mlagents_transfer.checkpoint.reading import Checkpoint, read_checkpoint
-from mlagents_transfer.checkpoint.sample import MAX_WIDTH, SAMPLE_KEY, Sample, can_model
+import numpy as np
+
+from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, read_checkpoint
+from mlagents_transfer.checkpoint.sample import MAX_WIDTH, MIN_STEPS, SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
+from mlagents_transfer.scene.statistics import ColumnStatistics
 from mlagents_transfer.sources.source import Source
 
 
@@ -23,6 +27,16 @@ class OurRun(Source):
 
     def why_not_load(self, parts: Collection[Part]) -> str:
         return ""
+
+    def statistics(self) -> dict[int, ColumnStatistics]:
+        """The sample also shows how its columns go together."""
+        with suppress(*MALFORMED):
+            if not self.why_no_sample():
+                rows = self.sample()[0].steps().obs.cpu().numpy()
+                ends = np.cumsum([sensor.columns for sensor in self.sensors])
+                if len(rows) >= MIN_STEPS:
+                    return dict(enumerate(map(ColumnStatistics.of, np.split(rows, ends[:-1], axis=1))))
+        return super().statistics()
 
     def why_no_sample(self) -> str:
         if not can_model([sensor.shape for sensor in self.sensors]):

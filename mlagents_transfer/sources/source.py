@@ -10,14 +10,17 @@ from mlagents.trainers.settings import NetworkSettings
 from torch import Tensor
 
 from mlagents_transfer.checkpoint.reading import MALFORMED, TEMPERATURE, Checkpoint, part_key
-from mlagents_transfer.checkpoint.sample import Sample
+from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.model.actor import LatentActor
+from mlagents_transfer.model.encoder import NORMALIZER_STATE
 from mlagents_transfer.model.export import export_model
 from mlagents_transfer.model.networks import actor_parts
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
+from mlagents_transfer.scene.statistics import ColumnStatistics
 from mlagents_transfer.sources.events import event_files
+from mlagents_transfer.sources.level import Level, read_level
 
 AnySource = TypeVar("AnySource", bound="Source")
 
@@ -50,6 +53,30 @@ class Source:
     @property
     def step(self) -> int | None:
         return self.checkpoint.step if self.checkpoint else None
+
+    def level(self) -> Level | None:
+        return read_level(self.folder, self.step)
+
+    def statistics(self) -> dict[int, ColumnStatistics]:
+        """Of the vector sensors for which it has any."""
+        weights: Any = self.checkpoint.states.get(part_key(Part.NORMALIZER), {}) if self.checkpoint else {}
+        found = {}
+        for index, sensor in enumerate(self.sensors):
+            count, mean, squares = (weights.get(f"{index}.{name}") for name in NORMALIZER_STATE)
+            if all(
+                isinstance(item, Tensor) and item.shape == sensor.shape for item in (count, mean, squares)
+            ):
+                found[index] = ColumnStatistics(mean.numpy(), (squares / count).sqrt().numpy())
+        return found
+
+    def state_dict(self) -> dict[str, Any]:
+        """All that a method could start from, for `restore_source`."""
+        assert self.checkpoint is not None
+        checkpoint = self.checkpoint
+        kept = ("Part:", "Module:", TEMPERATURE, SAMPLE_KEY)
+        states = {key: state for key, state in checkpoint.states.items() if key.startswith(kept)}
+        described = {"manifest": checkpoint.manifest.as_dict(), "history": checkpoint.history.as_dict()}
+        return states | described | {"step": checkpoint.step}
 
     def why_no_sample(self) -> str:
         """Empty if it has a sample of its steps."""

@@ -23,7 +23,7 @@ from mlagents_transfer.config.layout import MODEL_PARTS, Layout, Part
 from mlagents_transfer.config.plan import layout_of
 from mlagents_transfer.config.settings import PPO, SAC, SETTINGS, STOCK_TRAINER
 from mlagents_transfer.errors import UserError, reason
-from mlagents_transfer.scene.matching import listed
+from mlagents_transfer.scene.names import listed
 from mlagents_transfer.scene.spec import Actions, SensorSpec
 from mlagents_transfer.sources.events import read_points
 from mlagents_transfer.sources.onnx import holds_weights

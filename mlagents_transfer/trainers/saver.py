@@ -18,6 +18,7 @@ from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME, Weights, part_
 from mlagents_transfer.checkpoint.status import STATUS_NAME
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.method import Method
+from mlagents_transfer.methods.search.check import TransferCheck
 from mlagents_transfer.model.export import export_model
 
 logger = get_logger(__name__)
@@ -35,6 +36,7 @@ class Saver(TorchModelSaver):
     """Saves nothing until `begin`: stock saves on its way out of a failed load."""
 
     has_begun = False
+    check: TransferCheck | None = None
 
     def begin(self, method: Method, manifest: Manifest, history: History) -> None:
         self._method, self._manifest, self._history = method, manifest, history
@@ -47,6 +49,7 @@ class Saver(TorchModelSaver):
             "manifest": self._manifest.as_dict(),
             "history": self._history.as_dict(),
             "step": int(step),
+            "check": {} if self.check is None else self.check.state_dict(),
             "phase": self._method.state_dict(),
         }
         for part, module in learner.networks.parts.items():

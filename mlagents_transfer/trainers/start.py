@@ -4,10 +4,12 @@ Each way first settles on a method, which the learner is built for, and then fil
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 from mlagents.trainers.settings import TrainerSettings
 from mlagents_envs.logging_util import get_logger
 from torch import nn
@@ -21,8 +23,9 @@ from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import source_of
 from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.methods.choice import choose, method_named, requested_plan
-from mlagents_transfer.methods.method import Method, Transfer
-from mlagents_transfer.scene.spec import sensors_of
+from mlagents_transfer.methods.method import Method
+from mlagents_transfer.methods.search.check import TransferCheck
+from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
 
@@ -33,22 +36,21 @@ class Start(NamedTuple):
     method: type[Method]
     source: str  # its path, for the record
     fill: Callable[[Learner], Method]
+    check: Callable[[Learner], TransferCheck | None] = lambda learner: None
 
 
 _FRESH = Start(Method, "", Method)
 
 
-def first_start(agent: Manifest, policy: LatentPolicy, settings: TrainerSettings) -> Start:
-    behavior, named = agent.behavior, source_of(settings)
+def first_start(
+    behavior: str, policy: LatentPolicy, settings: TrainerSettings, first_obs: Sequence[np.ndarray]
+) -> Start:
+    named = source_of(settings)
     if named is None:
         return _FRESH
-    scene, hidden = sensors_of(policy.scene), policy.hidden
     try:
         source = open_source(find_checkpoint(named, behavior))
-        source = source.completed_by(
-            [[scene[index] for index in hidden], agent.sensors, scene], agent.actions
-        )
-        method, transfer = choose(Transfer(source, agent, scene, hidden, settings))
+        method, transfer, lines = choose(Transfer.of(source, behavior, policy.scene, settings, first_obs))
     except UserError as error:
         # Under default_settings, a run's only behaviour is offered to every behaviour of the scene.
         offered = behaviors_in(as_path(named))
@@ -56,7 +58,16 @@ def first_start(agent: Manifest, policy: LatentPolicy, settings: TrainerSettings
             raise
         logger.warning(f"{behavior} starts fresh, since the source has no behaviour of that name. {error}")
         return _FRESH
-    return Start(method, str(source.path), functools.partial(method.start, transfer))
+    logger.info("\n\t".join(lines))
+    return transfer_start(method, transfer)
+
+
+def transfer_start(method: type[Method], transfer: Transfer) -> Start:
+    fill, check = (
+        functools.partial(method.start, transfer),
+        functools.partial(TransferCheck.start, transfer, method),
+    )
+    return Start(method, str(transfer.source.path), fill, check)
 
 
 def resumed_start(agent: Manifest, folder: Path) -> Start:
@@ -71,7 +82,17 @@ def resumed_start(agent: Manifest, folder: Path) -> Start:
             f"{checkpoint.path} was started by {checkpoint.history.method}, a method that this "
             "mlagents-transfer lacks. Upgrade the package."
         ) from None
-    return Start(method, checkpoint.history.source, functools.partial(_restore, checkpoint, method, agent))
+    fill = functools.partial(_restore, checkpoint, method, agent)
+    return Start(
+        method, checkpoint.history.source, fill, functools.partial(_restore_check, checkpoint, method)
+    )
+
+
+def _restore_check(checkpoint: Checkpoint, method: type[Method], learner: Learner) -> TransferCheck | None:
+    if not (state := checkpoint.states.get("check")):
+        return None
+    with _as_training_state(checkpoint):
+        return TransferCheck.resume(state, method, learner, checkpoint.history.source)
 
 
 def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learner: Learner) -> Method:
@@ -89,7 +110,7 @@ def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learne
     learner.ema.refresh()
     learner.policy.set_step(checkpoint.step)
     logger.info(f"Resuming {now.behavior} from step {checkpoint.step} of {checkpoint.path}.")
-    try:
+    with _as_training_state(checkpoint):
         for name, module in learner.get_modules().items():
             if name not in checkpoint.states:
                 logger.info(f"{name} is new since the checkpoint, and starts fresh.")
@@ -99,6 +120,12 @@ def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learne
                 module.load_state_dict(checkpoint.states[name])
         state = checkpoint.states["phase"]
         return method.resume(state, learner) if state else Method(learner)
+
+
+@contextmanager
+def _as_training_state(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        yield
     except MALFORMED as error:
         raise UserError(
             f"The training state in {checkpoint.path} does not fit this run ({reason(error)})."

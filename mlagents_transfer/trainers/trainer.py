@@ -4,6 +4,7 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.buffer import AgentBuffer, BufferKey
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpoint
@@ -21,15 +22,15 @@ from mlagents_transfer.algorithms.sac import SACLearner
 from mlagents_transfer.checkpoint.manifest import History, Manifest
 from mlagents_transfer.config.plan import Plan, layout_of
 from mlagents_transfer.config.settings import PPO, SAC
-from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.choice import config_warnings
 from mlagents_transfer.methods.method import Method
-from mlagents_transfer.scene.matching import find_sensor
+from mlagents_transfer.methods.search.check import TransferCheck
+from mlagents_transfer.methods.transfer import teacher_sensors
 from mlagents_transfer.scene.spec import sensors_of
 from mlagents_transfer.trainers.inputs import InputWatch
 from mlagents_transfer.trainers.recordings import check_recordings
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
-from mlagents_transfer.trainers.start import first_start, resumed_start
+from mlagents_transfer.trainers.start import Start, first_start, resumed_start, transfer_start
 
 logger = get_logger(__name__)
 
@@ -38,6 +39,7 @@ _SCENE_RESET = Trajectory([], [], [], "", "")
 
 class LatentTrainer(RLTrainer):
     learner_type: ClassVar[Any]  # a kind of `Learner`
+    first_obs: ClassVar[dict[str, list[np.ndarray]]] = {}  # by behaviour id. ML-Agents passes only shapes.
     optimizer: Learner  # ML-Agents' name for it
     model_saver: Saver
     method: Method
@@ -59,6 +61,8 @@ class LatentTrainer(RLTrainer):
         self._folder = Path(artifact_path)
         self._layout = layout_of(trainer_settings)
         self._mid_episode: set[str] = set()
+        self._team_policies: list[LatentPolicy] = []
+        self.check: TransferCheck | None = None
 
     @staticmethod
     def create_model_saver(trainer_settings: TrainerSettings, model_path: str, load: bool) -> Saver:
@@ -67,13 +71,7 @@ class LatentTrainer(RLTrainer):
     def create_policy(
         self, parsed_behavior_id: BehaviorIdentifiers, behavior_spec: BehaviorSpec
     ) -> LatentPolicy:
-        sensors = sensors_of(behavior_spec)
-        names = self.trainer_settings.hyperparameters.teacher_sensors or []
-        hidden = sorted({find_sensor(name, sensors, f"{self.brain_name}: teacher_sensors") for name in names})
-        if hidden and len(hidden) == len(sensors):
-            raise UserError(
-                f"{self.brain_name}: teacher_sensors names every sensor, which leaves the student none."
-            )
+        hidden = teacher_sensors(self.brain_name, sensors_of(behavior_spec), self.trainer_settings)
         return LatentPolicy(
             self.seed, behavior_spec, self.trainer_settings.network_settings, self._layout, hidden
         )
@@ -86,37 +84,66 @@ class LatentTrainer(RLTrainer):
 
     def add_policy(self, parsed_behavior_id: BehaviorIdentifiers, policy: LatentPolicy) -> None:
         behavior, settings = self.brain_name, self.trainer_settings
+        self._team_policies.append(policy)
         if self.policies:
             # Stock starts over with the new team's policy, and exports the first team's untrained one.
             logger.warning(
                 f"The teams of {behavior} share one policy. Set self_play to train them as rivals."
             )
-            policy.actor = self.policy.actor
+            policy.actor, policy.under_way = self.policy.actor, self.policy.under_way
+            policy.observer = self.policy.observer
             return
         self.policy: LatentPolicy = policy
         self.policies[parsed_behavior_id.behavior_id] = policy
         self._watch = InputWatch(behavior, policy.behavior_spec)
         check_recordings(behavior, settings, policy.behavior_spec)
-        agent = Manifest.describe(behavior, policy.behavior_spec, self._layout)
+        self._agent = Manifest.describe(behavior, policy.behavior_spec, self._layout)
         resumed = self.load and any(self._folder.glob("*.pt"))
         if self.load and not resumed:
             logger.warning(f"{behavior} is new to this run, so it starts at step 0.")
-        start = resumed_start(agent, self._folder) if resumed else first_start(agent, policy, settings)
-        self.plan = start.method.plan(settings, behavior)
+        first_obs = self.first_obs.pop(parsed_behavior_id.behavior_id, [])
+        start = (
+            resumed_start(self._agent, self._folder)
+            if resumed
+            else first_start(behavior, policy, settings, first_obs)
+        )
+        self._begin(start)
+        learner = self.optimizer
         for warning in config_warnings(start.method, settings, self.plan):
             logger.warning(f"{behavior}: {warning}")
-        learner = self.optimizer = self.create_optimizer()
-        self.update_buffer = learner.buffer
         for name in learner.reward_signals:
             self.collected_rewards[name] = defaultdict(int)
-        self.method = start.fill(learner)
-        history = History(start.method.name, start.source, learner.origins, self.plan.frozen)
-        logger.info("\n\t".join([f"Parts of {behavior}:", *history.table()]))
+        self._step = policy.get_current_step()
         if self.is_training:
             model_of(learner)  # an export that cannot work fails now, not after days
             learner.open_buffer(self._folder, resumed)
-        self.model_saver.begin(self.method, agent, history)
-        self._step = learner.step
+            policy.observer = self.check = self.model_saver.check = start.check(learner)
+            if self.check is not None and self.check.search is not None:
+                learner.held_warnings = []
+
+    def _begin(self, start: Start, skipped_steps: int = 0) -> None:
+        self.plan = start.method.plan(self.trainer_settings, self.brain_name)
+        learner = self.optimizer = self.create_optimizer()
+        self.update_buffer = learner.buffer
+        learner.skipped_steps = skipped_steps
+        self.method = start.fill(learner)
+        history = History(start.method.name, start.source, learner.origins, self.plan.frozen)
+        logger.info("\n\t".join([f"Parts of {self.brain_name}:", *history.table()]))
+        self.model_saver.begin(self.method, self._agent, history)
+
+    def _review_check(self, last_chance: bool = False) -> None:
+        if self.check is None:
+            return
+        if restart := self.check.review(self.method, last_chance):
+            # Whatever it has learned through the wrong mapping is dropped.
+            gradient_steps = self.optimizer.monitor.gradient_steps
+            self.policy.reset_actor()
+            self._begin(transfer_start(*restart), skipped_steps=self._step)
+            self.optimizer.monitor.gradient_steps = gradient_steps
+            self.check.restarted(restart[0])
+        if self.policy.observer is not None and self.check.is_over:
+            for policy in self._team_policies:
+                policy.observer = None
 
     def end_episode(self) -> None:
         """The main thread calls this, while a threaded trainer may still be at earlier trajectories."""
@@ -134,11 +161,14 @@ class LatentTrainer(RLTrainer):
     def advance(self) -> None:
         super().advance()
         if self.model_saver.has_begun and self.should_still_train:
+            self._review_check()
             self.method.work()
-            self.optimizer.scale_actor_rate(self.method.actor_rate_scale(self._step))
+            self.optimizer.scale_actor_rate(self.method.actor_rate_scale(self.optimizer.step))
 
     def save_model(self) -> None:
         if self.model_saver.has_begun:
+            if not self.should_still_train:
+                self._review_check(last_chance=True)
             super().save_model()
 
     def _checkpoint(self) -> ModelCheckpoint:
@@ -157,6 +187,8 @@ class LatentTrainer(RLTrainer):
 
     def _write_summary(self, step: int) -> None:
         self.optimizer.monitor.report()
+        for name, value in self.check.report.stats().items() if self.check else ():
+            self.stats_reporter.set_stat(name, value)
         super()._write_summary(step)
 
     def _process_trajectory(self, trajectory: Trajectory) -> None:
@@ -166,6 +198,9 @@ class LatentTrainer(RLTrainer):
         super()._process_trajectory(trajectory)
         agent_id, learner = trajectory.agent_id, self.optimizer
         self.policy.under_way.discard(agent_id)
+        if self.check is not None and (guess := self.check.follow(trajectory)) is not None:
+            self._take_in_trial(trajectory, guess)
+            return
         rollout = learner.evaluate(
             trajectory, self._read(trajectory), began=agent_id not in self._mid_episode
         )
@@ -174,7 +209,7 @@ class LatentTrainer(RLTrainer):
             learner.keep_for_sample(rollout)
             learner.store(rollout)
             self.method.take_in(rollout)
-            learner.scale_actor_rate(self.method.actor_rate_scale(self._step))
+            learner.scale_actor_rate(self.method.actor_rate_scale(learner.step))
         for (name, signal), value in zip(learner.reward_signals.items(), rollout.values, strict=True):
             self.collected_rewards[name][agent_id] += float(rollout.rewards[name].sum())
             self.stats_reporter.add_stat(
@@ -183,6 +218,20 @@ class LatentTrainer(RLTrainer):
         if trajectory.done_reached:
             self._mid_episode.remove(agent_id)
             self._update_end_episode_stats(agent_id, learner)
+
+    def _take_in_trial(self, trajectory: Trajectory, guess: int) -> None:
+        """The source played it, so RL cannot use it, and its return is not the agent's."""
+        agent_id, learner = trajectory.agent_id, self.optimizer
+        assert self.check is not None
+        if self.check.teaches_by(guess):
+            steps = self._read(trajectory)
+            self.method.take_in(learner.evaluate(trajectory, steps, began=agent_id not in self._mid_episode))
+        else:
+            learner.skipped_steps += len(trajectory.steps)
+        self._mid_episode.add(agent_id)
+        if trajectory.done_reached:
+            self._mid_episode.remove(agent_id)
+            self.collected_rewards["environment"][agent_id] = 0
 
     def _read(self, trajectory: Trajectory) -> AgentBuffer:
         """Its steps as arrays, checked and counted, with the group's reward added to the agent's."""

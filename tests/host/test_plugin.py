@@ -9,6 +9,7 @@ import pytest
 import torch
 from mlagents.plugins import trainer_type as registry
 from mlagents.trainers import cli_utils, learn, settings, subprocess_env_manager
+from mlagents.trainers.agent_processor import AgentProcessor
 from mlagents.trainers.trainer_controller import TrainerController
 from mlagents_envs import rpc_utils
 
@@ -46,6 +47,9 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
             {"_raise_on_nan_and_inf", "_process_rank_one_or_two_observation"},
         ),
         (_ENV_MANAGER._step, {"step_queue", "get_nowait"}),
+        (TrainerController._reset_env, {"reset", "_register_new_behaviors"}),
+        (_ENV_MANAGER._restart_failed_workers, {"reset"}),
+        (AgentProcessor._clean_agent_data, {"remove_memories"}),
         (_ENV_MANAGER.__init__, {"create_worker"}),
         (_ENV_MANAGER._restart_failed_workers, {"_assert_worker_can_restart"}),
     ],

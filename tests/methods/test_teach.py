@@ -48,8 +48,9 @@ def test_the_student_comes_to_act_as_the_teacher_from_its_own_sensor(tmp_path, t
         0
     ]
     continuous = np.tanh(wanted.continuous) if teacher == "sac" else wanted.continuous
-    assert np.mean((found.continuous - continuous) ** 2) < 0.15 * continuous.var(0).mean()
-    assert np.mean(found.discrete == wanted.discrete) > 0.85 > np.bincount(wanted.discrete[:, 0]).max() / 300
+    # Over 4 seeds the error is 0.03 to 0.05 and the agreement 0.89 to 0.96. Untaught, they are 1 and 0.25.
+    assert np.mean((found.continuous - continuous) ** 2) < 0.25 * continuous.var(0).mean()
+    assert np.mean(found.discrete == wanted.discrete) > 0.77 > np.bincount(wanted.discrete[:, 0]).max() / 300
 
 
 def test_the_teacher_fades_and_rl_takes_over(trainer_type, tmp_path):

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from mlagents_transfer.experiments.reporting.runs import SourceLevel
-from mlagents_transfer.experiments.reporting.source_level import read_source_level
 from mlagents_transfer.sources.opening import open_source
 
 
 def describe_source(path: Path) -> tuple[dict[str, Path], SourceLevel | None]:
     """The files that must lie beside a copy of this checkpoint or export, by name, and its level."""
     source = open_source(path)
-    return source.companions(), read_source_level(source.folder, source.step)
+    level = source.level()
+    return source.companions(), None if level is None else SourceLevel(level.start, level.final)

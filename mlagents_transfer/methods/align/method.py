@@ -23,15 +23,19 @@ from mlagents_transfer.methods.align.aligner import Aligner
 from mlagents_transfer.methods.align.decoder import UPDATES
 from mlagents_transfer.methods.align.reference import Reference, has_learned, last_score
 from mlagents_transfer.methods.align.world import annealed
-from mlagents_transfer.methods.method import Method, Transfer
+from mlagents_transfer.methods.method import Method
 from mlagents_transfer.methods.score import Score, Trial
 from mlagents_transfer.methods.teach.distillation import BATCH_SIZE, Distillation
 from mlagents_transfer.methods.teach.fade import Fade, default_length
 from mlagents_transfer.methods.teach.method import Teach
 from mlagents_transfer.methods.teach.teacher import Labels, Teacher
+from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.model.cost import Job, cost, run_slice
 from mlagents_transfer.model.export import export_model
-from mlagents_transfer.scene.matching import Link
+from mlagents_transfer.scene.actions import ActionMapping
+from mlagents_transfer.scene.link import Link
+from mlagents_transfer.scene.mapping import SceneMapping
+from mlagents_transfer.scene.spec import actions_of, sensors_of
 from mlagents_transfer.sources.source import Source
 
 logger = get_logger(__name__)
@@ -107,7 +111,8 @@ class Align(Method):
             return [problem]
         if transfer.settings.self_play:
             return ["under self_play, a trial's return does not show how good the agent is"]
-        return transfer.action_obstacles()
+        theirs, ours = transfer.source.actions, transfer.agent.actions
+        return [] if theirs == ours else [f"the actions are {theirs} there and {ours} here"]
 
     @classmethod
     def start(cls, transfer: Transfer, learner: Learner) -> Method:
@@ -124,7 +129,7 @@ class Align(Method):
         # A source that had a source of its own may have been good from its first step.
         if source.checkpoint.history.method is None and not has_learned(reference, transfer.settings):
             return _give_up(learner, "the source scored no better at its end than at its start")
-        teacher = Teacher(source.export(), learner.policy)
+        teacher = Teacher(source.export(), learner.policy.seed, source.actions)
         # In as many steps as the source took, scratch might have passed it.
         length = learner.hyperparameters.teacher_steps or min(default_length(learner), source.checkpoint.step)
         return cls(learner, reference, teacher, source.log_temperature(), length)
@@ -134,7 +139,7 @@ class Align(Method):
         """The steps gathered are not kept, so the round begins again."""
         if "students" not in state:  # the trials are over
             return Teach.resume(state, learner)
-        teacher = Teacher.from_state(state["teacher"], learner.policy)
+        teacher = Teacher.from_state(state["teacher"], learner.policy.seed, actions_of(learner.policy.scene))
         reference, teacher_steps = Reference.from_state(state["reference"]), int(state["teacher_steps"])
         method = cls(learner, reference, teacher, state["temperature"], teacher_steps)
         method._students = [
@@ -153,6 +158,10 @@ class Align(Method):
             "teacher_steps": self._teacher_steps,
             "students": [(tuple(result), weights) for result, weights in self._students],
         }
+
+    @property
+    def is_teaching(self) -> bool:
+        return self._successor is None
 
     def actor_rate_scale(self, step: int) -> float:
         return self._successor.actor_rate_scale(step) if self._successor else float(not self._students)
@@ -266,8 +275,13 @@ class Align(Method):
             f"{self.learner.behavior}: the best trial's policy stays as a teacher for {length:,} steps."
         )
         learner.adopt_temperature(self._temperature, share)
-        teacher = Teacher(export_model(policy.actor, policy.behavior_spec), policy)
-        specs = policy.scene.observation_specs
-        links = [Link(sensor, tuple(range(specs[sensor].shape[0]))) for sensor in policy.sensors]
+        scene, actions = sensors_of(policy.scene), actions_of(policy.scene)
+        teacher = Teacher(export_model(policy.actor, policy.behavior_spec), policy.seed, actions)
+        links = {
+            own: Link(index, tuple(range(scene[index].columns))) for own, index in enumerate(policy.sensors)
+        }
+        mapping = SceneMapping(
+            sensors_of(policy.behavior_spec), scene, links, ActionMapping.read({}, actions, actions)
+        )
         fade = Fade(step, length, recall_steps=self._teacher_steps)
-        return Teach(learner, teacher, links, fade, taught=True)
+        return Teach(learner, teacher, mapping, fade, taught=True)

@@ -13,10 +13,10 @@ from mlagents_transfer.config.plan import Plan, if_unset, make_plan
 from mlagents_transfer.config.settings import LOAD_KEYS, PART_KEYS
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.cohort import Cohort
-from mlagents_transfer.methods.graft.actions import widen_temperature
 from mlagents_transfer.methods.graft.parts import graft, graft_problems
 from mlagents_transfer.methods.graft.scene_watch import SceneWatch
-from mlagents_transfer.methods.method import Method, Transfer
+from mlagents_transfer.methods.method import MAPPING_KEYS, Method
+from mlagents_transfer.methods.transfer import Transfer, map_temperature
 from mlagents_transfer.sources.source import Source
 
 logger = get_logger(__name__)
@@ -26,8 +26,9 @@ class Graft(Method):
     """The warm-up's first quarter only watches. The actor's learning rate rises with the step squared."""
 
     name = "graft"
-    reason = "since all of the source's inputs are still there"
-    keys = ("sensor_map", "warmup_steps", *(PART_KEYS - LOAD_KEYS))
+    reason = "since the source's network fits"
+    acts_as_source = True
+    keys = (*MAPPING_KEYS, "warmup_steps", *(PART_KEYS - LOAD_KEYS))
 
     def __init__(self, learner: Learner, length: int, has_critic: bool, watching: bool = True) -> None:
         super().__init__(learner)
@@ -71,9 +72,9 @@ class Graft(Method):
                 f"{agent.behavior}: the source has no {' or '.join(random)} that fits, "
                 "so the config freezes random weights there."
             )
-        if source.actions == agent.actions and transfer.mapping.keeps_inputs:
+        if transfer.mapping.actions.is_identity and transfer.mapping.keeps_inputs:
             _load_reward_signals(source.checkpoint, learner)
-        learner.adopt_temperature(widen_temperature(source.log_temperature(), source.actions, agent.actions))
+        learner.adopt_temperature(map_temperature(source.log_temperature(), transfer.mapping.actions))
         learner.ema.refresh()
         length = if_unset(learner.hyperparameters.warmup_steps, learner.warm_up_steps)
         return cls(learner, length, has_critic=Part.VALUE in parts)

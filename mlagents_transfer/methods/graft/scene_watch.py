@@ -3,13 +3,10 @@
 import numpy as np
 from mlagents.trainers.torch_entities.encoders import Normalizer
 from mlagents.trainers.trajectory import ObsUtil
-from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.errors import some_of
-
-logger = get_logger(__name__)
 
 _SIGNAL = "extrinsic"
 _TOLERATED_SCALE = 3.0  # learning makes up a smaller change of the reward's scale
@@ -46,13 +43,13 @@ class SceneWatch:
         for index, shift in self._shifts.items():
             if columns := shift.strange_columns():
                 name = learner.policy.behavior_spec.observation_specs[index].name or f"obs_{index}"
-                logger.warning(
+                learner.warn(
                     f"{learner.behavior}: the values of {name} (column {some_of(columns, _MAX_NAMED)}) look "
-                    "nothing like what the source saw. If columns were inserted or sensors swapped, say so "
-                    "in sensor_map and start again."
+                    "nothing like what the source saw. If you changed their meaning or scale, the agent "
+                    "has to learn them anew."
                 )
         if (scale := _reward_scale(np.array(self._products))) is not None:
-            logger.warning(
+            learner.warn(
                 f"{learner.behavior}: returns are about {scale:.3g} times what the source's critic expects, "
                 "so the critic is rescaled."
             )

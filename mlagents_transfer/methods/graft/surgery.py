@@ -1,11 +1,10 @@
-"""Place a source's weights in a network with more inputs or actions, so that it computes the same.
+"""Place a source's weights in a network with other inputs and actions, so that it computes the same.
 
 Every weight that reads a new input starts at zero.
 """
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from mlagents.torch_utils import torch
 from mlagents.trainers.torch_entities.conditioning import ConditionalEncoder
@@ -15,46 +14,42 @@ from torch import Tensor, nn
 from mlagents_transfer.checkpoint.manifest import Manifest
 from mlagents_transfer.checkpoint.reading import Checkpoint, Weights, part_key
 from mlagents_transfer.config.layout import Layout, Part
-from mlagents_transfer.methods.graft.actions import widen_critics, widen_policy
+from mlagents_transfer.methods.graft.actions import action_wiring, map_critics, map_policy
+from mlagents_transfer.methods.graft.inputs import Wiring, channel_wiring, vector_wiring
+from mlagents_transfer.model.encoder import NORMALIZER_STATE
 from mlagents_transfer.model.layers import Body
-from mlagents_transfer.scene.matching import Link
+from mlagents_transfer.scene.link import Link
+from mlagents_transfer.scene.mapping import SceneMapping
 from mlagents_transfer.scene.spec import SensorSpec
 
-_STATISTICS = ("normalization_steps", "running_mean", "running_variance")
+_ATTENTION = ObservationEncoder.ATTENTION_EMBEDDING_SIZE
 
 
 def count_sensors(sensors: Sequence[SensorSpec], dimensions: int) -> int:
     return sum(len(sensor.shape) == dimensions for sensor in sensors)
 
 
-class _Inputs(NamedTuple):
-    """For each input of a layer in the source: its place now, and its value if it never varied, else NaN."""
-
-    places: Tensor
-    constants: Tensor
-
-    def followed_by(self, start: int, count: int) -> "_Inputs":
-        return _Inputs(
-            torch.cat([self.places, start + torch.arange(count)]),
-            torch.cat([self.constants, torch.full((count,), torch.nan)]),
-        )
-
-
 class Surgeon:
     def __init__(
-        self, checkpoint: Checkpoint, source: Manifest, agent: Manifest, links: dict[int, Link], frozen: bool
+        self, checkpoint: Checkpoint, source: Manifest, agent: Manifest, mapping: SceneMapping, frozen: bool
     ) -> None:
         """With a `frozen` normaliser, columns that never varied keep their statistics and weights."""
-        self._checkpoint, self._source, self._agent, self._links = checkpoint, source, agent, links
+        self._checkpoint, self._source, self._agent, self._mapping = checkpoint, source, agent, mapping
+        self._links = mapping.links
         normalizers = checkpoint.states.get(part_key(Part.NORMALIZER), {})
-        self._statistics = {
-            old: [normalizers[f"{old}.{name}"] for name in _STATISTICS]
-            for old, sensor in enumerate(source.sensors)
-            if len(sensor.shape) == 1 and source.layout.normalize
-        }
-        self._constants = {old: _constants(*statistics) for old, statistics in self._statistics.items()}
-        if frozen:
-            self._constants = {old: values.fill_(torch.nan) for old, values in self._constants.items()}
+        self._statistics: dict[int, list[Tensor]] = {}
+        self._vectors: dict[int, Wiring] = {}
+        for old, sensor in enumerate(source.sensors):
+            if len(sensor.shape) != 1:
+                continue
+            mean, std = torch.zeros(sensor.shape), torch.ones(sensor.shape)
+            constants = torch.full(sensor.shape, torch.nan)
+            if source.layout.normalize:
+                self._statistics[old] = [normalizers[f"{old}.{name}"] for name in NORMALIZER_STATE]
+                count, mean, squares = self._statistics[old]
+                std = (squares / count).sqrt()
+                constants = constants if frozen else _constants(count, mean, squares)
+            self._vectors[old] = vector_wiring(mapping, old, mean, std, constants)
 
     def weights(self, part: Part, module: nn.Module) -> Weights:
         fresh = {name: tensor.cpu().clone() for name, tensor in module.state_dict().items()}
@@ -64,13 +59,13 @@ class Surgeon:
             self._renumbered(name): tensor
             for name, tensor in self._checkpoint.weights(part_key(part)).items()
         }
-        for name, body in module.named_modules():
-            if isinstance(body, Body):
-                self._body(f"{name}.", body, state, fresh, with_action=name.startswith("q"))
+        for name, tower in module.named_modules():
+            if isinstance(tower, Body):
+                self._body(f"{name}.", tower, state, fresh, with_action=name.startswith("q"))
         if part is Part.POLICY:
-            widen_policy(state, fresh)
+            map_policy(state, fresh, self._mapping.actions)
         elif part is Part.VALUE:
-            widen_critics(state, fresh, self._source.actions, self._agent.actions)
+            map_critics(state, fresh, self._mapping.actions, self._agent.layout)
         return state
 
     def _renumbered(self, name: str) -> str:
@@ -78,9 +73,15 @@ class Surgeon:
 
     def _normalizers(self, fresh: Weights) -> Weights:
         for old, statistics in self._statistics.items():
-            link, varied = self._links[old], self._constants[old].isnan()
-            for name, values in zip(_STATISTICS, statistics, strict=True):
-                fresh[f"{link.sensor}.{name}"][torch.tensor(link.columns)[varied]] = values[varied]
+            if (link := self._links.get(old)) is None:
+                continue
+            read = set(self._vectors[old].old.tolist()) - set(link.lost)
+            # Where one column stands in for several, its own statistics come last, and so stay.
+            origins = {
+                link.columns[column]: column for column in sorted(read, key=lambda c: c not in link.similar)
+            }
+            for name, values in zip(NORMALIZER_STATE, statistics, strict=True):
+                fresh[f"{link.sensor}.{name}"][list(origins)] = values[list(origins.values())]
         return fresh
 
     def _body(self, prefix: str, body: Body, state: Weights, fresh: Weights, with_action: bool) -> None:
@@ -93,18 +94,24 @@ class Surgeon:
             for name, tensor in fresh.items()
             if name.startswith(tuple(f"{prefix}sensors.{item}" for item in new))
         }
+        size = sum(body.sensors.embedding_sizes)
         for old, link in self._links.items():
+            processor = f"{prefix}sensors.processors.{link.sensor}."
             if len(self._source.sensors[old].shape) == 3:
-                self._camera(f"{prefix}sensors.processors.{link.sensor}.", link, state, fresh)
+                self._camera(processor, link, state, fresh)
+            elif len(self._source.sensors[old].shape) == 2:  # a row follows the encoding of the other sensors
+                own = _ATTENTION if size else 0
+                row = Wiring.join([Wiring.of(range(own)), Wiring.of(link.columns, own)])
+                _rewire(f"{processor}self_ent_encoder.seq_layers.0.", 1, row, state, fresh)
 
-        inputs, size = self._inputs(goals_only=False), sum(body.sensors.embedding_sizes)
+        parts = [self._inputs(goals_only=False)]
         if had_entities:
             if size:
-                _rewire(f"{prefix}sensors.x_self_encoder.seq_layers.0.", 1, inputs, state, fresh)
-            inputs = inputs.followed_by(size, ObservationEncoder.ATTENTION_EMBEDDING_SIZE)
-        inputs = inputs.followed_by(
-            body.sensors.total_enc_size, self._source.actions.continuous * with_action
-        )
+                _rewire(f"{prefix}sensors.x_self_encoder.seq_layers.0.", 1, parts[0], state, fresh)
+            parts.append(Wiring.of(range(_ATTENTION), size))
+        if with_action:
+            parts.append(action_wiring(self._mapping.actions, body.sensors.total_enc_size))
+        inputs = Wiring.join(parts)
         if not isinstance(body.hidden, ConditionalEncoder):
             if len(body.hidden):
                 _rewire(f"{prefix}hidden.0.", 0, inputs, state, fresh)
@@ -116,9 +123,7 @@ class Surgeon:
             return
         # The only layer's weights are the hypernetwork's output, input by input.
         for name in (f"{prefix}hidden.layers.0.hypernet.5.{kind}" for kind in ("weight", "bias")):
-            rows = torch.zeros_like(fresh[name]).unflatten(0, (-1, body.size))
-            varied = inputs.constants.isnan()
-            rows[inputs.places[varied]] = state[name].unflatten(0, (-1, body.size))[varied]
+            rows = inputs.fold(state[name].unflatten(0, (-1, body.size)), len(fresh[name]) // body.size)
             state[name] = rows.flatten(0, 1)
 
     def _camera(self, prefix: str, link: Link, state: Weights, fresh: Weights) -> None:
@@ -127,29 +132,23 @@ class Surgeon:
             for layer in ("conv_layers", "sequential", "dense")
             if (name := f"{prefix}{layer}.0.weight") in fresh
         )
-        channels = self._agent.sensors[link.sensor].shape[0]
-        weight = torch.zeros_like(fresh[first]).reshape(len(fresh[first]), channels, -1)
-        weight[:, link.columns] = state[first].reshape(len(weight), len(link.columns), -1)
-        state[first] = weight.reshape(fresh[first].shape)
+        by_channel = state[first].reshape(len(fresh[first]), len(link.columns), -1).movedim(1, 0)
+        weight = channel_wiring(link).fold(by_channel, self._agent.sensors[link.sensor].columns)
+        state[first] = weight.movedim(0, 1).reshape(fresh[first].shape)
 
-    def _inputs(self, goals_only: bool) -> _Inputs:
+    def _inputs(self, goals_only: bool) -> Wiring:
         """The encoded vectors and cameras, side by side, as stock's `ObservationEncoder` lays them out."""
         widths = [
-            _width(sensor, self._agent.layout) * (sensor.is_goal or not goals_only)
+            _width(sensor, self._agent.layout) if sensor.is_goal or not goals_only else 0
             for sensor in self._agent.sensors
         ]
-        places, constants = [torch.arange(0)], [torch.zeros(0)]
-        for old, link in self._links.items():
-            sensor = self._source.sensors[old]
+        parts = []
+        for old, sensor in enumerate(self._source.sensors):
             if sensor.is_goal or not goals_only:
-                columns = (
-                    torch.tensor(link.columns)
-                    if len(sensor.shape) == 1
-                    else torch.arange(widths[link.sensor])
-                )
-                places.append(sum(widths[: link.sensor]) + columns)
-                constants.append(self._constants.get(old, torch.full(columns.shape, torch.nan)))
-        return _Inputs(torch.cat(places), torch.cat(constants))
+                wiring = self._vectors.get(old) or Wiring.of(range(_width(sensor, self._agent.layout)))
+                start = sum(widths[: self._links[old].sensor]) if old in self._links else 0
+                parts.append(wiring._replace(new=wiring.new + start))
+        return Wiring.join(parts)
 
 
 def _width(sensor: SensorSpec, layout: Layout) -> int:
@@ -169,10 +168,8 @@ def _constants(count: Tensor, mean: Tensor, squares: Tensor) -> Tensor:
     return torch.where(constant, (value - mean) / torch.sqrt(squares / count), torch.nan).float()
 
 
-def _rewire(layer: str, axis: int, inputs: _Inputs, state: Weights, fresh: Weights) -> None:
-    """Move a linear layer's inputs, which lie along `axis`. What the constant ones added goes to the bias."""
-    old, new = state[f"{layer}weight"].movedim(axis, 0), torch.zeros_like(fresh[f"{layer}weight"])
-    varied = inputs.constants.isnan()
-    new.movedim(axis, 0)[inputs.places[varied]] = old[varied]
-    state[f"{layer}weight"] = new
-    state[f"{layer}bias"] = state[f"{layer}bias"] + inputs.constants.nan_to_num() @ old
+def _rewire(layer: str, axis: int, inputs: Wiring, state: Weights, fresh: Weights) -> None:
+    """Move a linear layer's inputs, which lie along `axis`. What their offsets added goes to the bias."""
+    old = state[f"{layer}weight"].movedim(axis, 0)
+    state[f"{layer}weight"] = inputs.fold(old, fresh[f"{layer}weight"].shape[axis]).movedim(0, axis)
+    state[f"{layer}bias"] = state[f"{layer}bias"] + inputs.offsets @ old

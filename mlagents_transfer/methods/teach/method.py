@@ -4,22 +4,26 @@ So every recorded action and log-probability is the student's own, and PPO's rat
 """
 
 from collections import deque
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
-from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.rollout import Rollout
+from mlagents_transfer.checkpoint.mappings import mapping_state, read_format_1_mapping, read_mapping
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.methods.method import Method, Transfer
+from mlagents_transfer.methods.method import MAPPING_KEYS, Method
 from mlagents_transfer.methods.score import Trial
 from mlagents_transfer.methods.teach.distillation import BATCH_SIZE, Distillation
 from mlagents_transfer.methods.teach.fade import Fade, default_length
-from mlagents_transfer.methods.teach.teacher import Teacher, linked_obs
+from mlagents_transfer.methods.teach.teacher import Teacher, in_scene
+from mlagents_transfer.methods.transfer import Transfer, map_temperature
 from mlagents_transfer.model.cost import SLICE
-from mlagents_transfer.scene.matching import Link, listed
-from mlagents_transfer.scene.spec import sensors_of
+from mlagents_transfer.scene.mapping import SceneMapping
+from mlagents_transfer.scene.names import listed
+from mlagents_transfer.scene.spec import SensorSpec, actions_of, sensors_of
 
 logger = get_logger(__name__)
 
@@ -31,14 +35,14 @@ _STEPS_PER_SCORE = 1000
 class Teach(Method):
     name = "teach"
     reason = "since the source can still see, but its network does not fit"
-    keys = ("sensor_map", "teacher_sensors", "teacher_steps")
+    keys = (*MAPPING_KEYS, "teacher_sensors", "teacher_steps")
 
     def __init__(
-        self, learner: Learner, teacher: Teacher, links: list[Link], fade: Fade, taught: bool = False
+        self, learner: Learner, teacher: Teacher, mapping: SceneMapping, fade: Fade, taught: bool = False
     ) -> None:
-        """`links` lead from the teacher's sensors to the scene's. A `taught` student needs no first half."""
+        """A `taught` student needs no first half."""
         super().__init__(learner)
-        self._teacher, self._links = teacher, links
+        self._teacher, self._mapping = teacher, mapping
         self._fade, self._taught = fade, taught
         self._distillation, self._trial = Distillation(learner), self._new_trial()
         self._due = 0.0
@@ -47,32 +51,34 @@ class Teach(Method):
 
     @classmethod
     def obstacles(cls, transfer: Transfer) -> list[str]:
-        return transfer.mapping.obstacles() or transfer.action_obstacles()
+        return transfer.mapping.obstacles()
 
     @classmethod
     def start(cls, transfer: Transfer, learner: Learner) -> Method:
-        learner.adopt_temperature(transfer.source.log_temperature())
-        teacher = Teacher(transfer.mapped_source.export(), learner.policy)
+        source, mapping = transfer.mapped_source, transfer.mapping
+        learner.adopt_temperature(map_temperature(source.log_temperature(), mapping.actions))
+        teacher = Teacher(source.export(), learner.policy.seed, source.actions)
         length = learner.hyperparameters.teacher_steps or default_length(learner)
-        return cls(learner, teacher, list(transfer.mapping.links.values()), Fade(0, length, length))
+        return cls(learner, teacher, mapping, Fade(0, length, length))
 
     @classmethod
     def resume(cls, state: dict[str, Any], learner: Learner) -> Method:
-        behavior = learner.behavior
-        teacher = Teacher.from_state(state["teacher"], learner.policy)
-        links = [Link(int(sensor), tuple(columns)) for sensor, columns in state["links"]]
+        behavior, scene = learner.behavior, sensors_of(learner.policy.scene)
+        mapping = read_mapping(state["mapping"]) if "mapping" in state else None
+        actions = mapping.actions.source if mapping else actions_of(learner.policy.scene)
+        teacher = Teacher.from_state(state["teacher"], learner.policy.seed, actions)
+        mapping = mapping or _format_1_mapping(state["links"], teacher, learner)
         fade = Fade.from_state(state["fade"])
-        if not _sees_as_before(behavior, teacher, links, state.get("scene"), learner.policy):
+        if mapping is None or not _sees_as_before(mapping, scene):
             if fade.weight(learner.step):
                 raise UserError(
                     f"{behavior} cannot resume: its teacher's sensors have changed. The teacher reads "
-                    f"[{listed(teacher.sensors)}], and the scene has "
-                    f"[{listed(sensors_of(learner.policy.scene))}]. "
+                    f"[{listed(teacher.sensors)}], and the scene has [{listed(scene)}]. "
                     "Put them back as they were, or start a new run from this one with --initialize-from."
                 )
             logger.info(f"{behavior} goes on without its teacher, whose sensors have changed.")
             return Method(learner)
-        method = cls(learner, teacher, links, fade, bool(state["taught"]))
+        method = cls(learner, teacher, mapping, fade, bool(state["taught"]))
         method._distillation.adam.load_state_dict(state["adam"])
         return method
 
@@ -81,12 +87,15 @@ class Teach(Method):
             return {}
         return {
             "teacher": self._teacher.state_dict(),
-            "links": [tuple(link) for link in self._links],
-            "scene": _read_sensors(self._links, self.learner.policy),
+            "mapping": mapping_state(self._mapping),
             "fade": self._fade.state_dict(),
             "taught": self._taught,
             "adam": self._distillation.adam.state_dict(),
         }
+
+    @property
+    def is_teaching(self) -> bool:
+        return not self._taught and self._fade.weight(self._owed[0] if self._owed else self.learner.step) == 1
 
     def actor_rate_scale(self, step: int) -> float:
         """RL waits for the updates that are owed."""
@@ -122,14 +131,20 @@ class Teach(Method):
             self._trial = self._new_trial()
             if not self._fade.is_over(step) and self._fade.recalled_by(score, step):
                 self._owed.clear()
-                logger.info(f"{self.learner.behavior} got worse by step {step:,}, so its teacher is back.")
+                run_step = self.learner.policy.get_current_step()
+                logger.info(
+                    f"{self.learner.behavior} got worse by step {run_step:,}, so its teacher is back."
+                )
 
     def _label(self, rollout: Rollout, step: int) -> None:
         trajectory, distillation, weight = rollout.trajectory, self._distillation, self._fade.weight(step)
-        obs = linked_obs(trajectory, self._links)
-        distillation.add(
-            rollout.steps, self._teacher.label(obs, rollout.allowed, trajectory.agent_id, rollout.began)
+        obs = self._mapping.source_obs(
+            [np.array(sensor) for sensor in zip(*(item.obs for item in trajectory.steps), strict=True)]
         )
+        actions = self._mapping.actions
+        allowed = actions.source_mask(rollout.allowed, len(trajectory.steps))
+        labels = self._teacher.label(obs, allowed, trajectory.agent_id, rollout.began)
+        distillation.add(rollout.steps, in_scene(labels, actions, rollout.allowed))
         if trajectory.done_reached:
             self._teacher.memories.pop(trajectory.agent_id, None)
         if distillation.replay.num_experiences < BATCH_SIZE or (self._taught and weight == 1):
@@ -139,27 +154,20 @@ class Teach(Method):
         self._owed.extend([step] * int(updates))
 
 
-def _read_sensors(links: list[Link], policy: LatentPolicy) -> list[tuple[str, tuple[int, ...]]]:
-    scene = sensors_of(policy.scene)
-    return [(scene[link.sensor].name, scene[link.sensor].shape) for link in links]
+def _sees_as_before(mapping: SceneMapping, scene: Sequence[SensorSpec]) -> bool:
+    read = [link.sensor for link in mapping.links.values()]
+    return all(index < len(scene) and scene[index].shape == mapping.scene[index].shape for index in read)
 
 
-def _sees_as_before(
-    behavior: str, teacher: Teacher, links: list[Link], stored: list[Any] | None, policy: LatentPolicy
-) -> bool:
-    scene = sensors_of(policy.scene)
-    if any(link.sensor >= len(scene) for link in links):
-        return False
-    if stored is not None:
-        return stored == _read_sensors(links, policy)
-    # The first release did not record the scene, so a sensor that is larger may always have been.
-    for link, sensor in zip(links, teacher.sensors, strict=True):
-        found = scene[link.sensor]
-        if found.shape[1:] != sensor.shape[1:] or max(link.columns) >= found.shape[0]:
-            return False
-        if link.sensor in policy.hidden and found.shape != sensor.shape:
+def _format_1_mapping(links: list[Any], teacher: Teacher, learner: Learner) -> SceneMapping | None:
+    """It did not record the scene, so a sensor that is larger than the teacher's may always have been."""
+    scene = learner.policy.scene
+    mapping = read_format_1_mapping(links, teacher.sensors, sensors_of(scene), actions_of(scene))
+    for link in mapping.links.values() if mapping else ():
+        sensor = sensors_of(scene)[link.sensor]
+        if link.sensor in learner.policy.hidden and len(link.columns) < sensor.columns:
             logger.warning(
-                f"{behavior}: the teacher reads only part of {found}. If that sensor has changed since the "
-                "run began, stop and put it back."
+                f"{learner.behavior}: the teacher reads only part of {sensor}. If that sensor has changed "
+                "since the run began, stop and put it back."
             )
-    return True
+    return mapping

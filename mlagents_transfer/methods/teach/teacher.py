@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from mlagents.torch_utils import torch
-from mlagents.trainers.policy.torch_policy import TorchPolicy
-from mlagents.trainers.trajectory import Trajectory
-from mlagents_envs.base_env import ActionTuple, BehaviorSpec
+from mlagents_envs.base_env import ActionTuple
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.scene.matching import Link
-from mlagents_transfer.scene.spec import behavior_spec
+from mlagents_transfer.scene.actions import ActionMapping
+from mlagents_transfer.scene.spec import Actions, behavior_spec
 from mlagents_transfer.sources.onnx import describe_export
 
 _SAMPLES = 16
+_NEW_OPTION_SHARE = 0.01
+_NEW_NOISE = 0.1
 
 
 class Labels(NamedTuple):
@@ -29,30 +29,23 @@ class Labels(NamedTuple):
         return cls(*map(np.concatenate, zip(*items, strict=True)))
 
 
-def linked_obs(trajectory: Trajectory, links: Sequence[Link]) -> list[np.ndarray]:
-    return [
-        np.array([step.obs[link.sensor] for step in trajectory.steps], np.float32).take(link.columns, axis=1)
-        for link in links
-    ]
-
-
 class Teacher:
-    def __init__(self, model: bytes, student: TorchPolicy) -> None:
-        from mlagents_transfer.model.unity_model import UnityModel
+    def __init__(self, model: bytes, seed: int, actions: Actions) -> None:
+        """An old model does not record how its options form the source's `actions`."""
+        from mlagents_transfer.model.unity_model import UnityModel  # late: stock runs load this package too
 
         self._export = describe_export(model, "The teacher")
         self.sensors = self._export.sensors
-        self._model = UnityModel("The teacher", student.seed, data=model)
-        sensors = behavior_spec(self._export.sensors, self._export.actions).observation_specs
-        self._spec = BehaviorSpec(sensors, student.behavior_spec.action_spec)
+        self._model = UnityModel("The teacher", seed, data=model)
+        self._spec = behavior_spec(self._export.sensors, actions)
         if problems := self._model.mismatches(self._spec, constants=False):
             raise UserError(f"The source cannot teach: {'; '.join(problems)}.")
         self._knows_mean = "deterministic_continuous_actions" in self._model.outputs
         self.memories: dict[str, np.ndarray] = {}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any], student: TorchPolicy) -> "Teacher":
-        return cls(state["model"].numpy().tobytes(), student)
+    def from_state(cls, state: dict[str, Any], seed: int, actions: Actions) -> "Teacher":
+        return cls(state["model"].numpy().tobytes(), seed, actions)
 
     def state_dict(self) -> dict[str, Any]:
         return {"model": torch.from_numpy(np.frombuffer(self._export.data, np.uint8).copy())}
@@ -61,6 +54,15 @@ class Teacher:
         """Vector sensors that lie side by side, each by itself."""
         ends = np.cumsum([sensor.shape[0] for sensor in self._export.sensors])
         return np.split(joined, ends[:-1], axis=1)
+
+    def act(self, obs: list[np.ndarray], allowed: np.ndarray, agent_ids: Sequence[str]) -> ActionTuple:
+        """One step for each of these agents, sampled as in training."""
+        blank = np.zeros(self._model.memory_size, np.float32)
+        memory = np.array([self.memories.get(agent_id, blank) for agent_id in agent_ids])
+        actions, memory = self._model.act(self._spec, obs, [~allowed], memory)
+        if self._model.memory_size:
+            self.memories.update(zip(agent_ids, memory, strict=True))
+        return actions
 
     def label(
         self,
@@ -107,3 +109,21 @@ class Teacher:
         if greedy:
             discrete = np.where(np.random.random((len(discrete), 1)) < greed, best.discrete, discrete)
         return Labels(mean, noise, discrete), next_memory
+
+
+def in_scene(labels: Labels, actions: ActionMapping, allowed: np.ndarray | None) -> Labels:
+    """A source's labels as the scene's actions. New actions get a little use, so that RL can try them."""
+    discrete = actions.scene_discrete(labels.discrete, allowed)
+    options = [
+        (branch, option) for branch, size in enumerate(actions.scene.branches) for option in range(size)
+    ]
+    for column, origin in enumerate(actions.option_origins()):
+        if origin is None:
+            tried = np.random.random(len(discrete)) < _NEW_OPTION_SHARE
+            branch, option = options[column]
+            discrete[tried if allowed is None else tried & allowed[:, column], branch] = option
+    return Labels(
+        actions.scene_continuous(labels.continuous),
+        actions.scene_continuous(labels.noise, _NEW_NOISE),
+        discrete,
+    )

@@ -1,0 +1,198 @@
+"""The check on a transfer: it follows the first episodes, searches if the mapping fails, and reports."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from mlagents.trainers.trajectory import Trajectory
+from mlagents_envs.base_env import ActionTuple, DecisionSteps
+from mlagents_envs.logging_util import get_logger
+
+from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.methods.choice import choose, without_mapping
+from mlagents_transfer.methods.method import Method
+from mlagents_transfer.methods.search.episodes import Episode, EpisodeLog
+from mlagents_transfer.methods.search.report import NO_RETURN_IN_SELF_PLAY, SkillReport, figure
+from mlagents_transfer.methods.search.search import MappingSearch, Stage, is_doubtful, is_worth_trying
+from mlagents_transfer.methods.search.verdict import is_far_below
+from mlagents_transfer.methods.transfer import Transfer
+from mlagents_transfer.scene.guesses import Guess
+from mlagents_transfer.scene.mapping import as_yaml
+from mlagents_transfer.sources.level import Level, counts_group
+from mlagents_transfer.sources.opening import restore_source
+
+logger = get_logger(__name__)
+
+_MAX_SHARE_OF_RUN = 0.25
+
+Restart = tuple[type[Method], Transfer]
+
+
+class TransferCheck:
+    """It is the policy's `Observer`, on the main thread. The trainer calls the other methods."""
+
+    def __init__(self, learner: Learner, method_type: type[Method], level: Level | None) -> None:
+        self.method_type = method_type
+        self.search: MappingSearch | None = None
+        self.report = SkillReport(learner.behavior, level)
+        self._behavior, self._settings = learner.behavior, learner.trainer_settings
+        self._log = EpisodeLog()
+        self._has_news = False
+        self._episodes_begun = 0
+        self._hidden = learner.policy.hidden
+        self._player: MappingSearch  # the search, which may have ended while its episodes go on
+
+    @classmethod
+    def start(cls, transfer: Transfer, method_type: type[Method], learner: Learner) -> "TransferCheck":
+        behavior, self_play = learner.behavior, transfer.settings.self_play is not None
+        check = cls(learner, method_type, None if self_play else transfer.source.level())
+        if self_play:
+            logger.info(f"{behavior}: {NO_RETURN_IN_SELF_PLAY}")
+            check.report.is_done = True
+        if method_type.uses_mapping() and is_worth_trying(transfer, check.report.level):
+            check.search = MappingSearch(transfer, check.report.level, learner.policy.seed)
+        elif method_type.uses_mapping() and is_doubtful(transfer):
+            text = f"{behavior}: no episode will check this guess at the mapping. Correct it if it is wrong:"
+            logger.warning("\n\t".join([text, *as_yaml(transfer.guess)]))
+        return check
+
+    @property
+    def is_over(self) -> bool:
+        return self.report.is_done and self.search is None and not self._log.has_trials
+
+    def decide(self, decisions: DecisionSteps, agent_ids: Sequence[str], actions: ActionTuple) -> None:
+        """Put the source's `actions` in the place of the agent's, in the episodes that it is trying."""
+        search = self.search
+        if search is not None:
+            self._player = search
+            search.see(self._obs_for(search, decisions))
+        for agent_id in agent_ids:
+            if agent_id not in self._log.running:
+                self._log.begin(agent_id, self._new_episode(agent_id, search))
+        guesses = [self._log.running[agent_id].guess for agent_id in agent_ids]
+        if rows := [row for row, guess in enumerate(guesses) if guess is not None]:
+            obs = [values[rows] for values in self._obs_for(self._player, decisions)]
+            allowed = None if decisions.action_mask is None else ~np.hstack(decisions.action_mask)[rows]
+            played = self._player.act(
+                obs, allowed, [guesses[row] or 0 for row in rows], [agent_ids[row] for row in rows]
+            )
+            actions.continuous[rows], actions.discrete[rows] = played.continuous, played.discrete
+
+    def _obs_for(self, search: MappingSearch, decisions: DecisionSteps) -> list[np.ndarray]:
+        unseen = set(self._hidden) - set(search.transfer.hidden)
+        return [values for index, values in enumerate(decisions.obs) if index not in unseen]
+
+    def _new_episode(self, agent_id: str, search: MappingSearch | None) -> Episode:
+        if search is not None and search.stage is Stage.SEARCHING:
+            return search.begin_trial(agent_id)
+        checking = search is not None and search.stage is Stage.CHECKING
+        if search is not None and checking and not self.method_type.acts_as_source:
+            # A student cannot show whether its teacher sees well, so the teacher plays every second episode.
+            self._episodes_begun += 1
+            if self._episodes_begun % 2:
+                return search.begin_trial(agent_id)
+        episode = Episode(None)
+        if search is not None and checking and self.method_type.acts_as_source:
+            search.count_as_first(episode)
+        if not self.report.is_done:
+            self.report.episodes.append(episode)
+        return episode
+
+    def end_episodes(self, agent_ids: Sequence[str]) -> None:
+        for agent_id in agent_ids:
+            self._log.end(agent_id)
+
+    def reset(self) -> None:
+        self._log.reset()
+
+    def follow(self, trajectory: Trajectory) -> int | None:
+        """Count its rewards. Returns the guess through which the source played it, if it did."""
+        with_group = counts_group(self.report.level)
+        reward = sum(step.reward + (step.group_reward if with_group else 0.0) for step in trajectory.steps)
+        episode = self._log.add_reward(trajectory.agent_id, float(reward), trajectory.done_reached)
+        self._has_news |= trajectory.done_reached
+        return None if episode is None else episode.guess
+
+    def teaches_by(self, guess: int) -> bool:
+        """Whether a student can learn from the steps that the source played through this guess."""
+        return (
+            guess == 0
+            and self._player.winner == 0
+            and self.method_type.uses_mapping()
+            and not self.method_type.acts_as_source
+        )
+
+    def review(self, method: Method, last_chance: bool = False) -> Restart | None:
+        """Called after each step of the scene. Returns how to start again, if the run should."""
+        learner, search = method.learner, self.search
+        step = learner.policy.get_current_step()
+        out_of_steps = (
+            search is not None and step - learner.step > _MAX_SHARE_OF_RUN * self._settings.max_steps
+        )
+        if not (self._has_news or last_chance or out_of_steps):
+            return None
+        self._has_news = False
+        if search is not None:
+            if search.review():
+                logger.info(f"{self._behavior}: {search.describe_start()}")
+            if out_of_steps or last_chance:
+                search.conclude()
+            if search.stage is not Stage.DONE:
+                return None
+            self.search = None
+            if restart := self._after_search(search):
+                return restart
+            learner.release_warnings()
+        self.report.review(method, self.method_type.uses_mapping(), last_chance)
+        return None
+
+    def restarted(self, method_type: type[Method]) -> None:
+        self.method_type = method_type
+        self.report.episodes, self.report.start = [], None
+
+    def _after_search(self, search: MappingSearch) -> Restart | None:
+        transfer = replace(search.transfer, chosen=search.guesses[search.winner])
+        returns = search.returns(search.winner)
+        if lines := search.describe_end():
+            logger.info(f"{self._behavior}: " + "\n\t".join(lines))
+        if search.level is not None and is_far_below(returns, search.level):
+            if other := without_mapping(transfer):
+                logger.info(
+                    f"{self._behavior}: no mapping keeps the skill, so the run turns to {other.name}."
+                )
+                return other, transfer
+            if not self.method_type.acts_as_source:
+                self.report.start = mean = float(np.mean(returns))
+                self.report.warn(
+                    f"{self._behavior}'s teacher starts at a return of {figure(mean)}; the source ended at "
+                    f"{figure(search.level.final)}.",
+                    uses_mapping=True,
+                )
+        if not search.winner:
+            return None
+        method_type, transfer, lines = choose(transfer)
+        logger.info("\n\t".join(lines))
+        return method_type, transfer
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"report": self.report.state_dict(), "search": self.search and self.search.state_dict()}
+
+    @classmethod
+    def resume(
+        cls, state: dict[str, Any], method_type: type[Method], learner: Learner, source_path: str
+    ) -> "TransferCheck":
+        report, policy = state["report"], learner.policy
+        check = cls(learner, method_type, report["level"] and Level(*report["level"]))
+        check.report.start, check.report.is_done = report["start"], bool(report["is_done"])
+        if search := state["search"]:
+            source = restore_source(Path(source_path), search["source"])
+            transfer = Transfer.of(source, learner.behavior, policy.scene, learner.trainer_settings)
+            if "teacher_sensors" not in method_type.keys:
+                transfer = transfer.without_hidden()
+            check.search = MappingSearch(
+                replace(transfer, chosen=Guess(*search["guesses"][0])), check.report.level, policy.seed
+            )
+            check.search.load_state_dict(search)
+        return check

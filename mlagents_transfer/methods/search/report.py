@@ -1,0 +1,95 @@
+"""Tell the user whether the skill arrived."""
+
+from typing import Any
+
+import numpy as np
+from mlagents_envs.logging_util import get_logger
+
+from mlagents_transfer.methods.method import Method
+from mlagents_transfer.methods.search.episodes import Episode, finished_returns
+from mlagents_transfer.methods.search.verdict import is_far_below, plays_as_source
+from mlagents_transfer.sources.level import Level
+
+logger = get_logger(__name__)
+
+SOURCE_RETURN = "Transfer/Source Return"
+START_RETURN = "Transfer/Start Return"
+NO_RETURN_RECORDED = "There is nothing to compare with: the source left no return that measures its skill."
+NO_RETURN_IN_SELF_PLAY = "There is nothing to compare with: under self_play, a return does not measure skill."
+_EPISODES_WITHOUT_LEVEL = 16
+
+
+def figure(value: Any) -> str:
+    return f"{value:,.1f}" if abs(value) >= 1 else f"{value:.2g}"
+
+
+def likely_causes(uses_mapping: bool) -> str:
+    first = (
+        "the mapping is wrong (state your edit in sensor_map or action_map), or the agent needed what is gone"
+        if uses_mapping
+        else "this method carries over only part of a skill, or none at first"
+    )
+    return f"Likely causes: {first}; the rewards have changed; the physics have changed."
+
+
+class SkillReport:
+    """It judges the agent's own first episodes. A student is judged again until its teaching is over."""
+
+    def __init__(self, behavior: str, level: Level | None) -> None:
+        self._behavior, self.level = behavior, level
+        self.episodes: list[Episode] = []
+        self.start: float | None = None
+        self.is_done = False
+
+    def stats(self) -> dict[str, float]:
+        values = {SOURCE_RETURN: self.level and self.level.final, START_RETURN: self.start}
+        return {name: value for name, value in values.items() if isinstance(value, float)}
+
+    def review(self, method: Method, uses_mapping: bool, last_chance: bool = False) -> None:
+        returns = finished_returns(self.episodes)
+        if self.is_done or not returns:
+            return
+        mean = float(np.mean(returns))
+        if self.level is None:
+            if last_chance or len(returns) >= _EPISODES_WITHOUT_LEVEL:
+                self.start, self.is_done = mean, True
+                logger.info(f"{self._behavior} starts at a return of {figure(mean)}. {NO_RETURN_RECORDED}")
+            return
+        far = is_far_below(returns, self.level)
+        if far is None and not last_chance:
+            return
+        step = method.learner.policy.get_current_step()
+        verb = "starts at a return of" if self.start is None else f"has, by step {step:,}, a return of"
+        text = f"{self._behavior} {verb} {figure(mean)}; the source ended at {figure(self.level.final)}."
+        if far and method.is_teaching and not last_chance:
+            if self.start is None:
+                logger.info(f"{text} It is still being taught.")
+            self.episodes = []
+        elif far:
+            self.warn(text, uses_mapping)
+        else:
+            logger.info(f"{text} {self._outcome(returns, far)}")
+            self.is_done = True
+        self.start = mean if self.start is None else self.start
+
+    def warn(self, figures: str, uses_mapping: bool) -> None:
+        logger.warning(f"{figures} The skill did not arrive. {likely_causes(uses_mapping)}")
+        self.is_done = True
+
+    def _outcome(self, returns: list[float], far: bool | None) -> str:
+        assert self.level is not None
+        if far is None:
+            return f"That is from only {len(returns)} episodes, too few to judge by."
+        if (
+            self.level.final - self.level.start < 2 * self.level.error
+            and self.level.gain < self.level.spread / 2
+        ):
+            return "The source shows too little skill to judge by."
+        return (
+            "Most of the skill arrived."
+            if plays_as_source(returns, self.level) is False
+            else "The skill arrived."
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"level": self.level and tuple(self.level), "start": self.start, "is_done": self.is_done}

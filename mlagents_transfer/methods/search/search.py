@@ -1,0 +1,292 @@
+"""Find the mapping by trying it: the source itself plays whole episodes through each guess."""
+
+import math
+import threading
+from collections import defaultdict, deque
+from collections.abc import Sequence
+from dataclasses import replace
+from enum import Enum
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from mlagents_envs.base_env import ActionTuple
+
+from mlagents_transfer.methods.search.episodes import Episode, finished_returns
+from mlagents_transfer.methods.search.posterior import Belief, believe, distances_of, next_trials
+from mlagents_transfer.methods.search.report import figure
+from mlagents_transfer.methods.search.verdict import MIN_EPISODES, plays_as_source, standard_error
+from mlagents_transfer.methods.teach.teacher import Teacher
+from mlagents_transfer.methods.transfer import Transfer
+from mlagents_transfer.scene.guesses import Guess, guess_mappings
+from mlagents_transfer.scene.mapping import SceneMapping, as_yaml
+from mlagents_transfer.scene.statistics import ColumnStatistics
+from mlagents_transfer.sources.level import Level
+
+_DEFAULT_EPISODES = 400
+_EPISODES_PER_AGENT = 4
+_LEADER_EPISODES = 10
+_PATIENCE = 160  # episodes without a better mapping
+_PATIENCE_PER_GUESS = 16
+_DOUBTFUL_COST = 1.0
+_TOLERATED_REGRET = 0.08  # as a share of the gap between poor play and good
+_REPLAN_EVERY = 16
+_ROWS_PER_STEP = 16
+_MAX_ROWS = 4000
+
+
+def is_doubtful(transfer: Transfer) -> bool:
+    """Whether the shapes show an edit, or several sensors alike, and leave more than one guess."""
+    others = transfer.guesses[1:]
+    return bool(others) and (not transfer.mapping.keeps_shapes or others[0].cost < _DOUBTFUL_COST)
+
+
+def is_worth_trying(transfer: Transfer, level: Level | None) -> bool:
+    keys = transfer.settings.hyperparameters
+    stated = len(transfer.guesses) == 1 and (keys.sensor_map or keys.action_map)
+    if stated or transfer.settings.self_play or keys.search_episodes == 0:
+        return False
+    return level is not None or is_doubtful(transfer)
+
+
+class Stage(Enum):
+    CHECKING = "checking"  # whether the first guess plays as well as the source did
+    SEARCHING = "searching"
+    DONE = "done"
+
+
+class _Record(NamedTuple):
+    """The best return so far, and after how many episodes it came."""
+
+    value: float
+    episodes: int
+
+
+class MappingSearch:
+    """Guess 0 is the one that the run started with."""
+
+    def __init__(self, transfer: Transfer, level: Level | None, seed: int) -> None:
+        self.transfer, self.level, self._seed = transfer, level, seed
+        self.stage = Stage.CHECKING
+        self.guesses = [transfer.guess]
+        self.winner = 0
+        self._episodes: defaultdict[int, list[Episode]] = defaultdict(list)
+        self._mappings = [transfer.mapping]
+        self._planned: deque[int] = deque()
+        self._rows: list[list[np.ndarray]] = []
+        self._agents = 1
+        self._record = _Record(-math.inf, 0)
+        self._distances = np.zeros((1, 1))
+        self._lock = threading.Lock()  # a threaded trainer reviews while the main thread plays
+
+    @cached_property
+    def _player(self) -> Teacher:
+        source = self.transfer.mapped_source
+        return Teacher(source.export(), self._seed, source.actions)
+
+    def returns(self, guess: int) -> list[float]:
+        return finished_returns(self._episodes.get(guess, ()))
+
+    def describe_start(self) -> str:
+        source = f"ended at {figure(self.level.final)}" if self.level else "left no record of its return"
+        return (
+            f"the first guess at the mapping has a return of {figure(np.mean(self.returns(0)))}, and the "
+            f"source {source}. It now tries the likeliest of {len(self.guesses) - 1} others."
+        )
+
+    def describe_end(self) -> list[str]:
+        """Empty if the mapping needs no comment."""
+        paste, guess = "To skip this in future, write it under hyperparameters:", self.guesses[self.winner]
+        if len(self._episodes) > 1:
+            verdict = "this one is best" if self.winner else "none is clearly better than the first"
+            episodes = sum(map(len, self._episodes.values()))
+            tried = f"of {len(self._episodes)} mappings, tried in {episodes} episodes"
+            mean = figure(np.mean(self.returns(self.winner)))
+            return [f"{tried}, {verdict}, with a return of {mean}. {paste}", *as_yaml(guess)]
+        if self.transfer.mapping.keeps_shapes or not (
+            self.level and plays_as_source(self.returns(0), self.level)
+        ):
+            return []
+        return [f"the first guess at the mapping plays as well as the source did. {paste}", *as_yaml(guess)]
+
+    def see(self, obs: Sequence[np.ndarray]) -> None:
+        """A batch from the scene. Its statistics will order the guesses."""
+        self._agents = max(self._agents, len(obs[0]))
+        if self.stage is Stage.CHECKING and len(self._rows) * _ROWS_PER_STEP < _MAX_ROWS:
+            self._rows.append(
+                [values[:_ROWS_PER_STEP].copy() if values.ndim == 2 else values[:0] for values in obs]
+            )
+
+    def count_as_first(self, episode: Episode) -> None:
+        """An episode of an agent that acts as the source does through guess 0."""
+        self._episodes[0].append(episode)
+
+    def begin_trial(self, agent_id: str) -> Episode:
+        with self._lock:
+            if self.stage is Stage.SEARCHING and not self._planned:
+                self._plan()
+            guess = self._planned.popleft() if self.stage is Stage.SEARCHING else self.winner
+            self._episodes[guess].append(episode := Episode(guess))
+        self._player.memories.pop(agent_id, None)
+        return episode
+
+    def act(
+        self,
+        obs: Sequence[np.ndarray],
+        allowed: np.ndarray | None,
+        guesses: Sequence[int],
+        agent_ids: Sequence[str],
+    ) -> ActionTuple:
+        """The source's actions in the scene's terms, each row through its own guess."""
+        groups = {guess: np.flatnonzero(np.array(guesses) == guess) for guess in dict.fromkeys(guesses)}
+        masks = {guess: None if allowed is None else allowed[rows] for guess, rows in groups.items()}
+        inputs = [
+            self._mappings[guess].source_obs([values[rows] for values in obs])
+            for guess, rows in groups.items()
+        ]
+        source_masks = [
+            self._mappings[guess].actions.source_mask(masks[guess], len(rows))
+            for guess, rows in groups.items()
+        ]
+        order = np.concatenate(list(groups.values()))
+        joined = [np.concatenate(sensor) for sensor in zip(*inputs, strict=True)]
+        played = self._player.act(joined, np.concatenate(source_masks), [agent_ids[row] for row in order])
+        scene = self.transfer.agent.actions
+        continuous = np.zeros((len(order), scene.continuous), np.float32)
+        discrete = np.zeros((len(order), len(scene.branches)), np.int32)
+        position = np.argsort(order)
+        for guess, rows in groups.items():
+            actions = self._mappings[guess].actions
+            continuous[rows] = actions.scene_continuous(played.continuous[position[rows]])
+            discrete[rows] = actions.scene_discrete(played.discrete[position[rows]], masks[guess])
+        return ActionTuple(continuous, discrete)
+
+    def review(self) -> bool:
+        """Move on to the next stage, if the episodes so far allow it. True if the search begins now."""
+        with self._lock:
+            if self.stage is Stage.CHECKING:
+                self._check()
+                return self.stage is Stage.SEARCHING
+            if self.stage is Stage.SEARCHING:
+                self._planned.clear()
+                if self._is_settled():
+                    self.conclude()
+        return False
+
+    def conclude(self) -> None:
+        """Another guess wins only if it is clearly better than the first."""
+        if self.stage is Stage.SEARCHING and self._beats_first(leader := self._leader()):
+            self.winner = leader
+        self.stage = Stage.DONE
+
+    def _check(self) -> None:
+        returns = self.returns(0)
+        reliable = self.level is not None and (not self.level.is_rough or self.transfer.mapping.keeps_shapes)
+        if self.level is not None and reliable:
+            good = plays_as_source(returns, self.level)
+        else:
+            good = None if len(returns) < 2 * MIN_EPISODES else False
+        if good:
+            self.stage = Stage.DONE
+        elif good is not None:
+            self._list_guesses()
+            self.stage = Stage.SEARCHING if len(self.guesses) > 1 else Stage.DONE
+
+    def _list_guesses(self) -> None:
+        sensors = [np.concatenate(batches) for batches in zip(*self._rows, strict=True)]
+        rows = {index: values for index, values in enumerate(sensors) if values.ndim == 2}
+        clues = replace(self.transfer.clues, rows=rows, statistics=self.transfer.source.statistics())
+        first, others = self.transfer.mapping, []
+        self.guesses = [self.guesses[0]._replace(cost=1.0)]
+        for guess in guess_mappings(clues):
+            mapping = SceneMapping.read(guess, clues)
+            if (mapping.links, mapping.actions) == (first.links, first.actions):
+                self.guesses[0] = self.guesses[0]._replace(cost=guess.cost)
+            elif not mapping.obstacles():
+                others.append(guess)
+        self._set_guesses(self.guesses + others)
+        self._rows = []
+
+    def _set_guesses(self, guesses: list[Guess]) -> None:
+        mappings = [SceneMapping.read(guess, self.transfer.clues) for guess in guesses]
+        self._distances = distances_of(mappings)
+        self._mappings, self.guesses = [self.transfer.mapping, *mappings[1:]], guesses
+
+    def _results(self) -> dict[int, list[float]]:
+        return {guess: returns for guess in list(self._episodes) if (returns := self.returns(guess))}
+
+    def _belief(self) -> Belief:
+        costs = np.array([guess.cost for guess in self.guesses])
+        return believe(costs, self._distances, self._results(), self.level, self._is_attainable())
+
+    def _is_attainable(self) -> bool:
+        """An edit has shown itself, and lost nothing. Otherwise rewards or physics may be to blame."""
+        leader = self._leader()
+        is_edited = not self._mappings[0].keeps_shapes or self._beats_first(leader)
+        return is_edited and self._mappings[leader].loses_nothing
+
+    def _beats_first(self, guess: int) -> bool:
+        first, other = self.returns(0), self.returns(guess)
+        margin = math.hypot(standard_error(first, None), standard_error(other, None))
+        return bool(np.mean(other) - np.mean(first) > 2 * margin)
+
+    def _leader(self) -> int:
+        """The best of those that have played enough to be believed."""
+        results = self._results()
+        enough = [guess for guess in results if len(results[guess]) >= MIN_EPISODES or guess == 0]
+        return max(
+            enough, key=lambda guess: np.mean(results[guess]) - standard_error(results[guess], self.level)
+        )
+
+    def _plan(self) -> None:
+        played, playing = np.zeros((2, len(self.guesses)))
+        for guess, episodes in self._episodes.items():
+            played[guess] = sum(episode.done for episode in episodes)
+            playing[guess] = sum(not (episode.done or episode.dropped) for episode in episodes)
+        returns = self.returns(leader := self._leader())
+        gains = self._belief().gains(float(np.mean(returns)) - standard_error(returns, self.level))
+        chosen = next_trials(gains, played, playing, max(self._agents, _REPLAN_EVERY))
+        unproven = int(_LEADER_EPISODES - played[leader] - playing[leader])
+        chosen = [leader] * unproven + chosen
+        for guess in set(chosen) - set(self._episodes):
+            self._mappings[guess] = self._mappings[guess].with_estimates(self._statistics)
+        self._planned.extend(chosen)
+
+    @cached_property
+    def _statistics(self) -> dict[int, ColumnStatistics]:
+        return self.transfer.source.statistics()
+
+    def _is_settled(self) -> bool:
+        budget = self.transfer.settings.hyperparameters.search_episodes
+        budget = budget or max(_DEFAULT_EPISODES, _EPISODES_PER_AGENT * self._agents)
+        results = self._results()
+        played = sum(map(len, results.values()))
+        returns = results[self._leader()]
+        if np.mean(returns) > self._record.value + standard_error(returns, self.level):
+            self._record = _Record(float(np.mean(returns)), played)
+        patience = max(min(_PATIENCE, _PATIENCE_PER_GUESS * len(self.guesses)), 2 * self._agents)
+        if played >= min(budget, self._record.episodes + patience):
+            return True
+        if len(returns) < _LEADER_EPISODES or len(results) == 1:
+            return False
+        if self.level is not None and not self.level.is_rough and plays_as_source(returns, self.level):
+            return True
+        belief = self._belief()
+        regret = belief.gains(float(np.mean(returns)) - standard_error(returns, self.level) / 2).sum()
+        return bool(regret < _TOLERATED_REGRET * belief.gap)
+
+    def state_dict(self) -> dict[str, Any]:
+        """With the source, since another mapping means another start. Unfinished episodes are lost."""
+        return {
+            "source": self.transfer.source.state_dict(),
+            "stage": self.stage.value,
+            "guesses": [tuple(guess) for guess in self.guesses],
+            "returns": self._results(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.stage = Stage(state["stage"])
+        self._set_guesses([Guess(*guess) for guess in state["guesses"]])
+        for guess, returns in state["returns"].items():
+            self._episodes[guess] = [Episode(guess, total, done=True) for total in returns]
+            self._mappings[guess] = self._mappings[guess].with_estimates(self._statistics)

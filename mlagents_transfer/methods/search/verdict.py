@@ -1,0 +1,46 @@
+"""Whether some episodes are as good as the source's, allowing for luck."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from mlagents_transfer.sources.level import Level
+
+MIN_EPISODES = 6
+MAX_EPISODES = 64
+_EPISODES_TO_WARN = 16
+# As shares of what the source learned.
+_NEAR = 0.12
+_FAR = 0.3
+
+
+def standard_error(returns: Sequence[float], level: Level | None) -> float:
+    """A few episodes may all miss a rare reward, so their spread is taken to be at least the source's."""
+    spread = max(float(np.std(returns, ddof=1)) if len(returns) > 1 else 0.0, level.spread if level else 0.0)
+    return math.hypot(spread / math.sqrt(len(returns)), level.error if level else 0.0)
+
+
+def plays_as_source(returns: Sequence[float], level: Level) -> bool | None:
+    """None while more episodes are needed."""
+    if len(returns) < MIN_EPISODES:
+        return None
+    shortfall, error = level.final - float(np.mean(returns)), standard_error(returns, level)
+    if shortfall + error <= _NEAR * level.gain:
+        return True
+    if shortfall - 2.5 * error > _NEAR / 2 * level.gain:
+        return False
+    return None if len(returns) < MAX_EPISODES else shortfall - 2 * error <= _NEAR / 2 * level.gain
+
+
+def is_far_below(returns: Sequence[float], level: Level) -> bool | None:
+    """None while more episodes are needed."""
+    if len(returns) < MIN_EPISODES:
+        return None
+    shortfall, error = level.final - float(np.mean(returns)), standard_error(returns, level)
+    far = shortfall > _FAR * level.gain and shortfall - 2.5 * error > _NEAR * level.gain
+    if far and (len(returns) >= _EPISODES_TO_WARN or shortfall - 4 * error > _FAR * level.gain):
+        return True
+    if shortfall + 1.5 * error < _FAR * level.gain or len(returns) >= MAX_EPISODES:
+        return False
+    return None

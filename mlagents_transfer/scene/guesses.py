@@ -1,0 +1,210 @@
+"""The plausible mappings between a source and a scene, the likeliest first.
+
+Shapes do not tell what was edited, so there may be many. Each is written as a user would write it.
+"""
+
+import functools
+import heapq
+import itertools
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mlagents_transfer.config.settings import NEW
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.scene.actions import action_guesses
+from mlagents_transfer.scene.link import Entry, tells_columns
+from mlagents_transfer.scene.names import base_name, find_sensor, label, listed
+from mlagents_transfer.scene.sensor_guesses import Evidence, Option, sensor_options
+from mlagents_transfer.scene.spec import Actions, SensorSpec
+from mlagents_transfer.scene.statistics import ColumnStatistics
+
+MAX_GUESSES = 600
+_MAX_PAIRINGS = 12
+_LOST_COST = 7.0
+_RENAMED_COST = 2.0
+_SWAPPED_COST = 2.0  # Unity sorts sensors by name, so they mostly keep their order
+_UNUSED_TEACHER_COST = 5.0
+_MAX_COST = 14.0  # above that of the likeliest
+
+
+class Guess(NamedTuple):
+    cost: float
+    sensor_map: dict[str, Entry]
+    action_map: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Clues:
+    """All that the guesses rest on."""
+
+    source: Sequence[SensorSpec]
+    scene: Sequence[SensorSpec]
+    source_actions: Actions
+    scene_actions: Actions
+    sensor_map: Mapping[str, Entry]  # as far as the user states it
+    action_map: Mapping[str, Any]
+    for_teacher: Collection[int] = ()
+    rows: Mapping[int, np.ndarray] = field(default_factory=dict)  # that the scene's vector sensors sent
+    statistics: Mapping[int, ColumnStatistics] = field(default_factory=dict)  # of the source's
+
+
+def guess_mappings(clues: Clues) -> list[Guess]:
+    try:
+        actions = action_guesses(clues.source_actions, clues.scene_actions, clues.action_map)
+    except ValueError as error:
+        raise UserError(
+            f"action_map does not fit: {error}. The source has {clues.source_actions}, and the scene has "
+            f"{clues.scene_actions}."
+        ) from None
+    sensors = _SensorGuesses(clues).likeliest()
+    pairs = heapq.nsmallest(
+        MAX_GUESSES, itertools.product(sensors, actions), key=lambda pair: pair[0][0] + pair[1][0]
+    )
+    least = pairs[0][0][0] + pairs[0][1][0]
+    guesses = [Guess(float(cost + more - least), entries, acts) for (cost, entries), (more, acts) in pairs]
+    return [guess for guess in guesses if guess.cost <= _MAX_COST]
+
+
+class _SensorGuesses:
+    def __init__(self, clues: Clues) -> None:
+        self._clues, self._source, self._scene = clues, clues.source, clues.scene
+        self._stated: dict[int, Entry] = {}  # by the scene's sensor
+        self._paired: dict[int, int] = {}  # the scene's sensor, by the source's
+        self._declared_new: set[int] = set()
+        self._live = {index: ColumnStatistics.of(rows) for index, rows in clues.rows.items()}
+        self._options = functools.cache(self._list_options)
+        for name, entry in clues.sensor_map.items():
+            self._take_stated(name, {key: value for key, value in entry.items() if value is not None})
+        self._pair_by_name()
+
+    def likeliest(self) -> list[tuple[float, dict[str, Entry]]]:
+        guesses = [guess for pairing in self._pairings() for guess in self._with_edits(*pairing)]
+        return heapq.nsmallest(MAX_GUESSES, guesses, key=lambda guess: guess[0])
+
+    def _take_stated(self, name: str, entry: Entry) -> None:
+        new = find_sensor(name, self._scene, "sensor_map")
+        if new in self._stated:
+            raise UserError(f"sensor_map has two entries for {label(self._scene, new)}.")
+        source = entry.pop("source", None)
+        self._stated[new] = entry
+        if source is not None and source.strip().lower() == NEW:
+            self._declared_new.add(new)
+        elif source is not None:
+            old = find_sensor(source, self._source, "sensor_map", "the source")
+            if old in self._paired:
+                raise UserError(f"sensor_map uses the source's {source} twice.")
+            self._paired[old] = new
+
+    def _pair_by_name(self) -> None:
+        """A name that only one sensor has on each side settles it."""
+        for name_of in (lambda sensor: sensor.name, base_name):
+            olds = [old for old in range(len(self._source)) if old not in self._paired]
+            old_names = [name_of(self._source[old]) for old in olds]
+            free = self._free(self._paired.values())
+            new_names = [name_of(self._scene[new]) for new in free]
+            for old, name in zip(olds, old_names, strict=True):
+                if name and old_names.count(name) == new_names.count(name) == 1:
+                    new = free[new_names.index(name)]
+                    if len(self._source[old].shape) == len(self._scene[new].shape):
+                        self._paired[old] = new
+
+    def _free(self, taken: Iterable[int | None]) -> list[int]:
+        unfree = {*taken, *self._declared_new}
+        return [new for new in range(len(self._scene)) if new not in unfree]
+
+    def _list_options(self, old: int, new: int) -> list[Option]:
+        before, now = self._source[old], self._scene[new]
+        stated, paired = self._stated.get(new, {}), self._paired.get(old) == new
+        renamed = bool(before.name) and not paired and base_name(before) != base_name(now)
+        evidence = Evidence(self._clues.rows.get(new), self._clues.statistics.get(old), self._live.get(new))
+        try:
+            options = sensor_options(before, now, new, stated, evidence, paired)
+        except ValueError as error:
+            if not paired:
+                return []
+            raise UserError(f"sensor_map: {now} cannot hold the source's {before}: {error}.") from None
+        if renamed and not stated:  # and edited too? Only rays show enough of themselves to believe that.
+            options = [
+                item
+                for item in options
+                if not item.entry or (len(now.shape) == 1 and "old_tags" in item.entry)
+            ]
+        if (self._clues.sensor_map or self._clues.action_map) and (
+            before.shape == now.shape or tells_columns(stated)
+        ):
+            options = options[:1] if tells_columns(stated) else self._unchanged(options)
+        return [item._replace(cost=item.cost + _RENAMED_COST) if renamed else item for item in options]
+
+    @staticmethod
+    def _unchanged(options: list[Option]) -> list[Option]:
+        """A user who states one edit has stated all that the shapes do not show."""
+        return [item for item in options if item.link.columns == tuple(range(len(item.link.columns)))][
+            :1
+        ] or options
+
+    def _pairings(self) -> list[tuple[float, tuple[int | None, ...]]]:
+        """For each of the source's sensors the scene's, or None, after a cost without their edits."""
+        beam: list[tuple[float, float, tuple[int | None, ...]]] = [(0.0, 0.0, ())]
+        for old in range(len(self._source)):
+            longer = []
+            for cost, edits, chosen in beam:
+                known = old in self._paired
+                for new in [self._paired[old]] if known else self._free([*self._paired.values(), *chosen]):
+                    if options := self._options(old, new):
+                        more = 0.0 if known else self._place_cost(old, new, chosen)
+                        longer.append((cost + more, edits + options[0].cost, (*chosen, new)))
+                if not (known and self._options(old, self._paired[old])):
+                    longer.append((cost + _LOST_COST, edits, (*chosen, None)))
+            beam = heapq.nsmallest(4 * _MAX_PAIRINGS, longer, key=lambda item: item[0] + item[1])
+        edited_sensors = {new for new, entry in self._stated.items() if entry} - self._declared_new
+        beam = [item for item in beam if edited_sensors <= set(item[2])]
+        if not beam:
+            raise UserError(
+                f"sensor_map: no sensor of the source [{listed(self._source)}] fits its edits. "
+                "Name the source's sensor with `source`, to see why."
+            )
+        # To lose a sensor is never worth a try while it could be there.
+        fewest = beam[0][2].count(None)
+        beam = [item for item in beam if item[2].count(None) <= fewest]
+        return [(cost, chosen) for cost, _, chosen in beam[:_MAX_PAIRINGS]]
+
+    def _place_cost(self, old: int, new: int, chosen: tuple[int | None, ...]) -> float:
+        cost = -_UNUSED_TEACHER_COST if new in self._clues.for_teacher else 0.0
+        if not self._source[old].name or base_name(self._source[old]) == base_name(self._scene[new]):
+            cost += _SWAPPED_COST * min(sum(other is not None and other > new for other in chosen), 2)
+        return cost
+
+    def _with_edits(
+        self, cost: float, pairing: tuple[int | None, ...]
+    ) -> list[tuple[float, dict[str, Entry]]]:
+        guesses: list[tuple[float, tuple[Entry, ...]]] = [(cost, ())]
+        pairs = [(old, new) for old, new in enumerate(pairing) if new is not None]
+        for old, new in pairs:
+            options = self._options(old, new)
+            longer = (
+                # Two sensors of one kind mostly get the same edit.
+                (
+                    so_far + (options[0].cost if option.entry in entries and option.entry else option.cost),
+                    entries,
+                    option,
+                )
+                for so_far, entries in guesses
+                for option in options
+            )
+            best = heapq.nsmallest(MAX_GUESSES, longer, key=lambda item: item[0])
+            guesses = [(total, (*entries, option.entry)) for total, entries, option in best]
+        names = [(label(self._scene, new), {"source": label(self._source, old)}) for old, new in pairs]
+        unpaired = {
+            label(self._scene, new): {"source": NEW} for new in range(len(self._scene)) if new not in pairing
+        }
+        return [
+            (
+                total,
+                {name: source | entry for (name, source), entry in zip(names, entries, strict=True)}
+                | unpaired,
+            )
+            for total, entries in guesses
+        ]

@@ -1,0 +1,166 @@
+"""Where one of a source's sensors is in a scene, given a `sensor_map` entry."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mlagents_transfer.config.settings import Resize
+from mlagents_transfer.scene.names import is_grid, stacks_of
+from mlagents_transfer.scene.origins import LOST, Origins, check_origins, edited, places_of, read_origins
+from mlagents_transfer.scene.rays import DEFAULT_DEGREES, RayLayout, layouts_of, ray_columns
+from mlagents_transfer.scene.spec import SensorSpec
+
+Entry = dict[str, Any]  # the keys of `SensorEntry` that are set
+
+RAY_KEYS = [
+    f"{when}_{key}"
+    for when in ("old", "new")
+    for key in ("rays_per_direction", "max_ray_degrees", "alternating_ray_order")
+]
+TAG_KEYS = ["old_tags", "new_tags"]
+COLUMN_KEYS = ["new_columns", "removed_columns", "source_columns"]
+_RGB = 3
+
+
+@dataclass(frozen=True)
+class Link:
+    sensor: int
+    columns: tuple[int, ...]  # for each of the source's: its place now, or LOST
+    similar: frozenset[int] = (
+        frozenset()
+    )  # the source's columns for which a neighbouring ray or frame stands in
+    greyed: bool = False  # the scene's colours are averaged first, and `columns` counts the results
+    resize: str = Resize.SCALE.value
+
+    @property
+    def lost(self) -> list[int]:
+        return [index for index, place in enumerate(self.columns) if place == LOST]
+
+    def read(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        """A batch of the scene's sensor as the source's, which has `shape`. Lost columns are 0."""
+        if self.greyed:
+            values = values.reshape(len(values), -1, _RGB, *values.shape[2:]).mean(2)
+        axis = 2 if len(shape) == 2 else 1
+        values = values.take(self.columns, axis=axis)
+        np.moveaxis(values, axis, 0)[self.lost] = 0
+        if len(shape) == 2:  # unused rows are zeros
+            return np.pad(values, [(0, 0), (0, max(shape[0] - values.shape[1], 0)), (0, 0)])[:, : shape[0]]
+        if values.shape[1:] == shape:
+            return values
+        down, across = (self._resampling(values.shape[axis + 1], shape[axis]) for axis in (1, 2))
+        return down @ values @ across.T
+
+    def _resampling(self, size: int, wanted: int) -> np.ndarray:
+        """(wanted, size)"""
+        if self.resize == Resize.CROP.value:
+            return np.eye(wanted, size, (size - wanted) // 2, dtype=np.float32)
+        edges = np.linspace(0, size, wanted + 1)[:, None]
+        covered = np.diff((edges - np.arange(size)).clip(0, 1), axis=0)
+        return (covered * wanted / size).astype(np.float32)
+
+
+def make_link(entry: Entry, old: SensorSpec, new: SensorSpec, index: int) -> Link:
+    """`index` is that of `new`. A ValueError says why the entry does not fit these sensors."""
+    if len(old.shape) != len(new.shape):
+        raise ValueError("they are different kinds of sensor")
+    old_stacks, new_stacks = entry.get("source_stacks") or stacks_of(old), stacks_of(new)
+    if old.columns % old_stacks:
+        raise ValueError(f"its {old.columns} values are not {old_stacks} frames")
+    old_width, new_width = old.columns // old_stacks, new.columns // new_stacks
+    colours = len(old.shape) == 3 and {old_width, new_width} == {1, _RGB} and not tells_columns(entry)
+    if colours:
+        places, similar = [0] * old_width, list(range(old_width)) if old_width == _RGB else []
+    else:
+        places, similar = _frame(entry, old_width, new_width, is_vector=len(old.shape) == 1)
+    greyed = colours and new_width == _RGB
+    stride = 1 if greyed else new_width
+    columns: list[int] = []
+    stand_ins: set[int] = set()
+    for age in reversed(range(old_stacks)):  # the oldest frame is first
+        frame = max(new_stacks - 1 - age, 0)
+        stand_ins.update(
+            len(columns) + column for column in (range(old_width) if age >= new_stacks else similar)
+        )
+        columns += [LOST if place == LOST else frame * stride + place for place in places]
+    resize = entry.get("resize") or (Resize.CROP if is_grid(new) else Resize.SCALE).value
+    return Link(index, tuple(columns), frozenset(stand_ins), greyed, resize)
+
+
+def tells_columns(entry: Entry) -> bool:
+    return any(key in entry for key in RAY_KEYS + TAG_KEYS + COLUMN_KEYS)
+
+
+def _frame(entry: Entry, old: int, new: int, is_vector: bool) -> tuple[list[int], list[int]]:
+    """Within one frame: each old column's place now, and the columns that have only a stand-in."""
+    of_rays = any(key in entry for key in RAY_KEYS)
+    of_tags = any(key in entry for key in TAG_KEYS)
+    if (of_rays or of_tags) and any(key in entry for key in COLUMN_KEYS):
+        raise ValueError("give either tags and rays, or columns")
+    if of_rays and not is_vector:
+        raise ValueError("it is no ray sensor")
+    if is_vector and (of_rays or of_tags):
+        before, now = ray_layouts(entry, old, new)
+        tags = _tag_origins(entry) if of_tags else edited(before.tags)
+        return ray_columns(before, now, tags)
+    if of_tags:
+        if len(entry.get("old_tags", ())) != old:
+            raise ValueError(f"the source's grid had {old} tags")
+        return places_of(check_origins(_tag_origins(entry), old, new, "tags"), old), []
+    return places_of(check_origins(_column_origins(entry, old, new), old, new, "values a frame"), old), []
+
+
+def _column_origins(entry: Entry, old: int, new: int) -> Origins:
+    added, removed = entry.get("new_columns", []), entry.get("removed_columns", [])
+    if "source_columns" in entry:
+        if added or removed:
+            raise ValueError("source_columns replaces new_columns and removed_columns")
+        return read_origins(entry["source_columns"])
+    for places, size, key in ((added, new, "new_columns"), (removed, old, "removed_columns")):
+        if len(set(places)) < len(places) or max(places, default=0) >= size:
+            raise ValueError(f"{key} must be different places from 0 to {size - 1}")
+    return edited(old, added, removed)
+
+
+def _tag_origins(entry: Entry) -> Origins:
+    if not all(key in entry for key in TAG_KEYS):
+        raise ValueError("give both old_tags and new_tags")
+    old, new = ([tag.strip() for tag in entry[key]] for key in TAG_KEYS)
+    if any(len(set(tags)) < len(tags) for tags in (old, new)):
+        raise ValueError("a list names one tag twice")
+    for tag in set(new) - set(old):
+        if tag.lower() in [other.lower() for other in set(old) - set(new)]:
+            raise ValueError(f"the two lists spell {tag} differently")
+    return tuple(old.index(tag) if tag in old else None for tag in new)
+
+
+def ray_layouts(entry: Entry, old: int, new: int) -> tuple[RayLayout, RayLayout]:
+    """As they were and as they are, for frames of these widths."""
+    stated = {
+        when: (
+            len(entry[f"{when}_tags"]) if f"{when}_tags" in entry else None,
+            entry.get(f"{when}_rays_per_direction"),
+        )
+        for when in ("old", "new")
+    }
+    if not any(value is not None for pair in stated.values() for value in pair):
+        raise ValueError("give the tags or the rays per direction too")
+    options = {}
+    for when, width in (("old", old), ("new", new)):
+        tags, rays = stated[when]
+        fitting = [item for item in layouts_of(width) if tags in (None, item.tags)]
+        options[when] = [item for item in fitting if rays in (None, item.per_direction)]
+        if not options[when]:
+            raise ValueError(
+                f"the {when} tags and rays do not make {width} values, at (tags + 2) x (2 x rays + 1)"
+            )
+    for before, now in itertools.product(options["old"], options["new"]):
+        if before.tags == now.tags or "old_tags" in entry or "new_tags" in entry:
+            degrees: Any = entry.get("old_max_ray_degrees", DEFAULT_DEGREES)
+            alternating: Any = entry.get("old_alternating_ray_order", True)
+            return before._replace(degrees=degrees, alternating=alternating), now._replace(
+                degrees=entry.get("new_max_ray_degrees", degrees),
+                alternating=entry.get("new_alternating_ray_order", alternating),
+            )
+    raise ValueError("the number of tags has changed too, so give old_tags and new_tags")

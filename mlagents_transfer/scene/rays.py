@@ -1,0 +1,61 @@
+"""Unity's ray sensor: for each ray, one value for each tag, a flag for a miss, and the distance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlagents_transfer.scene.origins import LOST, Origins, places_of
+
+DEFAULT_DEGREES = 70.0
+_AFTER_TAGS = 2
+
+
+class RayLayout(NamedTuple):
+    tags: int
+    per_direction: int
+    degrees: float = DEFAULT_DEGREES
+    alternating: bool = True
+
+    @property
+    def block(self) -> int:
+        return self.tags + _AFTER_TAGS
+
+    def angles(self) -> np.ndarray:
+        steps = list(range(-self.per_direction, self.per_direction + 1))
+        if self.alternating:
+            steps.sort(key=abs)
+        return np.array(steps) * self.degrees / max(self.per_direction, 1)
+
+
+def layouts_of(width: int) -> list[RayLayout]:
+    """Each way in which one frame of this many values can be rays."""
+    counts = [rays for rays in range(1, width // _AFTER_TAGS + 1, 2) if width % rays == 0]
+    return [RayLayout(width // rays - _AFTER_TAGS, rays // 2) for rays in counts]
+
+
+def fits_values(layout: RayLayout, frames: np.ndarray) -> bool:
+    """Whether such a sensor could have sent these values, (frames, width)."""
+    blocks = frames.reshape(-1, layout.block)
+    flags, missed, distance = blocks[:, :-1], blocks[:, -2], blocks[:, -1]
+    return bool(
+        np.isin(flags, (0, 1)).all()
+        and (flags.sum(1) <= 1).all()
+        and ((distance >= 0) & (distance <= 1)).all()
+        and (distance[missed == 1] == 1).all()
+        and distance.any()
+    )
+
+
+def ray_columns(old: RayLayout, new: RayLayout, tags: Origins) -> tuple[list[int], list[int]]:
+    """Each old column's place now, and the old columns whose ray is gone, so that the nearest stands in."""
+    in_block = [*places_of(tags, old.tags), new.tags, new.tags + 1]
+    places: list[int] = []
+    similar: list[int] = []
+    for angle in old.angles():
+        gaps = np.abs(new.angles() - angle)
+        # Of two that are equally near, the one nearer to the middle, so that left and right stay alike.
+        nearest = int(np.argmin(gaps + 1e-6 * np.abs(new.angles())))
+        if gaps[nearest] > 1e-3:
+            similar += range(len(places), len(places) + old.block)
+        places += [LOST if place == LOST else nearest * new.block + place for place in in_block]
+    return places, similar

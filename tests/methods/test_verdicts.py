@@ -1,0 +1,87 @@
+"""The search and the verdicts, on made-up returns."""
+
+import numpy as np
+import pytest
+
+from mlagents_transfer.methods.search.episodes import Episode, EpisodeLog, finished_returns
+from mlagents_transfer.methods.search.search import MappingSearch, Stage
+from mlagents_transfer.methods.search.verdict import is_far_below, plays_as_source
+from mlagents_transfer.sources.level import Level
+from tests.agents import PPO, build, saved, scene
+
+LEVEL = Level(start=0.0, final=10.0, spread=3.0, error=0.2)
+
+
+def verdicts(judge, draw, level=LEVEL):
+    """Of 200 runs, each with as many episodes as the judge asks for."""
+    rng, found = np.random.default_rng(0), []
+    for _ in range(200):
+        returns = []
+        while (verdict := judge(returns, level)) is None:
+            returns += [draw(rng) for _ in range(4)]
+        found.append(verdict)
+    return np.mean(found)
+
+
+def test_a_lost_skill_is_always_far_below_and_a_kept_one_never():
+    assert verdicts(is_far_below, lambda rng: rng.normal(9.5, 3)) == 0
+    assert verdicts(is_far_below, lambda rng: rng.normal(4, 3)) == 1
+
+
+def test_a_run_of_episodes_without_the_rare_reward_is_no_reason_to_warn():
+    rare = Level(start=0.0, final=0.15, spread=0.36, error=0.01)
+    assert verdicts(is_far_below, lambda rng: float(rng.random() < 0.15), rare) < 0.01
+    assert verdicts(is_far_below, lambda rng: 0.0, rare) == 1
+
+
+def test_the_first_guess_mostly_passes_if_right_and_fails_if_a_quarter_is_lost():
+    assert verdicts(plays_as_source, lambda rng: rng.normal(10, 3)) > 0.97
+    assert verdicts(plays_as_source, lambda rng: rng.normal(7.5, 3)) < 0.15
+
+
+def test_only_episodes_that_began_before_every_unfinished_one_count():
+    log, episodes = EpisodeLog(), [Episode(None) for _ in range(3)]
+    for agent, episode in zip("abc", episodes, strict=True):
+        log.begin(agent, episode)
+    for agent in "ac":
+        log.end(agent)
+        log.add_reward(agent, 1.0, done=True)
+    assert finished_returns(episodes) == [1]
+    log.reset()
+    assert finished_returns(episodes) == [1, 1]
+
+
+def searched(transfer, mean_of, level=LEVEL):
+    search, rng = MappingSearch(transfer, level, 0), np.random.default_rng(0)
+    search.see([np.zeros((16, sensor.columns), np.float32) for sensor in transfer.scene])
+    episodes = 0
+    while search.stage is not Stage.DONE:
+        for episode in [search.begin_trial(str(agent)) for agent in range(16)]:
+            episode.total, episode.done = rng.normal(mean_of(search._mappings[episode.guess]), 3), True
+        episodes += 16
+        search.review()
+    return mean_of(search._mappings[search.winner]), episodes
+
+
+@pytest.fixture(scope="module")
+def long_vector(tmp_path_factory):
+    """An export, so that no statistics help."""
+    run = tmp_path_factory.mktemp("old")
+    saved("ppo", run, scene(200))
+    target = build(PPO, scene(201), transfer_path=run / "Agent.onnx")
+    return target.check.search.transfer
+
+
+@pytest.mark.parametrize(("place", "level"), [(0, LEVEL), (57, LEVEL), (130, LEVEL), (130, None)])
+def test_a_value_inserted_among_200_is_found_in_bounded_episodes(long_vector, place, level):
+    right = np.delete(np.arange(201), place)
+    found, episodes = searched(
+        long_vector, lambda mapping: 10 * np.exp(-np.sum(mapping.links[0].columns != right) / 40), level
+    )
+    assert found > 7.5 and episodes <= 400
+
+
+def test_when_no_mapping_helps_the_first_stays_and_the_search_ends(long_vector):
+    first = long_vector.mapping
+    found, episodes = searched(long_vector, lambda mapping: 1.0 if mapping is first else 0.5)
+    assert found == 1 and episodes < 250
