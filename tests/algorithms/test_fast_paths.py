@@ -18,17 +18,33 @@ from tests.agents import MEMORY, PPO, SAC, a_batch, build, episode, saved, scene
 
 @pytest.mark.parametrize("fused", [True, False])
 def test_adam_steps_as_torchs_does(fused, monkeypatch):
+    """The fused kernel is a private name, and if its signature changed we would fall back without a word."""
     if not fused:
         monkeypatch.setattr(adam, "has_fused_kernel", lambda: False)
-    ours = torch.nn.Linear(3, 2)
+    elif torch.__version__ < "2.4":
+        pytest.skip("needs torch 2.4, whose fused kernel runs on a CPU")
+    ours = torch.nn.ParameterDict({"weight": torch.randn(2, 3), "bias": torch.randn(2)})
     plain = copy.deepcopy(ours)
     fast = adam.Adam({"bias": ours.bias}, {"weight": ours.weight}, scale=0.5)
     slow = torch.optim.Adam([{"params": [plain.bias]}, {"params": [plain.weight], "lr": 0.005}], lr=0.01)
-    for x in torch.randn(20, 4, 3):
-        fast.minimize(ours(x).square().sum(), 0.01)
+    kernel, calls = getattr(torch, "_fused_adam_", None), []
+
+    def counted(*args, **keys):
+        calls.append(keys["lr"])
+        kernel(*args, **keys)
+
+    def loss(layer, x):
+        return ((layer.weight.T * x).sum(0) + layer.bias).square().sum()
+
+    monkeypatch.setattr(torch, "_fused_adam_", counted, raising=False)
+    for x in torch.randn(20, 3, 2):
+        gradients = fast.gradients(loss(ours, x))
+        assert not gradients[1].is_contiguous()  # which the kernel would misread
+        fast.apply(gradients, 0.01)
         slow.zero_grad()
-        plain(x).square().sum().backward()
+        loss(plain, x).backward()
         slow.step()
+    assert calls == ([0.01, 0.005] * 20 if fused else [])
     torch.testing.assert_close(ours.state_dict(), plain.state_dict())
 
 
