@@ -1,5 +1,7 @@
 import shutil
 import tempfile
+from collections import deque
+from enum import Enum
 from pathlib import Path
 
 import hypothesis
@@ -25,12 +27,48 @@ OPTIONS = [
 ]
 
 
+# What a resumed run starts anew: experience, episodes under way, and statistics that await a report.
+TRANSIENT = {"buffer", "model_buffer", "critic_memory_dict", "_pending", "_pending_minibatches"}
+# What it works out from the step before its next update. SAC counts its updates from the replay's refill.
+DERIVED = {"_rate", "_model_rate", "_clip", "_entropy_weight", "_actor_rate_scale", "scale"}
+DERIVED |= {"updates", "_signal_updates", "first_update_at"}
+
+
 def everything(trainer):
-    modules = {name: module.state_dict() for name, module in trainer.optimizer.get_modules().items()}
-    return [weights(trainer), modules, trainer.method.state_dict(), trainer.get_step, trainer.plan.losses]
+    """Each number and tensor that the learner holds, by its path.
+
+    They are found by walking the objects, since `state_dict` cannot show what `state_dict` leaves out.
+    """
+    found, visited = {"method": trainer.method.state_dict(), "step": trainer.get_step}, {}
+
+    def walk(value, path):
+        if isinstance(value, torch.Tensor | int | float):
+            found[path] = value
+        elif isinstance(value, np.ndarray | np.generic):
+            found[path] = value.tolist()
+        elif isinstance(value, tuple) or not (id(value) in visited or isinstance(value, type | Enum)):
+            visited[id(value)] = value
+            if isinstance(value, list | tuple | deque):
+                children = enumerate(value)
+            else:
+                children = (value if isinstance(value, dict) else getattr(value, "__dict__", {})).items()
+            for index, (name, child) in enumerate(children):
+                if name not in TRANSIENT and name not in DERIVED:
+                    # torch's optimisers use weights as keys.
+                    walk(child, f"{path}.{index if isinstance(name, torch.Tensor) else name}")
+
+    walk(trainer.optimizer, "learner")
+    return found
 
 
-@hypothesis.settings(max_examples=10)
+def differences(first, second):
+    a, b = everything(first), everything(second)
+    return sorted(
+        path for path in a.keys() | b.keys() if path not in a or path not in b or not same(a[path], b[path])
+    )
+
+
+@hypothesis.settings(max_examples=10, phases=[hypothesis.Phase.generate])  # shrinking takes minutes
 @hypothesis.given(
     st.sampled_from([PPO, SAC]),
     st.sets(st.sampled_from(OPTIONS)),
@@ -45,10 +83,8 @@ def test_a_checkpoint_restores_all_of_the_state(trainer_type, options, memory, b
     )
     with tempfile.TemporaryDirectory() as run:
         first = saved(trainer_type, run, scene(branches=branches), **keys)
-        assert same(
-            everything(build(trainer_type, scene(branches=branches), run, resume=True, **keys)),
-            everything(first),
-        )
+        second = build(trainer_type, scene(branches=branches), run, resume=True, **keys)
+        assert differences(first, second) == []
 
 
 @pytest.mark.parametrize(
@@ -61,7 +97,7 @@ def test_the_phase_of_a_transfer_survives_without_the_source(trainer_type, tmp_p
     first = saved(trainer_type, tmp_path / "run", transfer_path=tmp_path / "source", **method)
     shutil.rmtree(tmp_path / "source")
     second = build(trainer_type, run=tmp_path / "run", resume=True, **method)
-    assert same(everything(second), everything(first))
+    assert differences(first, second) == []
     assert second.method.actor_rate_scale(100) == first.method.actor_rate_scale(100) and (
         second.method.actor_rate_scale(100) < 1
     ) == ("transfer_method" in method)
@@ -71,12 +107,12 @@ def test_resumed_ppo_goes_on_as_if_it_had_not_stopped(tmp_path):
     keys = PAPER | {"kl_target": 0.01, "in_batch_alter": True}
     first = train(build(PPO, run=tmp_path, **keys), 96)
     first.save_model()
-    results = []
-    for trainer in (first, build(PPO, run=tmp_path, resume=True, **keys)):
+    second = build(PPO, run=tmp_path, resume=True, **keys)
+    for trainer in (first, second):
         np.random.seed(1)
         torch.manual_seed(1)
-        results.append(everything(train(trainer, 96)))
-    assert same(*results)
+        train(trainer, 96)
+    assert differences(first, second) == []
 
 
 @pytest.mark.parametrize(("save_replay_buffer", "waits"), [(False, 320), (True, 0)])
