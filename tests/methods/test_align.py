@@ -24,12 +24,16 @@ def _short_fits(monkeypatch):
     monkeypatch.setattr("mlagents_transfer.methods.align.method._DISTILLATION_UPDATES", 3)
 
 
+def pay(trainer, reward):
+    trajectory = episode(trainer, 50)
+    paid = [step._replace(reward=reward + 0.01 * step.reward) for step in trajectory.steps]
+    trainer._process_trajectory(trajectory._replace(steps=paid))
+
+
 def earn(trainer, reward, steps):
     """In episodes of 50 steps."""
     for _ in range(steps // 50):
-        trajectory = episode(trainer, 50)
-        paid = [step._replace(reward=reward + 0.01 * step.reward) for step in trajectory.steps]
-        trainer._process_trajectory(trajectory._replace(steps=paid))
+        pay(trainer, reward)
         finish_work(trainer)
     return trainer
 
@@ -71,16 +75,36 @@ def test_a_teacher_stays_no_longer_than_its_source_trained(source, caplog):
 
 
 def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(source, caplog):
-    trainer = earn(earn(target(PPO, source, teacher_steps=1600), 0, 600), 0.5, 850)
-    best = weights(trainer)
-    earn(earn(trainer, 0.5, 50), 0.3, 1000 + 1100)
+    """The best of five trials is neither the first nor the last."""
+    trainer = earn(earn(earn(target(PPO, source, teacher_steps=1600), 0, 600), 0.2, 900), 0.5, 950)
+    pay(trainer, 0.5)
+    best = weights(trainer)  # as the second trial ends, before the next student is taught
+    finish_work(trainer)
+    earn(trainer, 0.3, 1100 + 1200 + 1300)
     assert not same(weights(trainer), best) and "as a teacher" not in caplog.text
-    earn(trainer, 0.3, 1200)
-    assert "trial 4 of align" in caplog.text and trainer.method.state_dict()["fade"]["on_call"] == 1600
+    earn(trainer, 0.3, 50)
+    assert "trial 5 of align" in caplog.text
     assert int(caplog.text.split("as a teacher for ")[1].split()[0]) == pytest.approx(100, abs=3)
-    assert all(
-        same(values, best[part]) for part, values in weights(trainer).items() if part.name != "NORMALIZER"
-    )
+    assert same(weights(trainer), best)
+
+
+@pytest.mark.parametrize(
+    "reward",
+    [
+        0.95,
+        pytest.param(0.5, marks=pytest.mark.xfail(strict=True, reason="it leaves before the first score")),
+    ],
+    ids=["a long stay", "a short stay"],
+)
+def test_a_teacher_that_has_left_is_on_call_for_all_of_teacher_steps(source, caplog, reward):
+    trainer = earn(target(PPO, source, teacher_steps=4000), 0, 600)
+    while "as a teacher" not in caplog.text and trainer.get_step < 20_000:
+        earn(trainer, reward, 50)
+    stay = int(caplog.text.split("as a teacher for ")[1].split()[0].replace(",", ""))
+    earn(trainer, reward, stay + 2000)
+    assert trainer.method.actor_rate_scale(trainer.get_step) == 1
+    earn(trainer, 0, 1500)
+    assert "its teacher is back" in caplog.text
 
 
 @pytest.mark.parametrize(("reward", "steps"), [(0.02, 1900), (-1, 900)], ids=["no gain twice", "a loss"])
