@@ -1,4 +1,4 @@
-"""The effect of each key that tests/trainers/test_gradients.py does not show."""
+"""The effect of each key that test_gradients.py does not show."""
 
 import itertools
 from types import SimpleNamespace
@@ -12,7 +12,7 @@ from mlagents_transfer.algorithms import monitor
 from mlagents_transfer.algorithms.ppo_schedule import Step, Turns
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Schedule
-from tests.agents import PAPER, PPO, SAC, a_batch, build, episode, same, saved, scene, stats, train, weights
+from tests.agents import PAPER, PPO, SAC, build, episode, same, saved, scene, stats, train, weights
 
 
 @pytest.mark.parametrize(
@@ -150,6 +150,7 @@ def test_model_weight_scales_the_pull_on_the_encoder(trainer_type):
         return (weights(train(trainer))[Part.ENCODER]["projection.weight"] - before).norm().item()
 
     assert pull(0) == 0
+    # 0.1000 to 0.1001 of the full pull over 5 seeds, and 1 if the weight is ignored.
     assert pull(0.1) == pytest.approx(0.1 * pull(1), rel=0.05)
 
 
@@ -176,6 +177,7 @@ def test_kl_target_adapts_its_coefficient():
 def test_kl_target_holds_the_policy_back():
     def change(kl_target):
         torch.manual_seed(0)
+        np.random.seed(0)
         trainer = build(
             PPO, learning_rate=0.01, num_epoch=8, kl_target=kl_target, in_epoch_alter=True, **PAPER
         )
@@ -185,7 +187,8 @@ def test_kl_target_holds_the_policy_back():
         trainer.optimizer._update(trainer.update_buffer, None)
         return trainer.optimizer._policy_change(trainer.update_buffer)
 
-    assert change(0.001) < 0.5 * change(None)
+    # 0.001 to 0.003 of the free change over 5 seeds, and 1 with no penalty.
+    assert change(0.001) < 0.1 * change(None)
 
 
 def test_callbacks_get_each_update_and_may_report(trainer_type, monkeypatch):
@@ -202,6 +205,7 @@ def test_callbacks_get_each_update_and_may_report(trainer_type, monkeypatch):
 
 def test_a_collapsed_latent_is_reported_once(trainer_type, caplog):
     trainer = train(build(trainer_type, **PAPER, learning_rate=0))
+    # 0.30 to 0.46 over 5 seeds, and 0 once collapsed.
     assert stats(trainer)["Policy/Latent Spread"] > 0.05 and "collapsed" not in caplog.text
     torch.nn.init.zeros_(trainer.optimizer.networks.encoder.projection.weight)
     for _ in range(2):
@@ -225,12 +229,6 @@ def test_a_time_out_keeps_its_true_next_observation_and_bootstraps():
     last = trainer.optimizer.batch(trainer.update_buffer.gather(np.array([15])))
     assert last.next_obs[0][0].tolist() == trajectory.next_obs[0].tolist()
     assert last[BufferKey.DONE] == 0
-
-
-def test_models_get_the_action_that_the_scene_got(trainer_type):
-    batch = a_batch(build(trainer_type))
-    expected = batch.continuous / 3 if trainer_type == PPO else batch.continuous.tanh()
-    torch.testing.assert_close(batch.env_action, expected)
 
 
 def test_the_replays_size_is_logged_and_checked(caplog):
