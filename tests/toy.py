@@ -28,7 +28,7 @@ class Guesser(Agent):
     """Earns 1 for each kind of action that matches the cue, over the number of kinds, and 0 by chance.
 
     With `memory`, the cue shows only on the first of two steps. With `fault`, it misbehaves at step
-    `fault_at`.
+    `fault_at`. With `record`, it adds each cue and continuous action to that file.
     """
 
     def __init__(
@@ -43,11 +43,12 @@ class Guesser(Agent):
         rounds=1,
         fault=None,
         fault_at=100,
+        record=None,
     ):
         super().__init__(context)
         sensors = [SENSORS.get(item) or vector(item) for item in sensors]
         self.behavior = Behavior(name, sensors, continuous, branches, team)
-        self.rounds = rounds
+        self.rounds, self.record = rounds, record
         self.memory, self.fault, self.fault_at, self.total = memory, fault, fault_at, 0
 
     def begin(self):
@@ -65,6 +66,9 @@ class Guesser(Agent):
     def act(self, action):
         assert 2 not in action.discrete, "the trainer chose a masked option"
         self.steps, self.total = self.steps + 1, self.total + 1
+        if self.record:
+            with open(self.record, "a") as file:
+                print(self.cue, *action.continuous, file=file)
         faulty = self.total > self.fault_at and self.fault
         if faulty == "die":
             os._exit(1)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.demo_loader import write_demo
 from mlagents_envs.communicator_objects.agent_info_action_pair_pb2 import AgentInfoActionPairProto
@@ -10,7 +11,7 @@ from mlagents_envs.communicator_objects.demonstration_meta_pb2 import Demonstrat
 
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError
-from tests.agents import PPO, SAC, build, moved, saved, scene, train
+from tests.agents import PPO, SAC, build, moved, same, saved, scene, train, weights
 
 
 @pytest.fixture
@@ -33,6 +34,31 @@ def test_a_recording_from_before_a_change_is_refused_with_advice(demo, spec, use
     top = {"reward_signals": section} if user == "gail" else section
     with pytest.raises(UserError, match=rf"old.demo was recorded with sensors of size .5.*or remove {user}"):
         build(PPO, spec, top=top)
+
+
+@pytest.mark.parametrize("name", ["curiosity", "rnd", "gail"])
+def test_a_signals_reward_reaches_the_policy(trainer_type, demo, name):
+    def policy_after(strength):
+        torch.manual_seed(0)
+        np.random.seed(0)
+        signal = {"strength": strength, "network_settings": {"hidden_units": 8}} | (
+            {"demo_path": demo} if name == "gail" else {}
+        )
+        trainer = build(trainer_type, top={"reward_signals": {"extrinsic": {}, name: signal}})
+        return weights(train(trainer, 96))[Part.POLICY]  # curiosity pays only after its first update
+
+    weak = policy_after(0.01)
+    assert same(policy_after(0.01), weak) and not same(policy_after(1), weak)
+
+
+def test_cloning_draws_the_policy_to_the_recording(trainer_type, demo):
+    """RL's own rate is next to nothing."""
+    top = {"behavioral_cloning": {"demo_path": demo, "strength": 1e7, "num_epoch": 3}}
+    trainer = train(build(trainer_type, network={"normalize": False}, top=top, learning_rate=1e-9), 192)
+    actor = trainer.policy.actor
+    mean = actor.action_model.distribution(actor.network_body([torch.ones(1, 5)])[0], None).mean
+    # Over 5 seeds, 0.9 to 1.1 with PPO and 2.4 to 4.3 before SAC's tanh. With no cloning, -0.3.
+    assert mean.min() > 0.4
 
 
 def test_sac_hands_its_signals_the_actions_that_the_scene_got(monkeypatch):

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from mlagents_transfer.host import launch
-from mlagents_transfer.model.unity_model import contract_problems
+from mlagents_transfer.model.unity_model import UnityModel, contract_problems
 from mlagents_transfer.scene.spec import behavior_spec
 from mlagents_transfer.sources.events import read_points
 from tests.agents import PPO, SAC
@@ -82,34 +82,32 @@ def test_it_learns(project, trainer_type, scene, network, keys):
     top = {"reward_signals": {"extrinsic": {"gamma": 0.9 if network else 0}}}
     config = toy(trainer_type, 2048, {"normalize": True, **network}, top, learning_rate=0.005, **own, **keys)
     project.learn(config, scene=scene | {"rounds": rounds})
-    assert project.curve()[-1] > 0.8 * rounds  # chance is 0, and the best is 1 a round
+    # 0.93 to 1 a round over 4 seeds of each case. At most 0.1 with no learning rate, or with no memory.
+    hybrid = scene.get("continuous", 1) and "branches" in scene  # either kind of action alone earns 0.5
+    assert project.curve()[-2:].max() / rounds > (0.75 if hybrid else 0.4)
     check(project)
 
 
 def test_curiosity_rnd_gail_and_cloning(project, trainer_type, unity_data):
+    """Each learns, before a resume and after it. tests/algorithms/test_signals.py shows their effects."""
     demo = str(unity_data / "Expert3DBall.demo")
     signals = {"extrinsic": {}, "curiosity": {}, "rnd": {}, "gail": {"demo_path": demo, "use_actions": True}}
-    config = toy(
-        trainer_type,
-        600,
-        top={
-            "reward_signals": signals,
-            "behavioral_cloning": {"demo_path": demo, "samples_per_update": 32, "num_epoch": 1},
-        },
-        **PAPER,
-    )
-    config["time_horizon"] = 16
-    for flags in ([], ["--resume"]):
-        project.learn({"default_settings": config}, *flags, env=launch.PLAYER, scene="3DBall")
-        config["max_steps"] = 700
-    check(
-        project,
-        "3DBall",
-        "Losses/Curiosity Forward Loss",
-        "Losses/RND Loss",
-        "Losses/GAIL Loss",
-        "Losses/Pretraining Loss",
-    )
+    cloning = {"demo_path": demo, "samples_per_update": 16, "num_epoch": 1}
+    top = {"reward_signals": signals, "behavioral_cloning": cloning, "time_horizon": 16}
+    keys = PAPER | ({"num_epoch": 1} if trainer_type == PPO else {"batch_size": 8})
+    updates = []
+    # The second leg is the shorter, yet long enough for SAC to refill its replay.
+    for steps, flags in ((700, []), (1000, ["--resume"])):
+        config = {"default_settings": toy(trainer_type, steps, top=top, **keys)}
+        project.learn(config, *flags, env=launch.PLAYER, scene="3DBall")
+        states = project.checkpoint(behavior="3DBall").states
+        adams = [states[f"Optimizer:{name}"]["state"] for name in ("curiosity", "rnd", "gail", "cloning")]
+        updates.append([max((int(weight["step"]) for weight in adam.values()), default=0) for adam in adams])
+    assert all(0 < before < after for before, after in zip(*updates, strict=True)), updates
+    losses = [f"Losses/{name} Loss" for name in ("Curiosity Forward", "RND", "GAIL", "Pretraining")]
+    rewards = [f"Policy/{name} Reward" for name in ("Curiosity", "Rnd", "Gail")]
+    scalars = check(project, "3DBall", *losses, *rewards)
+    assert all(scalars[name] > 0 for name in losses + rewards)
 
 
 def test_self_play(project, trainer_type):
@@ -149,16 +147,42 @@ def test_curriculum_threads_several_players_and_stock_behaviours(project):
     )
 
 
-def test_deterministic_inference_plays_without_changing_the_run(project, trainer_type):
-    config = toy(trainer_type, 256, top={"transfer": {"config": "missing.yaml"}})
-    project.learn(toy(trainer_type, 256))
-    before = {path: data for path, data in project.files().items() if path.suffix in (".pt", ".onnx")}
-    playing = project.start(
-        config | {"summary_freq": 512}, "--resume", "--inference", "--deterministic"
-    ).wait_for("Not Training", 2)
+def models(project):
+    return {path: data for path, data in project.files().items() if path.suffix in (".pt", ".onnx")}
+
+
+def play(project, config, *flags, scene=None):
+    """Resume with --inference, for at least 512 steps."""
+    config = config | {"summary_freq": 256}
+    playing = project.start(config, "--resume", "--inference", *flags, scene=scene).wait_for(
+        "Not Training", 3
+    )
     os.kill(playing.process.pid, signal.SIGINT)
-    assert "deterministic:\tTrue" in playing.ends()
-    assert {path: data for path, data in project.files().items() if path.suffix in (".pt", ".onnx")} == before
+    playing.ends()
+
+
+def test_deterministic_inference_plays_without_changing_the_run(project, trainer_type):
+    network, record = {"normalize": True}, project.folder / "actions.txt"
+    project.learn(toy(trainer_type, 256, network))
+    before = models(project)
+    # With steps left to train, only --inference keeps the policy and its normaliser as they are.
+    config = toy(trainer_type, 100_000, network, {"transfer": {"config": "missing.yaml"}})
+    play(project, config, "--deterministic", scene={"record": str(record)})
+    assert models(project) == before
+    played, manifest = np.loadtxt(record, dtype=np.float32), project.checkpoint().manifest
+    obs = np.tile(0.25 + 0.5 * played[:, :1], 2)
+    spec = behavior_spec(manifest.sensors, manifest.actions)
+    expected = UnityModel(project.results / "run/Toy.onnx").act(spec, [obs], deterministic=True)[0]
+    assert len(played) >= 512
+    np.testing.assert_allclose(played[:, 1:], expected.continuous, atol=1e-5)
+
+
+@pytest.mark.xfail(strict=True, reason="as in stock, a checkpoint is saved at each checkpoint_interval")
+def test_long_inference_saves_no_checkpoint(project):
+    project.learn(toy(PPO))
+    before = models(project)
+    play(project, toy(PPO, top={"checkpoint_interval": 256}))
+    assert models(project).keys() == before.keys()
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
