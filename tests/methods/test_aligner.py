@@ -49,8 +49,9 @@ def test_the_world_model_predicts_steps_that_it_has_not_seen(reference):
     states = world.state_of(steps.obs)
     state, reward_error, end_loss = world.predict(states[steps.row], steps, torch.arange(len(steps)))
     error, change = (states[steps.row + 1] - guess for guess in (state, states[steps.row]))
+    # Over 4 seeds: 0.004 to 0.005, 0.07 to 0.10 and 0.007 to 0.012. Unfitted: 1.0, 0.64 and 0.06.
     assert (error.abs().mean(0) < 0.05 * change.abs().mean(0)).all()
-    assert reward_error.abs().mean() < 0.5 and end_loss.mean() < 0.02
+    assert reward_error.abs().mean() < 0.3 and end_loss.mean() < 0.03
 
 
 def test_the_sources_observations_are_recovered_without_any_pairs(reference):
@@ -60,8 +61,10 @@ def test_the_sources_observations_are_recovered_without_any_pairs(reference):
     steps, states = zip(*(episode(scrambled) for _ in range(20)), strict=True)
     steps = Steps.join(steps)
     true = torch.cat(states)[steps.row].numpy()
-    assert (((aligner.source_obs(steps) - true) ** 2).mean(0) < 0.1 * true.var(0)).all()
+    # 0.0001 to 0.0003 over 4 seeds, and over 1 with an unfitted decoder.
+    assert (((aligner.source_obs(steps) - true) ** 2).mean(0) < 0.01 * true.var(0)).all()
 
 
 def test_other_rewards_are_not_explained(reference):
+    # Over 4 seeds the misfit is 7.3 to 7.6, and 0.3 to 0.4 with no bonus. The limit is 0.7 to 0.8.
     assert not finish(aligner_of(reference, bonus=1.0).explains_the_scene())
