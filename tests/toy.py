@@ -28,7 +28,8 @@ class Guesser(Agent):
     """Earns 1 for each kind of action that matches the cue, over the number of kinds, and 0 by chance.
 
     With `memory`, the cue shows only on the first of two steps. With `fault`, it misbehaves at step
-    `fault_at`. With `record`, it adds each cue and continuous action to that file.
+    `fault_at`. With `record`, it adds each cue and continuous action to that file. With `cue_at`, only
+    that value of its vector shows the cue, and the others are noise.
     """
 
     def __init__(
@@ -44,11 +45,12 @@ class Guesser(Agent):
         fault=None,
         fault_at=100,
         record=None,
+        cue_at=None,
     ):
         super().__init__(context)
         sensors = [SENSORS.get(item) or vector(item) for item in sensors]
         self.behavior = Behavior(name, sensors, continuous, branches, team)
-        self.rounds, self.record = rounds, record
+        self.rounds, self.record, self.cue_at = rounds, record, cue_at
         self.memory, self.fault, self.fault_at, self.total = memory, fault, fault_at, 0
 
     def begin(self):
@@ -58,6 +60,9 @@ class Guesser(Agent):
         value = 0.5 if self.memory and self.steps else 0.25 + 0.5 * self.cue
         if self.fault == "nan" and self.total > self.fault_at:
             value = float("nan")
+        if self.cue_at is not None:
+            places = range(self.behavior.sensors[0].shape[0])
+            return [[2 * self.cue - 1 if i == self.cue_at else self.rng.choice([-1, 1]) for i in places]]
         return [filled(sensor.shape, value) for sensor in self.behavior.sensors]
 
     def mask(self):

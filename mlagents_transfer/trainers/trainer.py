@@ -171,6 +171,10 @@ class LatentTrainer(RLTrainer):
                 self._review_check(last_chance=True)
             super().save_model()
 
+    def _maybe_save_model(self, step_after_process: int) -> None:
+        if self.is_training:  # stock also saves under --inference, over the run's own checkpoints
+            super()._maybe_save_model(step_after_process)
+
     def _checkpoint(self) -> ModelCheckpoint:
         checkpoint = super()._checkpoint()
         save_status(self._folder.parent / "run_logs")

@@ -177,7 +177,6 @@ def test_deterministic_inference_plays_without_changing_the_run(project, trainer
     np.testing.assert_allclose(played[:, 1:], expected.continuous, atol=1e-5)
 
 
-@pytest.mark.xfail(strict=True, reason="as in stock, a checkpoint is saved at each checkpoint_interval")
 def test_long_inference_saves_no_checkpoint(project):
     project.learn(toy(PPO))
     before = models(project)

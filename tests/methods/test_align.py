@@ -90,10 +90,7 @@ def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(s
 
 @pytest.mark.parametrize(
     "reward",
-    [
-        0.95,
-        pytest.param(0.5, marks=pytest.mark.xfail(strict=True, reason="it leaves before the first score")),
-    ],
+    [0.95, 0.5],
     ids=["a long stay", "a short stay"],
 )
 def test_a_teacher_that_has_left_is_on_call_for_all_of_teacher_steps(source, caplog, reward):
@@ -160,11 +157,11 @@ def test_align_resumes_without_the_source(trainer_type, source, tmp_path, caplog
 
 
 @pytest.mark.parametrize(
-    "folder", sorted(Path(__file__).parents[1].glob("fixtures/*")), ids=lambda path: path.name
+    "folder", sorted(Path(__file__).parents[1].glob("fixtures/*/aligning")), ids=lambda path: path.parent.name
 )
 def test_stored_runs_serve_as_sources_and_go_on_aligning(folder, tmp_path, caplog):
-    assert earn(target(PPO, folder / "completed"), 0, 600).method.actor_rate_scale(600) == 0
-    shutil.copytree(folder / "aligning", tmp_path / "run")
+    assert earn(target(PPO, folder.with_name("completed")), 0, 600).method.actor_rate_scale(600) == 0
+    shutil.copytree(folder, tmp_path / "run")
     earn(build(PPO, scene(("Rays", 2)), tmp_path / "run", resume=True, **IDLE[PPO]), 1, 1900)
     assert "trial 2 of align ended at step 2,500" in caplog.text
 

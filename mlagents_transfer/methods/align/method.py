@@ -246,7 +246,7 @@ class Align(Method):
         # A trial is too short to show rare failures, and the last student has learned from the most steps.
         chosen = trials[best] if trials[best].score.beats(trials[-1].score) else trials[-1]
         self._load_student(chosen)
-        return self._hand_over(min(max(self._share(chosen), 0.0), 1.0), step)
+        return self._hand_over(min(max(self._share(chosen), 0.0), 1.0), chosen.score, step)
 
     def _teach(self) -> Job[None]:
         yield from self._aligner.refit()
@@ -267,7 +267,7 @@ class Align(Method):
         """The normaliser comes along, since the weights were fitted to it."""
         self.learner.policy.actor.load_state_dict(student.weights)
 
-    def _hand_over(self, share: float, step: int) -> Method:
+    def _hand_over(self, share: float, score: Score, step: int) -> Method:
         """The best student teaches from here on, and the better it did, the longer."""
         learner, policy = self.learner, self.learner.policy
         length = max(int(share**4 * self._teacher_steps), 1)
@@ -283,5 +283,5 @@ class Align(Method):
         mapping = SceneMapping(
             sensors_of(policy.behavior_spec), scene, links, ActionMapping.read({}, actions, actions)
         )
-        fade = Fade(step, length, recall_steps=self._teacher_steps)
+        fade = Fade(step, length, recall_steps=self._teacher_steps, baseline=score)
         return Teach(learner, teacher, mapping, fade, taught=True)
