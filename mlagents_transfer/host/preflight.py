@@ -17,7 +17,7 @@ from mlagents_transfer.config.layout import Layout
 from mlagents_transfer.config.plan import source_of
 from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.methods.choice import requested, requested_plan
+from mlagents_transfer.methods.choice import asks_for_transfer, requested, requested_plan
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
 from mlagents_transfer.trainers.recordings import check_recordings
@@ -89,7 +89,7 @@ def _check_source(name: str, options: RunOptions, run: Path, planned: PlannedLay
     plan, keys = requested_plan(settings, name), settings.hyperparameters
     methods, named = requested(settings, name), source_of(settings)
     if named is None:
-        if methods and (plan.loaded or not plan.regularizes):
+        if asks_for_transfer(settings) and (plan.loaded or not plan.regularizes):
             raise UserError(
                 f"{name} has use_transfer but no source. Set transfer_path, pass --initialize-from RUN, "
                 "or start the source's config, whose transfer block launches this one."

@@ -24,15 +24,17 @@ def method_named(name: str | None) -> type[Method]:
     return Method if name is None else {method.name: method for method in METHODS}[name]
 
 
+def asks_for_transfer(settings: TrainerSettings) -> bool:
+    return bool(settings.hyperparameters.use_transfer or source_of(settings))
+
+
 def requested(settings: TrainerSettings, behavior: str) -> list[type[Method]]:
-    """The methods that the config allows. None without a source."""
+    """The methods that the config allows for a transfer."""
     keys = settings.hyperparameters
     names = [AUTO, *(str(method.name) for method in METHODS)]
     asked = values.choice(keys.transfer_method or AUTO, names, f"{behavior}: transfer_method")
-    if not (keys.use_transfer or source_of(settings)):
-        return []
     part_keys = [key for key in sorted(PART_KEYS) if getattr(keys, key) is not None]
-    if keys.use_transfer is False:
+    if keys.use_transfer is False or not asks_for_transfer(settings):
         part_keys = []
     if asked != AUTO:
         method = method_named(asked)
@@ -50,7 +52,8 @@ def requested(settings: TrainerSettings, behavior: str) -> list[type[Method]]:
 def requested_plan(settings: TrainerSettings, behavior: str) -> Plan:
     """For checks on a config: the plan, as far as that decides it."""
     methods = requested(settings, behavior)
-    return (methods[0] if len(methods) == 1 else Method).plan(settings, behavior)
+    is_settled = len(methods) == 1 and asks_for_transfer(settings)
+    return (methods[0] if is_settled else Method).plan(settings, behavior)
 
 
 def choose(transfer: Transfer) -> tuple[type[Method], Transfer, list[str]]:

@@ -66,6 +66,7 @@ class Transfer:
             *stated,
             self.hidden,
             rows,
+            self.source.statistics(),
         )
 
     @cached_property
@@ -79,8 +80,7 @@ class Transfer:
     @cached_property
     def mapping(self) -> SceneMapping:
         mapping = SceneMapping.read(self.guess, self.clues)
-        loses = any(map(mapping.lost_columns, range(len(mapping.source))))
-        return mapping.with_estimates(self.source.statistics()) if loses else mapping
+        return mapping.with_estimates(self.clues.statistics)
 
     @cached_property
     def mapped_source(self) -> Source:

@@ -17,7 +17,7 @@ from mlagents_transfer.errors import UserError
 from mlagents_transfer.scene.actions import action_guesses
 from mlagents_transfer.scene.link import Entry, tells_columns
 from mlagents_transfer.scene.names import base_name, find_sensor, label, listed
-from mlagents_transfer.scene.sensor_guesses import Evidence, Option, sensor_options
+from mlagents_transfer.scene.sensor_guesses import Evidence, Option, is_unedited, sensor_options
 from mlagents_transfer.scene.spec import Actions, SensorSpec
 from mlagents_transfer.scene.statistics import ColumnStatistics
 
@@ -49,6 +49,7 @@ class Clues:
     for_teacher: Collection[int] = ()
     rows: Mapping[int, np.ndarray] = field(default_factory=dict)  # that the scene's vector sensors sent
     statistics: Mapping[int, ColumnStatistics] = field(default_factory=dict)  # of the source's
+    scene_statistics: Mapping[int, ColumnStatistics] = field(default_factory=dict)  # over whole episodes
 
 
 def guess_mappings(clues: Clues) -> list[Guess]:
@@ -74,7 +75,6 @@ class _SensorGuesses:
         self._stated: dict[int, Entry] = {}  # by the scene's sensor
         self._paired: dict[int, int] = {}  # the scene's sensor, by the source's
         self._declared_new: set[int] = set()
-        self._live = {index: ColumnStatistics.of(rows) for index, rows in clues.rows.items()}
         self._options = functools.cache(self._list_options)
         for name, entry in clues.sensor_map.items():
             self._take_stated(name, {key: value for key, value in entry.items() if value is not None})
@@ -119,31 +119,24 @@ class _SensorGuesses:
         before, now = self._source[old], self._scene[new]
         stated, paired = self._stated.get(new, {}), self._paired.get(old) == new
         renamed = bool(before.name) and not paired and base_name(before) != base_name(now)
-        evidence = Evidence(self._clues.rows.get(new), self._clues.statistics.get(old), self._live.get(new))
+        evidence = Evidence(
+            self._clues.rows.get(new), self._clues.statistics.get(old), self._clues.scene_statistics.get(new)
+        )
         try:
             options = sensor_options(before, now, new, stated, evidence, paired)
         except ValueError as error:
             if not paired:
                 return []
             raise UserError(f"sensor_map: {now} cannot hold the source's {before}: {error}.") from None
-        if renamed and not stated:  # and edited too? Only rays show enough of themselves to believe that.
-            options = [
-                item
-                for item in options
-                if not item.entry or (len(now.shape) == 1 and "old_tags" in item.entry)
-            ]
-        if (self._clues.sensor_map or self._clues.action_map) and (
-            before.shape == now.shape or tells_columns(stated)
-        ):
-            options = options[:1] if tells_columns(stated) else self._unchanged(options)
+        if (
+            renamed and not stated and "ray" not in before.name.lower()
+        ):  # an edit as well is too much to believe
+            options = [item for item in options if is_unedited(item.entry) and "resize" not in item.entry]
+        # A user who states one edit has stated all that the shapes do not show.
+        states_edits = self._clues.sensor_map or self._clues.action_map
+        if states_edits and options and (tells_columns(stated) or is_unedited(options[0].entry)):
+            options = options[:1]
         return [item._replace(cost=item.cost + _RENAMED_COST) if renamed else item for item in options]
-
-    @staticmethod
-    def _unchanged(options: list[Option]) -> list[Option]:
-        """A user who states one edit has stated all that the shapes do not show."""
-        return [item for item in options if item.link.columns == tuple(range(len(item.link.columns)))][
-            :1
-        ] or options
 
     def _pairings(self) -> list[tuple[float, tuple[int | None, ...]]]:
         """For each of the source's sensors the scene's, or None, after a cost without their edits."""

@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlagents_transfer.config.settings import Resize
-from mlagents_transfer.scene.link import Entry, Link, make_link, ray_layouts, tells_columns
+from mlagents_transfer.scene.link import (
+    COLUMN_KEYS,
+    RAY_KEYS,
+    Entry,
+    Link,
+    make_link,
+    ray_layouts,
+    tells_columns,
+)
 from mlagents_transfer.scene.names import base_name, is_grid, stacks_of
 from mlagents_transfer.scene.origins import LOST, Origins, plausible_edits, write_origins
 from mlagents_transfer.scene.rays import RayLayout, fits_values, layouts_of
@@ -62,6 +70,13 @@ def sensor_options(
     return heapq.nsmallest(_MAX_OPTIONS, weighed, key=lambda option: option.cost)
 
 
+def is_unedited(entry: Entry) -> bool:
+    """Whether each frame has the source's columns as they were."""
+    return entry.get("old_tags") == entry.get("new_tags") and not any(
+        key in entry for key in RAY_KEYS + COLUMN_KEYS
+    )
+
+
 def _entries(
     old: SensorSpec, new: SensorSpec, stated: Entry, evidence: Evidence, paired: bool
 ) -> Iterator[tuple[float, Entry]]:
@@ -70,6 +85,8 @@ def _entries(
         return
     new_width = new.columns // stacks_of(new)
     for stacks, cost in _old_stacks(old, new, stated).items():
+        if not (old.name or paired or evidence.old is None or evidence.old.could_stack(stacks)):
+            continue
         known = stated | ({} if old.name or stacks == 1 else {"source_stacks": stacks})
         old_width = old.columns // stacks
         if tells_columns(stated):
@@ -161,7 +178,8 @@ def _ray_edits(old_width: int, now: RayLayout) -> Iterator[tuple[float, Entry]]:
                     for when, layout in (("old", before), ("new", now))
                 }
                 spreads.append((_EDIT_COST + 1.5, rays | degrees))
-        if before.tags > 2 * now.tags + 2 or cost > 4 * _EDIT_COST:
+        from_one_ray = not before.per_direction and now.per_direction and before.tags != now.tags
+        if from_one_ray or before.tags > 2 * now.tags + 2 or cost > 4 * _EDIT_COST:
             continue
         for tags, tag_cost in itertools.islice(
             plausible_edits(before.tags, now.tags).items(), _MAX_OPTIONS // 2

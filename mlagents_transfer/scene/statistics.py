@@ -7,6 +7,7 @@ import numpy as np
 from mlagents_transfer.scene.origins import Origins
 
 _MIN_SPREAD = 0.02
+_ALIKE = 0.15
 _RIDGE = 1e-3
 _MAX_PAIRS = 250_000
 
@@ -19,6 +20,11 @@ class ColumnStatistics(NamedTuple):
     @classmethod
     def of(cls, rows: np.ndarray) -> "ColumnStatistics":
         return cls(rows.mean(0), rows.std(0), rows)
+
+    def could_stack(self, frames: int) -> bool:
+        """Stacked frames show the same quantities, so the last two have about the same statistics."""
+        newest = np.arange(-len(self.mean) // frames, 0)
+        return frames == 1 or bool(unlikeness(self, self, newest, newest - len(newest)).mean() < _ALIKE)
 
     def estimate(self, lost: list[int]) -> tuple[np.ndarray, np.ndarray]:
         """Weights (columns, lost) and offsets that give the lost columns from the others, or their means."""

@@ -1,7 +1,7 @@
 import pytest
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.methods.choice import config_warnings, requested
+from mlagents_transfer.methods.choice import asks_for_transfer, config_warnings, requested
 from mlagents_transfer.methods.method import Method
 from tests.agents import PAPER, PPO, SAC, settings
 
@@ -10,7 +10,7 @@ SOURCE = {"transfer_path": "somewhere"}
 
 def warnings(trainer, **keys):
     parsed = settings(trainer, **keys)
-    method = [*requested(parsed, "Agent"), Method][0]
+    method = requested(parsed, "Agent")[0] if asks_for_transfer(parsed) else Method
     return config_warnings(method, parsed, method.plan(parsed, "Agent"))
 
 

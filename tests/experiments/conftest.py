@@ -9,6 +9,7 @@ import yaml
 
 from mlagents_transfer.experiments.reporting.runs import REWARD, Curve, Run
 from mlagents_transfer.host.orphans import is_alive
+from mlagents_transfer.sources.onnx import ExportedModel
 from mlagents_transfer.sources.ours import OurRun
 
 
@@ -67,10 +68,13 @@ def assert_ended(wait_for):
 def source(tmp_path, monkeypatch):
     """Enough of a run to be found as a source. Nothing loads it."""
     monkeypatch.setattr("mlagents_transfer.experiments.running.workload.check_run", lambda *_, **__: None)
-    monkeypatch.setattr(
-        "mlagents_transfer.experiments.running.sources.open_source",
-        lambda path: OurRun(path, (), None, SimpleNamespace(step=1000)),
-    )
+
+    def opened(path):
+        if path.suffix == ".onnx":
+            return ExportedModel(path, (), None, None, None)
+        return OurRun(path, (), None, SimpleNamespace(step=1000))
+
+    monkeypatch.setattr("mlagents_transfer.experiments.running.sources.open_source", opened)
     (tmp_path / "source" / "Ball").mkdir(parents=True)
     (tmp_path / "source" / "Ball" / "checkpoint.pt").write_bytes(b"weights")
     return tmp_path / "source"

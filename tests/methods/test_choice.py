@@ -51,9 +51,19 @@ def test_the_method_is_chosen_and_explained(sources, caplog, source, trainer, sp
 @pytest.mark.parametrize(
     ("source", "spec", "keys", "message"),
     [
-        ("stock", scene(RAYS), {}, "(?s)lacks the source's obs_0.*no latent models.*teacher_sensors"),
+        (
+            "stock",
+            scene(("Other", 30)),
+            {},
+            "(?s)lacks the source's obs_0.*no latent models.*teacher_sensors",
+        ),
         ("ours", scene(5), {"transfer_method": "grafts"}, "one of auto, graft, teach, align, regularize"),
-        ("ours", scene(5, continuous=1), {}, "2 continuous there and 1 continuous here"),
+        (
+            "ours",
+            scene(5, continuous=0, branches=(2,)),
+            {},
+            "2 continuous there and discrete branches .2. here",
+        ),
         ("ours", scene(RAYS), {"transfer_method": "graft"}, "lacks the source's VectorSensor_size5"),
         ("ours", scene(5), {"teacher_sensors": ["VectorSensor"]}, "leaves the student none"),
         ("ours", scene(5), {"teacher_sensors": ["Vector"]}, r"names Vector,.*VectorSensor_size5 \(5\)"),

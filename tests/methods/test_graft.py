@@ -215,7 +215,11 @@ def test_a_changed_reward_scale_is_carried_into_the_critic(trainer_type, tmp_pat
 )
 def test_inputs_unlike_the_sources_are_named(tmp_path, caplog, change, named):
     saved(PPO, tmp_path)
-    train(build(PPO, scene(6), transfer_path=tmp_path, warmup_steps=256), 96, with_columns(change))
+    train(
+        build(PPO, scene(6), transfer_path=tmp_path, warmup_steps=256, search_episodes=0),
+        96,
+        with_columns(change),
+    )
     assert caplog.text.count("look nothing like") == bool(named)
     assert not named or f"VectorSensor_size6 ({named})" in caplog.text
 

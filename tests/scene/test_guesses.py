@@ -150,6 +150,7 @@ def test_statistics_put_the_right_guess_first_in_a_long_vector(added):
     rows = rng.normal(rng.normal(size=size), rng.uniform(0.1, 3, size), (2000, size))
     kept = np.setdiff1d(np.arange(size), added)
     clues = {"rows": {0: rows[:1000]}, "statistics": {0: ColumnStatistics.of(rows[1000:, kept])}}
+    clues["scene_statistics"] = {0: ColumnStatistics.of(clues.pop("rows")[0])}
     found = mappings(sensors(("", 200)), sensors((OWN, size)), **clues)
     assert len(found) <= MAX_GUESSES
     assert {0: (0, kept.tolist())} in map(columns, found[:5])
@@ -162,13 +163,21 @@ def test_statistics_put_the_right_guess_first_in_a_long_vector(added):
             [("VectorSensor_size8", 8)],
             [("StackingSensor_size9_Position", 27), ("StackingSensor_size9_Tilt", 18)],
         ),
-        ([("", 8)], [("StackingSensor_size9_Position", 27), ("StackingSensor_size9_Tilt", 18)]),
+        ([("", 4)], [("Mixtures", 32)]),
+        ([("VectorSensor_size8", 8)], [("RayPerceptionSensor", 35)]),
         ([("Old", 8)], [("Other", 9)]),
         ([("", 8)], [("Camera", 3, 84, 84)]),
     ],
 )
 def test_what_is_not_the_same_input_stays_unmatched(source, scene):
     assert mappings(sensors(*source), sensors(*scene))[0].links == {}
+
+
+@pytest.mark.parametrize(("std", "stacked"), [([1, 5, 1, 5], True), ([1, 1, 5, 5], False)])
+def test_the_sources_statistics_tell_whether_it_stacked(std, stacked):
+    statistics = {0: ColumnStatistics(np.zeros(4), np.array(std))}
+    first = mappings(sensors(("", 4)), sensors(("StackingSensor_size3_Tilt", 6)), statistics=statistics)[0]
+    assert (first.links[0].columns == (2, 3, 4, 5)) == stacked
 
 
 def test_sensors_of_one_shape_are_tried_in_each_place():

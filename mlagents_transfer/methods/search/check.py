@@ -11,6 +11,7 @@ from mlagents_envs.base_env import ActionTuple, DecisionSteps
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.choice import choose, without_mapping
 from mlagents_transfer.methods.method import Method
 from mlagents_transfer.methods.search.episodes import Episode, EpisodeLog
@@ -172,7 +173,11 @@ class TransferCheck:
                 )
         if not search.winner:
             return None
-        method_type, transfer, lines = choose(transfer)
+        try:
+            method_type, transfer, lines = choose(transfer)
+        except UserError as error:  # the config may insist on a method that cannot use this mapping
+            logger.warning(f"{error}\nThe run goes on with its first guess.")
+            return None
         logger.info("\n\t".join(lines))
         return method_type, transfer
 

@@ -24,11 +24,13 @@ def figure(value: Any) -> str:
 
 
 def likely_causes(uses_mapping: bool) -> str:
-    first = (
-        "the mapping is wrong (state your edit in sensor_map or action_map), or the agent needed what is gone"
-        if uses_mapping
-        else "this method carries over only part of a skill, or none at first"
-    )
+    if uses_mapping:
+        first = (
+            "the mapping is wrong (state your edit in sensor_map or action_map); the agent needed a sensor "
+            "that is gone (put it back while training, and list it in teacher_sensors)"
+        )
+    else:
+        first = "this method carries over only part of a skill, or none at first"
     return f"Likely causes: {first}; the rewards have changed; the physics have changed."
 
 

@@ -195,7 +195,8 @@ class MappingSearch:
     def _list_guesses(self) -> None:
         sensors = [np.concatenate(batches) for batches in zip(*self._rows, strict=True)]
         rows = {index: values for index, values in enumerate(sensors) if values.ndim == 2}
-        clues = replace(self.transfer.clues, rows=rows, statistics=self.transfer.source.statistics())
+        live = {index: ColumnStatistics.of(values) for index, values in rows.items()}
+        clues = replace(self.transfer.clues, rows=rows, scene_statistics=live)
         first, others = self.transfer.mapping, []
         self.guesses = [self.guesses[0]._replace(cost=1.0)]
         for guess in guess_mappings(clues):
@@ -249,12 +250,8 @@ class MappingSearch:
         unproven = int(_LEADER_EPISODES - played[leader] - playing[leader])
         chosen = [leader] * unproven + chosen
         for guess in set(chosen) - set(self._episodes):
-            self._mappings[guess] = self._mappings[guess].with_estimates(self._statistics)
+            self._mappings[guess] = self._mappings[guess].with_estimates(self.transfer.clues.statistics)
         self._planned.extend(chosen)
-
-    @cached_property
-    def _statistics(self) -> dict[int, ColumnStatistics]:
-        return self.transfer.source.statistics()
 
     def _is_settled(self) -> bool:
         budget = self.transfer.settings.hyperparameters.search_episodes
@@ -289,4 +286,4 @@ class MappingSearch:
         self._set_guesses([Guess(*guess) for guess in state["guesses"]])
         for guess, returns in state["returns"].items():
             self._episodes[guess] = [Episode(guess, total, done=True) for total in returns]
-            self._mappings[guess] = self._mappings[guess].with_estimates(self._statistics)
+            self._mappings[guess] = self._mappings[guess].with_estimates(self.transfer.clues.statistics)

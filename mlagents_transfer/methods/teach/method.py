@@ -156,7 +156,7 @@ class Teach(Method):
 
 def _sees_as_before(mapping: SceneMapping, scene: Sequence[SensorSpec]) -> bool:
     read = [link.sensor for link in mapping.links.values()]
-    return all(index < len(scene) and scene[index].shape == mapping.scene[index].shape for index in read)
+    return all(index < len(scene) and scene[index] == mapping.scene[index] for index in read)
 
 
 def _format_1_mapping(links: list[Any], teacher: Teacher, learner: Learner) -> SceneMapping | None:
