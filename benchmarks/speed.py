@@ -1,9 +1,10 @@
-"""Our trainers' speed and memory beside stock's: python -m benchmarks.speed [updates] [runs] [replay]
+"""Our trainers' speed and memory beside stock's: python -m benchmarks.speed [PART ...]
 
 Contenders take turns, and each round gives one ratio. Run it on an idle machine.
 """
 
 import argparse
+import functools
 import gc
 import platform
 import statistics
@@ -20,6 +21,14 @@ from mlagents_envs.base_env import BehaviorSpec
 from benchmarks import updates, whole_runs
 from benchmarks.synthetic import behavior_spec, feed, make_trainer
 from benchmarks.updates import SIZES, Contender
+from benchmarks.whole_runs import Run
+
+_RUNS = [
+    Run("ppo", "3DBall", 12, 60_000),
+    Run("ppo", "Goal2D", 128, 120_000),
+    Run("ppo", "Forager", 128, 120_000),
+    Run("sac", "3DBall", 12, 60_000),
+]
 
 
 def take_turns(contenders: dict[str, Contender], rounds: int, warm_up: bool = True) -> dict[str, list[float]]:
@@ -65,18 +74,26 @@ def private_kernel(rounds: int) -> Iterator[str]:
 
 
 def run_times(rounds: int) -> Iterator[str]:
-    for algorithm in ("sac", "ppo"):
+    for run in _RUNS:
         with tempfile.TemporaryDirectory() as folder:
-            seconds = take_turns(
-                whole_runs.contenders(algorithm, Path(folder)), max(rounds // 3, 1), warm_up=False
-            )
-        yield (
-            f"{algorithm.upper()} run on 3DBall; stock makes {1 / statistics.median(seconds['stock']):,.0f} "
-            "steps a second"
+            seconds = take_turns(whole_runs.contenders(run, Path(folder)), max(rounds // 3, 1), warm_up=False)
+        medians = ", ".join(f"{name} {statistics.median(values):.1f} s" for name, values in seconds.items())
+        yield f"{run.algorithm.upper()}, {run.scene}, {run.agents} agents, {run.steps:,} steps: {medians}"
+        yield "  ours: " + ", ".join(
+            f"{ratio(seconds[key], seconds['ours'])} {key}" for key in ("stock", "limit")
         )
-        yield f"  ours: {ratio(seconds['stock'], seconds['ours'])} stock"
-        if "inference" in seconds:
-            yield f"  ours: {ratio(seconds['inference'], seconds['ours'])} stock's --inference"
+
+
+def scaling(rounds: int) -> Iterator[str]:
+    """Each run has as many steps, and each agent several trajectories."""
+    with tempfile.TemporaryDirectory() as folder:
+        runs = {str(agents): Run("ppo", "Goal2D", agents, 256_000) for agents in (1280, 128)}
+        contenders: dict[str, Contender] = {
+            name: functools.partial(whole_runs.seconds, run, Path(folder), "ppo_transfer")
+            for name, run in runs.items()
+        }
+        seconds = take_turns(contenders, max(rounds // 3, 1), warm_up=False)
+    yield f"PPO with 1,280 agents against 128: {ratio(*seconds.values())} the time for each agent's step"
 
 
 def _bytes_a_step(trainer_type: str, spec: BehaviorSpec, steps: int) -> float:
@@ -126,6 +143,7 @@ PARTS: dict[str, Callable[[int], Iterator[str]]] = {
     "updates": update_times,
     "adam": private_kernel,
     "runs": run_times,
+    "scaling": scaling,
     "replay": replay_sizes,
 }
 

@@ -1,19 +1,21 @@
-"""Whole `mlagents-learn` runs to time, with the settings of Unity's own 3DBall configs."""
+"""Whole `mlagents-learn` commands to time from start to exit, with the settings of Unity's 3DBall configs."""
 
+import contextlib
 import functools
-import re
-import signal
 import subprocess
 import sys
+import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
+from mlagents_envs.environment import UnityEnvironment
 
-from benchmarks.updates import NEVER, Contender
 from mlagents_transfer.host import launch
 
-_SUMMARY = re.compile(r"Step: (\d+)\. Time Elapsed: ([\d.]+) s")
+Contender = Callable[[], float]
+
 _SETTINGS: dict[str, dict[str, Any]] = {
     "ppo": {
         "hyperparameters": {
@@ -35,52 +37,63 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "network_settings": {"normalize": True, "hidden_units": 64, "num_layers": 2},
     },
 }
-# Timed from the first step to the second, which for PPO spans two whole updates.
-_WINDOW = {"ppo": (2000, 26000), "sac": (2000, 12000)}
+# With many agents, ML-Agents' default sizes.
+_MANY_AGENTS = {"batch_size": 1024, "buffer_size": 10240}
 
 
-def contenders(algorithm: str, folder: Path) -> dict[str, Contender]:
-    run = functools.partial(_seconds_a_step, algorithm, folder)
-    named: dict[str, Contender] = {
-        "stock": functools.partial(run, algorithm),
-        "ours": functools.partial(run, f"{algorithm}_transfer"),
+class Run(NamedTuple):
+    algorithm: str
+    scene: str
+    agents: int
+    steps: int
+
+    @property
+    def env_args(self) -> list[str]:
+        return ["--scene", self.scene, "--agents", str(self.agents)]
+
+
+def contenders(run: Run, folder: Path) -> dict[str, Contender]:
+    return {
+        "stock": functools.partial(seconds, run, folder, run.algorithm),
+        "ours": functools.partial(seconds, run, folder, f"{run.algorithm}_transfer"),
+        "limit": functools.partial(_timed, [sys.executable, "-m", __name__, *map(str, run)]),
     }
-    if algorithm == "ppo":
-        named["inference"] = functools.partial(run, algorithm, "--inference")
-    return named
 
 
-def _seconds_a_step(algorithm: str, folder: Path, trainer_type: str, *flags: str) -> float:
-    settings = _SETTINGS[algorithm] | {
+def seconds(run: Run, folder: Path, trainer_type: str) -> float:
+    settings: dict[str, Any] = _SETTINGS[run.algorithm] | {
         "trainer_type": trainer_type,
-        "max_steps": NEVER,
-        "time_horizon": 1000,
-        "summary_freq": 2000,
+        "max_steps": run.steps,
     }
+    if run.agents > 100:
+        settings["hyperparameters"] = settings["hyperparameters"] | _MANY_AGENTS
+    else:
+        settings["time_horizon"] = 1000
     config = folder / "config.yaml"
-    config.write_text(yaml.safe_dump({"behaviors": {"3DBall": settings}}))
-    command = [
-        sys.executable,
-        "-u",
-        "-m",
-        "mlagents_transfer.experiments.running.one_thread",
-        str(config),
-        "--force",
-        *flags,
-    ]
-    command += [
-        f"--results-dir={folder}",
-        "--seed=1",
-        f"--base-port={launch.free_port()}",
-        f"--env={launch.player_path()}",
-    ]
-    (first, last), times = _WINDOW[algorithm], {}
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8"
-    ) as process:
-        for line in process.stdout or ():
-            if (found := _SUMMARY.search(line)) and last not in times:
-                times[int(found[1])] = float(found[2])
-                if last in times:
-                    process.send_signal(signal.SIGINT)
-    return (times[last] - times[first]) / (last - first)
+    config.write_text(yaml.safe_dump({"behaviors": {run.scene: settings}}))
+    command = [sys.executable, "-m", "mlagents_transfer.experiments.running.one_thread", str(config)]
+    command += ["--force", f"--results-dir={folder}", "--seed=1", f"--base-port={launch.free_port()}"]
+    return _timed([*command, f"--env={launch.player_path()}", "--env-args", *run.env_args])
+
+
+def _timed(command: list[str]) -> float:
+    start = time.perf_counter()
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
+def _step_with_constant_actions(run: Run) -> None:
+    """The limit: the same player through `mlagents_envs`, with no torch and no training."""
+    env = UnityEnvironment(launch.player_path(), base_port=launch.free_port(), additional_args=run.env_args)
+    with contextlib.closing(env):
+        env.reset()
+        (behavior,) = env.behavior_specs
+        steps = 0
+        while steps < run.steps:
+            steps += len(env.get_steps(behavior)[0])
+            env.step()
+
+
+if __name__ == "__main__":
+    algorithm, scene, agents, steps = sys.argv[1:]
+    _step_with_constant_actions(Run(algorithm, scene, int(agents), int(steps)))

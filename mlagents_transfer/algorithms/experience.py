@@ -5,15 +5,16 @@ from functools import cached_property
 
 import numpy as np
 from mlagents.torch_utils import default_device, torch
-from mlagents.trainers.buffer import AgentBuffer, AgentBufferKey, BufferKey
-from mlagents.trainers.trajectory import ObsUtil, Trajectory
-from mlagents_envs.base_env import ActionSpec
+from mlagents.trainers.buffer import AgentBuffer, AgentBufferKey, BufferKey, ObservationKeyPrefix
+from mlagents.trainers.trajectory import ObsUtil
+from numpy.typing import ArrayLike
 from torch import Tensor
 
-from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.checkpoint.steps import Steps, flat
 from mlagents_transfer.model.actions import one_hot
 from mlagents_transfer.model.actor import LatentActor
+
+PER_SEQUENCE = (BufferKey.MEMORY, BufferKey.CRITIC_MEMORY)  # only the memory before a sequence is read
 
 
 class ExtraKey(Enum):
@@ -40,28 +41,16 @@ def as_buffer(arrays: dict[AgentBufferKey, np.ndarray]) -> AgentBuffer:
     return buffer
 
 
-def trajectory_buffer(trajectory: Trajectory, actions: ActionSpec, sensors: list[int]) -> AgentBuffer:
-    """The fields of `Trajectory.to_agentbuffer` that we need, at a fraction of its cost."""
-    steps, arrays = trajectory.steps, {}
-    for index, sensor in enumerate(sensors):
-        frames = np.array(
-            [step.obs[sensor] for step in steps] + [trajectory.next_obs[sensor]], dtype=np.float32
-        )
-        arrays[ObsUtil.get_name_at(index)], arrays[ObsUtil.get_name_at_next(index)] = frames[:-1], frames[1:]
-    arrays[BufferKey.CONTINUOUS_ACTION] = np.array(
-        [step.action.continuous for step in steps], dtype=np.float32
-    )
-    arrays[BufferKey.DISCRETE_ACTION] = np.array([step.action.discrete for step in steps], dtype=np.int32)
-    arrays[BufferKey.ENVIRONMENT_REWARDS] = np.array([step.reward for step in steps], dtype=np.float32)
-    arrays[BufferKey.GROUP_REWARD] = np.array([step.group_reward for step in steps], dtype=np.float32)
-    arrays[BufferKey.DONE] = np.array([step.done for step in steps])
-    arrays[BufferKey.MASKS] = np.ones(len(steps), dtype=bool)
-    if actions.discrete_size:
-        forbidden = np.zeros((len(steps), sum(actions.discrete_branches)), dtype=bool)
-        for row, step in enumerate(steps):
-            if step.action_mask is not None:
-                np.concatenate(step.action_mask, out=forbidden[row], casting="unsafe")
-        arrays[BufferKey.ACTION_MASK] = ~forbidden
+def is_next(key: AgentBufferKey) -> bool:
+    return isinstance(key, tuple) and key[0] is ObservationKeyPrefix.NEXT_OBSERVATION
+
+
+def with_next_obs(steps: AgentBuffer, ends: np.ndarray) -> AgentBuffer:
+    """From a next observation for each trajectory to one for each step. `ends` follow their last rows."""
+    arrays = dict(steps.items())
+    for key in filter(is_next, steps):
+        arrays[key] = np.roll(steps[ObsUtil.get_name_at(key[1])], -1, axis=0)
+        arrays[key][ends - 1] = steps[key]
     return as_buffer(arrays)
 
 
@@ -70,11 +59,18 @@ def to_tensor(array: np.ndarray) -> Tensor:
     return torch.from_numpy(array).to(default_device())
 
 
-def as_steps(rollout: Rollout, actor: LatentActor) -> Steps:
-    steps, head, frames = rollout.steps, actor.action_model, []
+def as_steps(
+    steps: AgentBuffer,
+    lengths: ArrayLike,
+    began: ArrayLike,
+    ended: ArrayLike,
+    actor: LatentActor,
+) -> Steps:
+    """Of trajectories that have one next observation each."""
+    head, frames = actor.action_model, []
     for index in range(len(actor.network_body.normalizers)):
         now, then = steps[ObsUtil.get_name_at(index)], steps[ObsUtil.get_name_at_next(index)]
-        frames.append(flat(to_tensor(np.concatenate([now, then[-1:]]))))
+        frames.append(flat(to_tensor(np.insert(now, np.cumsum(lengths), then, axis=0))))
     actions = [head.to_env(to_tensor(steps[BufferKey.CONTINUOUS_ACTION]))]
     if branches := tuple(map(int, head.action_spec.discrete_branches)):
         actions.append(one_hot(to_tensor(steps[BufferKey.DISCRETE_ACTION]).long(), branches))
@@ -82,7 +78,7 @@ def as_steps(rollout: Rollout, actor: LatentActor) -> Steps:
         torch.cat(frames, dim=1),
         torch.cat(actions, dim=1),
         to_tensor(steps[BufferKey.ENVIRONMENT_REWARDS]),
-        *(to_tensor(np.array([value])) for value in (steps.num_experiences, rollout.began, rollout.ended)),
+        *(to_tensor(np.array(values)) for values in (lengths, began, ended)),
     )
 
 
@@ -91,9 +87,8 @@ class Batch:
 
     def __init__(self, buffer: AgentBuffer, actor: LatentActor) -> None:
         self.buffer = buffer
-        self._normalizers = normalizers = actor.network_body.normalizers
+        self._normalizers = actor.network_body.normalizers
         self._head, recurrent = actor.action_model, actor.memory_size > 0
-        self.obs = normalizers([self[ObsUtil.get_name_at(i)] for i in range(len(normalizers))])
         self.action_mask = self[BufferKey.ACTION_MASK] if BufferKey.ACTION_MASK in buffer else None
         self.mask = self[BufferKey.MASKS] if recurrent else None
         self.memory = self[BufferKey.MEMORY][None] if recurrent else None
@@ -103,8 +98,12 @@ class Batch:
         return to_tensor(self.buffer[key])
 
     @cached_property
+    def obs(self) -> list[Tensor]:
+        return self._normalizers([self[ObsUtil.get_name_at(i)] for i in range(len(self._normalizers))])
+
+    @cached_property
     def next_obs(self) -> list[Tensor]:
-        return self._normalizers([self[ObsUtil.get_name_at_next(i)] for i in range(len(self.obs))])
+        return self._normalizers([self[ObsUtil.get_name_at_next(i)] for i in range(len(self._normalizers))])
 
     @cached_property
     def continuous(self) -> Tensor:

@@ -4,23 +4,25 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-from mlagents.torch_utils import default_device, torch
+from mlagents.torch_utils import torch
 from mlagents.trainers.buffer import AgentBuffer, BufferKey
 from mlagents.trainers.optimizer.torch_optimizer import TorchOptimizer
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.torch_entities.encoders import Normalizer
 from mlagents.trainers.torch_entities.utils import ModelUtils
-from mlagents.trainers.trajectory import ObsUtil, Trajectory
+from mlagents.trainers.trajectory import ObsUtil
 from mlagents_envs.logging_util import get_logger
 from torch import Tensor
 
 from mlagents_transfer.algorithms.ema import EmaCopies
-from mlagents_transfer.algorithms.experience import Batch, as_steps, to_tensor
+from mlagents_transfer.algorithms.experience import Batch, as_buffer, as_steps, to_tensor, with_next_obs
 from mlagents_transfer.algorithms.model_losses import MIN_LEARNING_RATE, ModelLosses
 from mlagents_transfer.algorithms.monitor import UpdateMonitor
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.replay import Replay
-from mlagents_transfer.algorithms.rollout import Rollout
+from mlagents_transfer.algorithms.rollout import Rollouts
+from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
+from mlagents_transfer.algorithms.values import ValueEstimator
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
@@ -45,6 +47,7 @@ class Learner(TorchOptimizer):
         self.origins = dict.fromkeys(plan.layout.parts, "new")
         self.held = False  # by a method, which wants no update yet
         self.first_update_at = 0
+        self.overlaps_player = False  # whether the scene takes its next step during `train`
         self.skipped_steps = 0
         self.held_warnings: list[str] | None = None  # a list while the mapping may yet be replaced
         self.kl_coefficient = 0.0
@@ -55,6 +58,7 @@ class Learner(TorchOptimizer):
         for part in plan.frozen:
             self.networks.parts[part].requires_grad_(False)
         self.model_losses = ModelLosses(policy, self.networks, plan, settings, self.ema)
+        self._critic = ValueEstimator(self.networks, policy, self.critic_memory_dict)
         self.learning_rate = ModelUtils.DecayedValue(
             self.hyperparameters.learning_rate_schedule,
             self.hyperparameters.learning_rate,
@@ -82,7 +86,7 @@ class Learner(TorchOptimizer):
         """How long an untrained critic takes at least to look as far ahead as the discount."""
         return 0
 
-    def store(self, rollout: Rollout) -> None:
+    def store(self, rollouts: Rollouts) -> None:
         raise NotImplementedError
 
     def is_due(self) -> bool:
@@ -145,61 +149,46 @@ class Learner(TorchOptimizer):
         self.ema.refresh()
         self.forget_estimates()
 
-    def update_normalization(self, trajectory: AgentBuffer) -> None:
+    def read(self, trajectories: Trajectories) -> AgentBuffer:
+        """The agent's own sensors and the other fields, with the group's reward added to its own."""
+        arrays: Arrays = {}
+        for own, sensor in enumerate(self.policy.sensors):
+            arrays[ObsUtil.get_name_at(own)] = trajectories.obs[sensor]
+            arrays[ObsUtil.get_name_at_next(own)] = trajectories.next_obs[sensor]
+        arrays |= trajectories.fields
+        rewards = arrays[BufferKey.ENVIRONMENT_REWARDS] + arrays.pop(BufferKey.GROUP_REWARD)
+        arrays[BufferKey.ENVIRONMENT_REWARDS] = rewards
+        arrays[BufferKey.MASKS] = np.ones(len(rewards), bool)
+        arrays[BufferKey.DONE] = np.zeros(len(rewards), bool)
+        arrays[BufferKey.DONE][trajectories.ends - 1] = trajectories.done
+        return as_buffer(arrays)
+
+    def update_normalization(self, steps: AgentBuffer) -> None:
         if Part.NORMALIZER not in self.plan.frozen:
             for index, normalizer in enumerate(self.networks.normalizers):
                 if isinstance(normalizer, Normalizer):
-                    normalizer.update(to_tensor(trajectory[ObsUtil.get_name_at(index)]))
+                    normalizer.update(to_tensor(steps[ObsUtil.get_name_at(index)]))
 
-    def evaluate(self, trajectory: Trajectory, steps: AgentBuffer, began: bool) -> Rollout:
-        """Work out each signal's rewards and values. With an LSTM, `steps` gains the memories."""
+    def evaluate(self, trajectories: Trajectories, steps: AgentBuffer, began: np.ndarray) -> Rollouts:
+        """Work out each signal's rewards and values. With an LSTM, `steps` gains the critic's memories."""
+        seen = self.for_signals(with_next_obs(steps, trajectories.ends)) if self.signals_learn else steps
         rewards = {
-            name: signal.evaluate(self.for_signals(steps)) * signal.strength
-            for name, signal in self.reward_signals.items()
+            name: signal.evaluate(seen) * signal.strength for name, signal in self.reward_signals.items()
         }
-        values, critic_memory = self._values(steps, trajectory.agent_id, trajectory.done_reached)
-        if critic_memory is not None:
-            firsts = trajectory.steps[:: self.policy.sequence_length]
-            steps[BufferKey.MEMORY] = np.array([step.memory for step in firsts])
-            steps[BufferKey.CRITIC_MEMORY] = critic_memory
-        return Rollout(trajectory, steps, began, rewards, values)
+        values, next_values = self._critic.values(trajectories, steps)
+        return Rollouts(trajectories, steps, began, rewards, values, next_values)
 
-    def keep_for_sample(self, rollout: Rollout) -> None:
-        if self.sample is not None and self.sample.wants(self.policy.agents):
-            self.sample.add(as_steps(rollout, self.policy.actor))
-
-    @torch.no_grad()
-    def _values(
-        self, trajectory: AgentBuffer, agent_id: str, done: bool
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """V of each step and of the observation after the last, (signals, steps + 1).
-
-        With an LSTM, also the critic's memory before each sequence. Unlike stock's, it is each agent's own.
-        """
-        networks, critic = self.networks, self.networks.critics["v"]
-        frames = [
-            np.concatenate([trajectory[ObsUtil.get_name_at(i)], trajectory[ObsUtil.get_name_at_next(i)][-1:]])
-            for i in range(len(networks.normalizers))
-        ]
-        obs = networks.normalizers([to_tensor(values) for values in frames])
-        z = None if self.plan.layout.separate_value_net else networks.encoder(obs).sample()
-        if not self.policy.use_recurrent:
-            return critic(obs, z, None)[0][..., 0].cpu().numpy(), None
-
-        steps = trajectory.num_experiences
-        memory = self.critic_memory_dict.pop(agent_id, None)
-        if memory is None:
-            memory = torch.zeros(1, 1, self.policy.m_size, device=default_device())
-        starts = [*range(0, steps, self.policy.sequence_length), steps]
-        values: list[Tensor] = []
-        memories: list[Tensor] = []
-        for start, end in zip(starts, [*starts[1:], steps + 1], strict=True):
-            memories.append(memory)
-            value, memory = critic([x[start:end] for x in obs], None if z is None else z[start:end], memory)
-            values.append(value[..., 0])
-        if not done:
-            self.critic_memory_dict[agent_id] = memories[-1]
-        return torch.cat(values, dim=1).cpu().numpy(), torch.cat(memories[:-1])[:, 0].cpu().numpy()
+    def keep_for_sample(self, rollouts: Rollouts) -> None:
+        if self.sample is None:
+            return
+        batch = rollouts.trajectories
+        if any(wanted := [self.sample.wants(self.policy.agents) for _ in batch.agent_ids]):
+            batch = batch.where(np.array(wanted))
+            steps = as_steps(
+                self.read(batch), batch.lengths, rollouts.began[wanted], batch.ended, self.policy.actor
+            )
+            for trajectory in steps.split() if sum(wanted) > 1 else [steps]:
+                self.sample.add(trajectory.copy() if sum(wanted) > 1 else trajectory)
 
     def state_dict(self) -> dict[str, Any]:
         return {

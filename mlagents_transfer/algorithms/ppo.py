@@ -7,7 +7,6 @@ from mlagents.torch_utils import torch
 from mlagents.trainers.buffer import BufferKey, RewardSignalUtil
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.torch_entities.utils import ModelUtils
-from mlagents.trainers.trainer.trainer_utils import get_gae
 from torch import Tensor
 
 from mlagents_transfer.algorithms.experience import Batch, ExtraKey, as_buffer
@@ -16,7 +15,8 @@ from mlagents_transfer.algorithms.monitor import Stats
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.ppo_schedule import Pass, Step, Turns
 from mlagents_transfer.algorithms.replay import Replay
-from mlagents_transfer.algorithms.rollout import Rollout
+from mlagents_transfer.algorithms.rollout import Rollouts
+from mlagents_transfer.algorithms.values import advantages
 from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model import losses
@@ -55,23 +55,20 @@ class PPOLearner(Learner):
     def warm_up_steps(self) -> int:
         return 2 * self.hyperparameters.buffer_size
 
-    def store(self, rollout: Rollout) -> None:
+    def store(self, rollouts: Rollouts) -> None:
+        batch, lambd = rollouts.trajectories, self.hyperparameters.lambd
         if self.model_buffer is not None:
-            self.model_buffer.append(rollout.steps)
-        fields, advantages = dict(rollout.steps.items()), []
-        for (name, signal), value in zip(self.reward_signals.items(), rollout.values, strict=True):
-            bootstrap = 0.0 if rollout.ended and not signal.ignore_done else value[-1]
-            advantage = get_gae(
-                rollout.rewards[name], value[:-1], bootstrap, signal.gamma, self.hyperparameters.lambd
+            self.model_buffer.append(rollouts.steps, batch.lengths)
+        fields, by_signal = dict(rollouts.steps.items()), []
+        for index, (name, signal) in enumerate(self.reward_signals.items()):
+            values = rollouts.values[index]
+            bootstraps = np.where(batch.ended & (not signal.ignore_done), 0, rollouts.next_values[index])
+            by_signal.append(
+                advantages(rollouts.rewards[name], values, bootstraps, batch.ends, signal.gamma, lambd)
             )
-            fields[RewardSignalUtil.returns_key(name)] = (advantage + value[:-1]).astype(np.float32)
-            advantages.append(advantage)
-        fields[BufferKey.ADVANTAGES] = np.mean(advantages, axis=0, dtype=np.float32)
-        probs = [step.action_probs for step in rollout.trajectory.steps]
-        fields[ExtraKey.LOG_PROBS] = np.hstack(
-            [np.array([p.continuous for p in probs]), np.array([p.discrete for p in probs])]
-        )
-        self.buffer.append(as_buffer(fields))
+            fields[RewardSignalUtil.returns_key(name)] = (by_signal[-1] + values).astype(np.float32)
+        fields[BufferKey.ADVANTAGES] = np.mean(by_signal, axis=0, dtype=np.float32)
+        self.buffer.append(as_buffer(fields), batch.lengths)
 
     def forget_estimates(self) -> None:
         self.buffer.reset_agent()
@@ -91,9 +88,9 @@ class PPOLearner(Learner):
         step = self.policy.get_current_step()
         self._rate, self._model_rate = self.learning_rate.get_value(step), self.model_losses.learning_rate()
         self._clip, self._entropy_weight = self._epsilon.get_value(step), self._beta.get_value(step)
-        advantages = buffer[BufferKey.ADVANTAGES]
-        real = advantages[buffer[BufferKey.MASKS]]
-        buffer[BufferKey.ADVANTAGES] = (advantages - real.mean()) / (real.std() + 1e-10)
+        raw = buffer[BufferKey.ADVANTAGES]
+        real = raw[buffer[BufferKey.MASKS]]
+        buffer[BufferKey.ADVANTAGES] = (raw - real.mean()) / (real.std() + 1e-10)
 
         if model_buffer is not None:
             for turns in self._turns.model_buffer_passes():

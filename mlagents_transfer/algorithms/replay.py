@@ -10,11 +10,10 @@ from mlagents.torch_utils import torch
 from mlagents.trainers.buffer import AgentBuffer, AgentBufferKey, BufferKey, ObservationKeyPrefix
 from mlagents_envs.base_env import BehaviorSpec
 
-from mlagents_transfer.algorithms.experience import as_buffer
+from mlagents_transfer.algorithms.experience import PER_SEQUENCE, as_buffer, is_next
 
 FORMAT_VERSION = 1
 _NO_END = -1
-_PER_SEQUENCE = (BufferKey.MEMORY, BufferKey.CRITIC_MEMORY)  # only the memory before a sequence is read
 _CHUNK_BYTES = 2**26
 
 
@@ -103,28 +102,32 @@ class Replay(AgentBuffer):
     def __getitem__(self, key: AgentBufferKey) -> np.ndarray:
         """A copy of a whole field, oldest step first."""
         rows = self._oldest_first()
-        return self._next_obs(key, rows) if key in self._end_obs else self._take(key, rows)
+        return self._next_obs(key, rows) if key in self._end_obs else self.take(key, rows)
 
     def __setitem__(self, key: AgentBufferKey, values: np.ndarray) -> None:
         self._columns[key].put(self._oldest_first(), values)
 
-    def append(self, trajectory: AgentBuffer) -> None:
-        """Add consecutive steps of one agent. Its memories have a row for each sequence."""
-        steps = trajectory.num_experiences
-        padding = -steps % self.sequence_length
-        arrays = {key: np.asarray(field) for key, field in trajectory.items()}
-        if padding:
-            for key in arrays.keys() - set(_PER_SEQUENCE):
-                filler = np.full(
-                    (padding, *arrays[key].shape[1:]), key is BufferKey.ACTION_MASK, arrays[key].dtype
-                )
-                arrays[key] = np.concatenate([arrays[key], filler])
-        ends = np.arange(steps + padding) == steps - 1
-        self._write({key: rows[ends] if _is_next(key) else rows for key, rows in arrays.items()}, ends)
+    def append(self, steps: AgentBuffer, lengths: np.ndarray | None = None) -> None:
+        """Add trajectories, by default one. Each has one next observation, and a memory for each sequence."""
+        lengths = np.array([steps.num_experiences]) if lengths is None else lengths
+        padded = lengths + -lengths % self.sequence_length
+        starts = padded.cumsum() - padded
+        ends = np.zeros(padded.sum(), bool)
+        ends[starts + lengths - 1] = True
+        arrays = {key: np.asarray(field) for key, field in steps.items()}
+        if len(ends) > lengths.sum():
+            rows = np.arange(lengths.sum()) + np.repeat(starts - (lengths.cumsum() - lengths), lengths)
+            for key, values in arrays.items():
+                if not (is_next(key) or key in PER_SEQUENCE):
+                    arrays[key] = np.full(
+                        (len(ends), *values.shape[1:]), key is BufferKey.ACTION_MASK, values.dtype
+                    )
+                    arrays[key][rows] = values
+        self._write(arrays, ends)
 
     def gather(self, sequences: np.ndarray, next_obs: bool = True) -> AgentBuffer:
         rows = self._rows_of(sequences)
-        arrays = {key: self._take(key, rows) for key in self._columns}
+        arrays = {key: self.take(key, rows) for key in self._columns}
         for key, values in arrays.items():
             if values.dtype == bool:
                 arrays[key] = values.astype(np.float32)
@@ -135,8 +138,19 @@ class Replay(AgentBuffer):
     def sample_mini_batch(
         self, batch_size: int, sequence_length: int = 1, next_obs: bool = True
     ) -> AgentBuffer:
-        count = max(batch_size // self.sequence_length, 1)
-        return self.gather(np.random.randint(self._size // self.sequence_length, size=count), next_obs)
+        return self.gather(self.sample(batch_size), next_obs)
+
+    def sample(self, batch_size: int) -> np.ndarray:
+        """Random sequence numbers."""
+        return np.random.randint(
+            self._size // self.sequence_length, size=max(batch_size // self.sequence_length, 1)
+        )
+
+    def following(self, rows: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Runs of steps from each row, (count, rows), and which are real. A trajectory's last repeats."""
+        goes_on = self._end_slot.take(rows + np.arange(count - 1)[:, None]) == _NO_END
+        real = np.vstack([np.ones(len(rows), bool), np.logical_and.accumulate(goes_on)])
+        return (rows + real.cumsum(0) - 1) % self._size, real
 
     def shuffled(self, batch_size: int) -> np.ndarray:
         """Sequence numbers for one pass, (minibatches, sequences). As in stock, the remainder sits it out."""
@@ -188,11 +202,11 @@ class Replay(AgentBuffer):
         end_slot[ends] = slots
         self._end_slot.put(rows, end_slot)
         # Observations go first, so that the first field of a sample has a row for each step.
-        for key in sorted(arrays, key=lambda key: key in _PER_SEQUENCE):
-            if _is_next(key):
+        for key in sorted(arrays, key=lambda key: key in PER_SEQUENCE):
+            if is_next(key):
                 self._end_obs.setdefault(key, _Column(self.capacity)).put(slots, arrays[key][skipped_ends:])
             else:
-                stride = self.sequence_length if key in _PER_SEQUENCE else 1
+                stride = self.sequence_length if key in PER_SEQUENCE else 1
                 column = self._columns.setdefault(key, _Column(self.capacity / stride))
                 column.put(rows[::stride] // stride, arrays[key][skip // stride :])
         self._size = int(min(self._size + len(rows), self.capacity))
@@ -212,8 +226,8 @@ class Replay(AgentBuffer):
     def _oldest_first(self) -> np.ndarray:
         return np.roll(np.arange(self._size), -self._head)
 
-    def _take(self, key: AgentBufferKey, rows: np.ndarray) -> np.ndarray:
-        if self.sequence_length > 1 and key in _PER_SEQUENCE:
+    def take(self, key: AgentBufferKey, rows: np.ndarray) -> np.ndarray:
+        if self.sequence_length > 1 and key in PER_SEQUENCE:
             rows = rows[:: self.sequence_length] // self.sequence_length
         return self._columns[key].take(rows)
 
@@ -231,12 +245,8 @@ class Replay(AgentBuffer):
         for start in range(0, len(rows), length):
             part = rows[start : start + length]
             ends = (self._end_slot.take(part) != _NO_END) | (np.diff(part, append=-1) != 1)
-            arrays = {key: self._take(key, part) for key in self._columns}
+            arrays = {key: self.take(key, part) for key in self._columns}
             yield arrays | {key: self._next_obs(key, part[ends]) for key in self._end_obs}, ends
-
-
-def _is_next(key: AgentBufferKey) -> bool:
-    return isinstance(key, tuple) and key[0] is ObservationKeyPrefix.NEXT_OBSERVATION
 
 
 def bytes_per_step(spec: BehaviorSpec, memory_size: int, sequence_length: int) -> float:

@@ -12,13 +12,13 @@ from mlagents.trainers.buffer import AgentBuffer, BufferKey
 from mlagents.trainers.settings import TrainerSettings
 from torch import Tensor, nn
 
-from mlagents_transfer.algorithms.experience import Batch, as_buffer, to_tensor
+from mlagents_transfer.algorithms.experience import Batch, ExtraKey, as_buffer, to_tensor
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.monitor import Stats
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.replay import Replay
 from mlagents_transfer.algorithms.replay_file import load_replay, log_size, save_replay
-from mlagents_transfer.algorithms.rollout import Rollout
+from mlagents_transfer.algorithms.rollout import Rollouts
 from mlagents_transfer.checkpoint.reading import TEMPERATURE
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
@@ -29,6 +29,8 @@ from mlagents_transfer.model.losses import masked_mean, mean_squared_error
 _DISCRETE_ENTROPY_SHARE = 0.2  # of a uniform choice's entropy, as in stock
 # Trained critics overfit a nearly empty replay, so a resumed run first gathers this many minibatches.
 _REFILL_BATCHES = 20
+_CATCH_UP_RATE = 1.5
+_CATCH_UP_STEPS = 32
 # Where a source has none to hand over. The starting value would make a good policy random again.
 _FALLBACK_TEMPERATURE = 0.01
 
@@ -135,10 +137,12 @@ class SACLearner(Learner):
         if self.hyperparameters.save_replay_buffer:
             save_replay(self.buffer, folder)
 
-    def store(self, rollout: Rollout) -> None:
+    def store(self, rollouts: Rollouts) -> None:
+        batch = rollouts.trajectories
+        fields = {key: values for key, values in rollouts.steps.items() if key is not ExtraKey.LOG_PROBS}
         # At a time-out stock also replaces the next observation, which no model should see.
-        rollout.steps[BufferKey.DONE][-1] = rollout.ended
-        self.buffer.append(rollout.steps)
+        fields[BufferKey.DONE][batch.ends - 1] = batch.ended
+        self.buffer.append(as_buffer(fields), batch.lengths)
 
     def is_due(self) -> bool:
         filled = self.buffer.num_experiences >= self.hyperparameters.batch_size
@@ -147,14 +151,22 @@ class SACLearner(Learner):
     def train(self) -> None:
         keys = self.hyperparameters
         due = self._updates_due(keys.steps_per_update)
-        self._update(self.buffer, due - self.updates)
-        self.updates = due
+        count = self._updates_now(due - self.updates)
+        self._update(self.buffer, count)
+        self.updates += count
         while self.signals_learn and self._signal_updates < self._updates_due(
             keys.reward_signal_steps_per_update
         ):
             minibatch = self.buffer.sample_mini_batch(keys.batch_size)
             self.monitor.record(self.update_reward_signals(self.for_signals(minibatch)))
             self._signal_updates += 1
+
+    def _updates_now(self, owed: int) -> int:
+        """Trajectories arrive in bursts. Spread out, their updates run while the player simulates."""
+        if not self.overlaps_player:
+            return owed
+        for_one_step = self.policy.agents / self.hyperparameters.steps_per_update
+        return min(owed, math.ceil(max(_CATCH_UP_RATE * for_one_step, owed / _CATCH_UP_STEPS)))
 
     def _updates_due(self, steps_per_update: float) -> int:
         return int((self.step - self.first_update_at) / steps_per_update)
@@ -165,13 +177,14 @@ class SACLearner(Learner):
         bisimulation = bool(self.model_losses.bisimulation_adam.weights)
         for index in range(updates):
             stats: Stats = {}
-            batch = self.batch(replay.sample_mini_batch(self.hyperparameters.batch_size))
+            rows = replay.sample(self.hyperparameters.batch_size)
+            batch = self.batch(replay.gather(rows))
             latent = self.networks.encoder(batch.obs)
             z = latent.sample()
             model_gradients = self.model_losses.adam.gradients(
                 self.model_losses.model_loss(batch, latent, z, stats), retain_graph=True
             )
-            gradients = self._adam.gradients(self.sac_loss(batch, z, stats))
+            gradients = self._adam.gradients(self.sac_loss(batch, z, stats, rows))
             self.model_losses.adam.apply(model_gradients, model_rate)
             self._adam.apply(gradients, rate)
             if bisimulation:
@@ -188,8 +201,11 @@ class SACLearner(Learner):
             )
         self.monitor.update_done()
 
-    def sac_loss(self, batch: Batch, z: Tensor, stats: Stats) -> Tensor:
-        """The sum of the Q, V, policy and entropy losses. Stop-gradients keep each to its own weights."""
+    def sac_loss(self, batch: Batch, z: Tensor, stats: Stats, rows: np.ndarray | None = None) -> Tensor:
+        """The sum of the Q, V, policy and entropy losses. Stop-gradients keep each to its own weights.
+
+        `rows` are the batch's in the replay, where `return_steps` finds the steps that follow.
+        """
         obs, mask, moves, actor = batch.obs, batch.mask, self.plan.losses, self.policy.actor
         fixed_z = z.detach()
         critic_z = z if moves.value_moves_encoder else fixed_z
@@ -198,7 +214,11 @@ class SACLearner(Learner):
         taken = batch.env_action if self._continuous else None
         chosen = one_hot(batch.discrete, self._branches) if self._branches else None
         q1, q2 = (q(obs, critic_z, q_memory, taken)[0] for q in (self._q1, self._q2))
-        backup = self._q_backup(batch, fixed_z)
+        backup = (
+            self._q_backup(batch, fixed_z)
+            if self.hyperparameters.return_steps == 1
+            else self._long_backup(rows)
+        )
         q1_loss, q2_loss = (0.5 * mean_squared_error(self._expect(q, chosen), backup, mask) for q in (q1, q2))
 
         policy = actor.distribution(
@@ -245,14 +265,35 @@ class SACLearner(Learner):
         if memory is not None:  # the next observations start one step into each sequence
             first = slice(None, None, self.policy.sequence_length)
             memory = self._v([x[first] for x in batch.obs], z[first], memory)[1]
-        next_z = None if self.plan.layout.separate_value_net else self._ema_encoder(batch.next_obs).sample()  # type: ignore[misc]
-        next_value = self._ema_v(batch.next_obs, next_z, memory)[0].squeeze(2)
-        rewards = [
-            to_tensor(signal.evaluate(self.for_signals(batch.buffer)) * signal.strength)
-            for signal in self.reward_signals.values()
-        ]
-        discount = self._gamma - self._lost_when_done * batch[BufferKey.DONE]
-        return torch.addcmul(torch.stack(rewards), discount, next_value)
+        return self._rewards(batch.buffer) + self._value_after(batch.next_obs, batch[BufferKey.DONE], memory)
+
+    @torch.no_grad()
+    def _long_backup(self, rows: Any) -> Tensor:
+        """Several rewards, as far as the trajectory goes, and then the value. It adds no entropy between."""
+        runs, real = self.buffer.following(rows, self.hyperparameters.return_steps)
+        if self.signals_learn:
+            rewarded = self.buffer.gather(runs.ravel())
+        else:
+            key = BufferKey.ENVIRONMENT_REWARDS
+            rewarded = as_buffer({key: self.buffer.take(key, runs.ravel())})
+        discounts = self._gamma[..., None] ** to_tensor(np.arange(len(runs))[:, None]) * to_tensor(real)
+        earned = (self._rewards(rewarded).view_as(discounts) * discounts).sum(1)
+        last = self.batch(self.buffer.gather(runs[-1]))
+        value = self._value_after(last.next_obs, last[BufferKey.DONE], None)
+        return earned + self._gamma ** to_tensor(real.sum(0) - 1) * value
+
+    def _value_after(self, obs: list[Tensor], done: Tensor, memory: Tensor | None) -> Tensor:
+        """The discounted value of these next observations."""
+        z = None if self.plan.layout.separate_value_net else self._ema_encoder(obs).sample()  # type: ignore[misc]
+        discount = self._gamma - self._lost_when_done * done
+        return discount * self._ema_v(obs, z, memory)[0].squeeze(2)
+
+    def _rewards(self, steps: AgentBuffer) -> Tensor:
+        """(signals, steps)"""
+        seen = self.for_signals(steps)
+        return to_tensor(
+            np.array([signal.evaluate(seen) * signal.strength for signal in self.reward_signals.values()])
+        )
 
     def _coefficients(self) -> Stats:
         alpha = self.temperature.log_coefficients.detach().exp()

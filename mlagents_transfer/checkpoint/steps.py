@@ -74,6 +74,10 @@ class Steps:
         ]
         return [Steps(*parts) for parts in zip(*columns, strict=True)]
 
+    def copy(self) -> "Steps":
+        """So that it does not hold on to the arrays that it was split from."""
+        return Steps(*(getattr(self, field.name).clone() for field in fields(self)))
+
     def __len__(self) -> int:
         return len(self.rewards)
 

@@ -198,7 +198,12 @@ class PPOTransferSettings(LatentSettings, PPOSettings):
 
 @attr.s(auto_attribs=True)
 class SACTransferSettings(LatentSettings, SACSettings):
-    pass
+    return_steps: int = _key(
+        1, "SAC: how many steps of real rewards a critic's target holds. Not with `memory`."
+    )
+    critic_layer_norm: bool = _key(
+        False, "SAC: normalise each hidden layer of the critics, which steadies them."
+    )
 
 
 @attr.s(auto_attribs=True)
@@ -256,7 +261,8 @@ class TransferBlock:
 
 
 SETTINGS = {PPO: PPOTransferSettings, SAC: SACTransferSettings}
-OWN_KEYS = frozenset(attr.fields_dict(PPOTransferSettings)) - frozenset(attr.fields_dict(PPOSettings))
+_STOCK_KEYS = {*attr.fields_dict(PPOSettings), *attr.fields_dict(SACSettings)}
+OWN_KEYS = frozenset(key for cls in SETTINGS.values() for key in attr.fields_dict(cls)) - _STOCK_KEYS
 PART_KEYS = frozenset(attr.fields_dict(PartKeys))
 TRANSFER_KEYS = frozenset(attr.fields_dict(SourceKeys)) | PART_KEYS
 LOAD_KEYS = frozenset(key for key in PART_KEYS if not key.startswith("train_"))

@@ -25,7 +25,7 @@ _RANGES = {
     for keys, limits in {
         "hidden_units feature_size action_feature_size memory_size": (1, MAX_WIDTH),
         "num_layers encoder_layers policy_layers value_layers forward_layers": (0, MAX_LAYERS),
-        "inverse_layers": (1, MAX_LAYERS),
+        "inverse_layers return_steps": (1, MAX_LAYERS),
         "action_layers": (-MAX_LAYERS, MAX_LAYERS),
         "batch_size buffer_size sequence_length": (1, MAX_STEPS_IN_MEMORY),
         "num_epoch time_horizon summary_freq checkpoint_interval num_envs num_areas window": (1, math.inf),

@@ -4,7 +4,7 @@ The first trajectories to arrive are the quickest failures. So a cohort holds al
 its opening and its closing, and waits for the slow ones.
 """
 
-from mlagents.trainers.trajectory import Trajectory
+from mlagents_transfer.algorithms.rollout import Rollout
 
 _PATIENCE = 3  # in `time_horizon`s of all agents. An agent may stop asking for decisions.
 
@@ -25,11 +25,11 @@ class Cohort:
     def complete(self) -> bool:
         return self.closed and (not self._awaited or self._steps_to_wait <= 0)
 
-    def admits(self, trajectory: Trajectory) -> bool:
+    def admits(self, rollout: Rollout) -> bool:
         """Call it once for each trajectory that arrives."""
-        agent_id = trajectory.agent_id
+        agent_id = rollout.agent_id
         if self._awaited is not None:
-            self._steps_to_wait -= len(trajectory.steps)
+            self._steps_to_wait -= rollout.length
         if agent_id in self._too_early:
             self._too_early.remove(agent_id)
             return False

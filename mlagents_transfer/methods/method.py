@@ -58,6 +58,11 @@ class Method:
         """Whether the skill is still on its way, so that it is too soon to miss it."""
         return False
 
+    @property
+    def wants_rollouts(self) -> bool:
+        """False saves the cost of handing them over one by one."""
+        return type(self) is not Method
+
     def take_in(self, rollout: Rollout) -> None:
         """Called for each trajectory, once the learner has stored it."""
 

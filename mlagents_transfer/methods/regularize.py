@@ -66,7 +66,7 @@ class Regularize(Method):
         if Part.POLICY in learner.plan.loaded:
             learner.adopt_temperature(transfer.source.log_temperature())
         learner.ema.refresh()
-        return cls(learner)
+        return Method(learner)
 
 
 def _loaded(settings: TrainerSettings) -> set[Part]:

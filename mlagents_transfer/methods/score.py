@@ -55,7 +55,7 @@ class Trial:
 
     def add(self, rollout: Rollout) -> bool:
         """True if the trajectory counts."""
-        counts = self.cohort.admits(rollout.trajectory)
+        counts = self.cohort.admits(rollout)
         if counts:
             self._tally.add(*rollout.outcome)
         if self._tally.has(self._steps):

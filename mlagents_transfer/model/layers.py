@@ -39,13 +39,15 @@ class Dense(nn.Module):
 class MLP(nn.ModuleList):
     """`layers` swish layers, possibly none. `size` is the width of the result."""
 
-    def __init__(self, inputs: int, layers: int, units: int) -> None:
+    def __init__(self, inputs: int, layers: int, units: int, layer_norm: bool = False) -> None:
         super().__init__(Dense(units if index else inputs, units) for index in range(layers))
         self.size = units if layers else inputs
+        self._layer_norm = layer_norm
 
     def __call__(self, x: Tensor) -> Tensor:
         for layer in self:
-            x = nn.functional.silu(layer(x), inplace=not torch.is_grad_enabled())
+            x = nn.functional.layer_norm(layer(x), (self.size,)) if self._layer_norm else layer(x)
+            x = nn.functional.silu(x, inplace=not torch.is_grad_enabled())
         return x
 
 
@@ -53,7 +55,12 @@ class Body(nn.Module):
     """Stock's `NetworkBody` on normalised observations, without its memory. `size` is the result's width."""
 
     def __init__(
-        self, sensors: list[ObservationSpec], layout: Layout, layers: int, action_size: int = 0
+        self,
+        sensors: list[ObservationSpec],
+        layout: Layout,
+        layers: int,
+        action_size: int = 0,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         self.sensors = ObservationEncoder(sensors, layout.hidden_units, EncoderType(layout.vis_encode_type))
@@ -63,7 +70,7 @@ class Body(nn.Module):
         if self._conditioned:
             self.hidden = ConditionalEncoder(inputs, goals, layout.hidden_units, layers, 1)
         else:
-            self.hidden = MLP(inputs, layers, layout.hidden_units)
+            self.hidden = MLP(inputs, layers, layout.hidden_units, layer_norm)
         self.size = layout.hidden_units if layers else inputs
 
     def __call__(self, obs: list[Tensor], action: Tensor | None = None) -> Tensor:
@@ -81,14 +88,21 @@ class Tower(nn.Module):
     """
 
     def __init__(
-        self, layout: Layout, layers: int, sensors: list[ObservationSpec] | None = None, action_size: int = 0
+        self,
+        layout: Layout,
+        layers: int,
+        sensors: list[ObservationSpec] | None = None,
+        action_size: int = 0,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
-        self.body = None if sensors is None else Body(sensors, layout, layers, action_size)
+        self.body = None if sensors is None else Body(sensors, layout, layers, action_size, layer_norm)
         size = layout.latent_size if self.body is None else self.body.size
         self.lstm = LSTM(size, layout.memory_size) if layout.memory_size else None
         size = layout.memory_size // 2 or size
-        self.hidden = MLP(size + action_size, layers, layout.hidden_units) if self.body is None else None
+        self.hidden = (
+            MLP(size + action_size, layers, layout.hidden_units, layer_norm) if self.body is None else None
+        )
         self.size = size if self.hidden is None else self.hidden.size
 
     def __call__(

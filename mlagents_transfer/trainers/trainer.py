@@ -1,12 +1,14 @@
 """The trainers that ML-Agents sees. They hand trajectories to a learner and a method, report, and save."""
 
+import itertools
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
-from mlagents.trainers.buffer import AgentBuffer, BufferKey
+from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpoint
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.trainer.rl_trainer import RLTrainer
@@ -14,11 +16,12 @@ from mlagents.trainers.trajectory import Trajectory
 from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 
-from mlagents_transfer.algorithms.experience import trajectory_buffer
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.ppo import PPOLearner
+from mlagents_transfer.algorithms.rollout import Rollouts
 from mlagents_transfer.algorithms.sac import SACLearner
+from mlagents_transfer.algorithms.trajectories import Trajectories
 from mlagents_transfer.checkpoint.manifest import History, Manifest
 from mlagents_transfer.config.plan import Plan, layout_of
 from mlagents_transfer.config.settings import PPO, SAC
@@ -34,7 +37,8 @@ from mlagents_transfer.trainers.start import Start, first_start, resumed_start, 
 
 logger = get_logger(__name__)
 
-_SCENE_RESET = Trajectory([], [], [], "", "")
+_SCENE_RESET = object()
+_MAX_VALUES_A_PASS = 2**24
 
 
 class LatentTrainer(RLTrainer):
@@ -146,17 +150,24 @@ class LatentTrainer(RLTrainer):
                 policy.observer = None
 
     def end_episode(self) -> None:
-        """The main thread calls this, while a threaded trainer may still be at earlier trajectories."""
-        if self.threaded:
-            self.trajectory_queues[0].put(_SCENE_RESET)
-        else:
-            self._forget_episodes()
+        """It goes through the queue, since earlier trajectories may still be there, or on another thread."""
+        self.trajectory_queues[0].put(_SCENE_RESET)
 
     def _forget_episodes(self) -> None:
         super().end_episode()
         self.optimizer.critic_memory_dict.clear()
         self._mid_episode.clear()
         self.policy.under_way.clear()
+
+    @property
+    def may_overlap_player(self) -> bool:
+        """Whether the next actions may be chosen before `advance`. A search needs its results first."""
+        return not self.threaded and (self.check is None or self.check.search is None)
+
+    @property
+    def may_batch(self) -> bool:
+        """Whether trajectories may wait a few steps for others. A transfer's first steps cannot."""
+        return not (self.threaded or self.method.wants_rollouts or self.policy.observer)
 
     def advance(self) -> None:
         super().advance()
@@ -195,59 +206,87 @@ class LatentTrainer(RLTrainer):
             self.stats_reporter.set_stat(name, value)
         super()._write_summary(step)
 
-    def _process_trajectory(self, trajectory: Trajectory) -> None:
+    def _process_trajectory(self, trajectory: Any) -> None:
+        """`Trajectories` from our collector, or a `Trajectory` from stock's."""
         if trajectory is _SCENE_RESET:
             self._forget_episodes()
             return
-        super()._process_trajectory(trajectory)
-        agent_id, learner = trajectory.agent_id, self.optimizer
-        self.policy.under_way.discard(agent_id)
-        if self.check is not None and (guess := self.check.follow(trajectory)) is not None:
-            self._take_in_trial(trajectory, guess)
-            return
-        rollout = learner.evaluate(
-            trajectory, self._read(trajectory), began=agent_id not in self._mid_episode
+        if isinstance(trajectory, Trajectory):
+            trajectory = Trajectories.of(trajectory, self.policy.scene.action_spec)
+        for batch in self._pieces(trajectory):
+            steps = int(batch.ends[-1])
+            self._maybe_write_summary(self._step + steps)
+            self._maybe_save_model(self._step + steps)
+            self._increment_step(steps, self.brain_name)
+            self._sort_out(batch)
+
+    def _pieces(self, batch: Trajectories) -> Iterator[Trajectories]:
+        """Cut where stock, going one by one, would write a summary, save or stop; and to spare memory."""
+        steps = self._step + batch.ends
+        values = batch.ends * sum(sensor[0].size for sensor in batch.obs)
+        marks = (
+            steps // self.summary_freq
+            + steps // self.trainer_settings.checkpoint_interval
+            + (steps > self.get_max_steps)
+            + values // _MAX_VALUES_A_PASS
         )
-        self._mid_episode.add(agent_id)
-        if self.should_still_train:
-            learner.keep_for_sample(rollout)
-            learner.store(rollout)
-            self.method.take_in(rollout)
-            learner.scale_actor_rate(self.method.actor_rate_scale(learner.step))
-        for (name, signal), value in zip(learner.reward_signals.items(), rollout.values, strict=True):
-            self.collected_rewards[name][agent_id] += float(rollout.rewards[name].sum())
-            self.stats_reporter.add_stat(
-                learner.VALUE_STAT.format(signal.name.capitalize()), value[:-1].mean()
-            )
-        if trajectory.done_reached:
-            self._mid_episode.remove(agent_id)
-            self._update_end_episode_stats(agent_id, learner)
+        return (batch.where(marks == mark) for mark in dict.fromkeys(marks.tolist()))
 
-    def _take_in_trial(self, trajectory: Trajectory, guess: int) -> None:
-        """The source played it, so RL cannot use it, and its return is not the agent's."""
-        agent_id, learner = trajectory.agent_id, self.optimizer
-        assert self.check is not None
-        if self.check.teaches_by(guess):
-            steps = self._read(trajectory)
-            self.method.take_in(learner.evaluate(trajectory, steps, began=agent_id not in self._mid_episode))
-        else:
-            learner.skipped_steps += len(trajectory.steps)
-        self._mid_episode.add(agent_id)
-        if trajectory.done_reached:
-            self._mid_episode.remove(agent_id)
-            self.collected_rewards["environment"][agent_id] = 0
+    def _sort_out(self, batch: Trajectories) -> None:
+        """RL cannot use what the source played in a trial, but a student may."""
+        began = np.array([agent_id not in self._mid_episode for agent_id in batch.agent_ids])
+        self._mid_episode.update(batch.agent_ids)
+        self._mid_episode.difference_update(itertools.compress(batch.agent_ids, batch.done))
+        own = np.ones(len(began), bool)
+        if self.check is not None and self.policy.observer is not None:
+            guesses = self.check.follow(batch)
+            own = np.array([guess is None for guess in guesses])
+            taught = np.array([guess is not None and self.check.teaches_by(guess) for guess in guesses])
+            self.optimizer.skipped_steps += int(batch.lengths[~own & ~taught].sum())
+            self.policy.under_way.difference_update(itertools.compress(batch.agent_ids, ~own))
+            if taught.any():
+                self._hand_to_method(self._evaluate(batch.where(taught), began[taught]))
+        if own.any():
+            self._take_in(batch.where(own), began[own])
 
-    def _read(self, trajectory: Trajectory) -> AgentBuffer:
-        """Its steps as arrays, checked and counted, with the group's reward added to the agent's."""
-        steps = trajectory_buffer(trajectory, self.policy.behavior_spec.action_spec, self.policy.sensors)
+    def _evaluate(self, batch: Trajectories, began: np.ndarray) -> Rollouts:
+        steps = self.optimizer.read(batch)
         self._watch.see(steps)
-        self._warn_if_group_reward(steps)
-        rewards = steps[BufferKey.ENVIRONMENT_REWARDS]
-        self.collected_rewards["environment"][trajectory.agent_id] += float(rewards.sum())
-        rewards += steps.pop(BufferKey.GROUP_REWARD)
         if self.is_training:
             self.optimizer.update_normalization(steps)
-        return steps
+        return self.optimizer.evaluate(batch, steps, began)
+
+    def _take_in(self, batch: Trajectories, began: np.ndarray) -> None:
+        rollouts = self._evaluate(batch, began)
+        if self.should_still_train:
+            self.optimizer.keep_for_sample(rollouts)
+            self.optimizer.store(rollouts)
+            self._hand_to_method(rollouts)
+        self.policy.under_way.difference_update(batch.agent_ids)
+        self._report(rollouts)
+
+    def _hand_to_method(self, rollouts: Rollouts) -> None:
+        learner = self.optimizer
+        if self.method.wants_rollouts:
+            for rollout in rollouts.each(learner.step, self.policy.sequence_length):
+                self.policy.under_way.discard(rollout.agent_id)
+                self.method.take_in(rollout)
+        learner.scale_actor_rate(self.method.actor_rate_scale(learner.step))
+
+    def _report(self, rollouts: Rollouts) -> None:
+        """Stock's statistics."""
+        batch, learner = rollouts.trajectories, self.optimizer
+        self._warn_if_group_reward(batch.fields)
+        rewards = {"environment": batch.fields[BufferKey.ENVIRONMENT_REWARDS], **rollouts.rewards}
+        for name, values in rewards.items():
+            for agent_id, total in zip(batch.agent_ids, batch.sums(values).tolist(), strict=True):
+                self.collected_rewards[name][agent_id] += total
+        for signal, values in zip(learner.reward_signals.values(), rollouts.values, strict=True):
+            name = learner.VALUE_STAT.format(signal.name.capitalize())
+            for mean in (batch.sums(values) / batch.lengths).tolist():
+                self.stats_reporter.add_stat(name, mean)
+        for agent_id in itertools.compress(batch.agent_ids, batch.done):
+            self._update_end_episode_stats(agent_id, learner)
 
 
 class PPOTransferTrainer(LatentTrainer):

@@ -10,7 +10,7 @@ from mlagents.trainers.torch_entities.action_model import ActionModel
 from mlagents.trainers.torch_entities.agent_action import AgentAction
 from mlagents_envs.base_env import ActionSpec
 
-from mlagents_transfer.algorithms.experience import ExtraKey, trajectory_buffer
+from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.model import adam
 from mlagents_transfer.model.actions import ActionHead
 from tests.agents import MEMORY, PPO, SAC, a_batch, build, episode, saved, scene
@@ -70,15 +70,6 @@ def test_squashed_density_is_torchs():
     normal = torch.distributions.Normal(distribution.mean, distribution.log_std.exp())
     plain = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform())
     torch.testing.assert_close(log_density, plain.log_prob(action).sum(1), atol=2e-3, rtol=0)
-
-
-def test_trajectory_fields_are_stocks():
-    spec = scene(3, ("Camera", 1, 20, 20), branches=(2, 3))
-    trajectory = episode(build(PPO, spec))
-    trajectory.steps[2].action_mask[1][0] = True
-    plain = trajectory.to_agentbuffer()
-    for key, values in trajectory_buffer(trajectory, spec.action_spec, [0, 1]).items():
-        np.testing.assert_array_equal(values, np.array(plain[key], values.dtype), err_msg=str(key))
 
 
 @pytest.mark.parametrize("network", [{}, MEMORY], ids=["plain", "memory"])

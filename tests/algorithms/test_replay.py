@@ -15,7 +15,7 @@ OBS, NEXT, MASK = ObsUtil.get_name_at(0), ObsUtil.get_name_at_next(0), BufferKey
 
 
 def steps(frames):
-    return as_buffer({OBS: frames[:-1], NEXT: frames[1:], MASK: np.ones(len(frames) - 1, bool)})
+    return as_buffer({OBS: frames[:-1], NEXT: frames[-1:], MASK: np.ones(len(frames) - 1, bool)})
 
 
 def rows(replay):
@@ -75,3 +75,31 @@ def test_another_format_is_refused():
     replay.save_to_file(file)
     with pytest.raises(ValueError, match="sequence_length is 4"):
         Replay().load_from_file(file)
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=5), st.sampled_from([1, 4]))
+def test_many_trajectories_at_once_are_the_same_as_one_by_one(lengths, sequence_length):
+    together, apart = Replay(30, sequence_length), Replay(30, sequence_length)
+    items = [
+        steps(100 * i + np.arange(length + 1, dtype=np.float32)[:, None]) for i, length in enumerate(lengths)
+    ]
+    together.append(
+        as_buffer({key: np.concatenate([item[key] for item in items]) for key in items[0]}), np.array(lengths)
+    )
+    for item in items:
+        apart.append(item)
+    assert rows(together) == rows(apart)
+
+
+@pytest.mark.parametrize("signals", [{}, {"curiosity": {}}], ids=["extrinsic", "curiosity"])
+def test_a_long_backup_is_the_discounted_rewards_up_to_the_end_and_then_the_value(signals):
+    top = {"reward_signals": {"extrinsic": {"gamma": 0.5}, **signals}}
+    trainer = build(SAC, return_steps=3, buffer_size=16, top=top)
+    for length, timed_out in ((10, False), (4, False), (4, True)):  # the last wraps around the replay's end
+        trajectory = episode(trainer, length)
+        played = [step._replace(reward=1.0, interrupted=timed_out) for step in trajectory.steps]
+        trainer._process_trajectory(trajectory._replace(steps=played))
+    head = trainer.optimizer._ema_v.heads["extrinsic"]
+    head.weight.zero_(), head.bias.fill_(16)
+    backups = trainer.optimizer._long_backup(np.arange(10, 18) % 16)[0]
+    assert backups.tolist() == pytest.approx([3.75, 1.75, 1.5, 1, 3.75, 3.75, 5.5, 9])

@@ -11,9 +11,12 @@ from mlagents.plugins import trainer_type as registry
 from mlagents.trainers import cli_utils, learn, settings, subprocess_env_manager
 from mlagents.trainers.agent_processor import AgentProcessor
 from mlagents.trainers.trainer_controller import TrainerController
-from mlagents_envs import rpc_utils
+from mlagents_envs import rpc_communicator
+from mlagents_envs.environment import UnityEnvironment
 
 from mlagents_transfer.host import plugin
+from mlagents_transfer.host.controller import Controller
+from mlagents_transfer.host.env_manager import PlayerManager, _hash_source, _WaitingQueue
 from tests.agents import PPO, same
 from tests.agents import settings as parsed
 from tests.running import toy
@@ -42,11 +45,12 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
         ),
         (TrainerController._create_trainer_and_manager, {"trainer_update_func", "on_training_started"}),
         (TrainerController._register_new_behaviors, {"_create_trainers_and_managers"}),
-        (
-            inspect.getclosurevars(rpc_utils.steps_from_proto).nonlocals["func"],
-            {"_raise_on_nan_and_inf", "_process_rank_one_or_two_observation"},
-        ),
-        (_ENV_MANAGER._step, {"step_queue", "get_nowait"}),
+        (UnityEnvironment._update_state, {"steps_from_proto"}),
+        (inspect.getclosurevars(UnityEnvironment.step).nonlocals["func"], {"_generate_step_input"}),
+        (TrainerController._create_trainers_and_managers, {"_create_trainer_and_manager"}),
+        (inspect.getclosurevars(TrainerController.advance).nonlocals["func"], {"process_steps"}),
+        (_ENV_MANAGER._step, {"_queue_steps"}),
+        (rpc_communicator.UnityToExternalServicerImplementation.__init__, {"Pipe"}),
         (TrainerController._reset_env, {"reset", "_register_new_behaviors"}),
         (_ENV_MANAGER._restart_failed_workers, {"reset"}),
         (AgentProcessor._clean_agent_data, {"remove_memories"}),
@@ -58,10 +62,12 @@ def test_ml_agents_looks_up_what_we_replace_by_name(caller, looked_up):
     assert looked_up <= set(caller.__code__.co_names)
 
 
-@pytest.mark.parametrize("ours", [plugin._Controller, plugin._EnvManager])
+@pytest.mark.parametrize("ours", [Controller, PlayerManager])
 def test_our_overrides_take_what_stocks_methods_take(ours):
     for name in [name for name in vars(ours) if inspect.isfunction(getattr(ours, name))]:
-        stock = getattr(ours.__base__, name)
+        if (stock := getattr(ours.__base__, name, None)) is None:
+            assert name == "send_actions"
+            continue
         stock = inspect.getclosurevars(stock).nonlocals.get("func", stock)  # under @timed
         assert (
             inspect.signature(getattr(ours, name)).parameters.keys()
@@ -75,7 +81,7 @@ def test_plugins_load_before_the_config_is_read():
 
 
 def test_a_step_waits_for_its_first_message_and_no_other():
-    queue = plugin._WaitingQueue(multiprocessing.Queue())
+    queue = _WaitingQueue(multiprocessing.Queue())
     threading.Timer(0.1, queue.put, [1]).start()
     queue.waits = True
     assert queue.get_nowait() == 1 and not queue.waits
@@ -86,7 +92,7 @@ def test_a_step_waits_for_its_first_message_and_no_other():
 def test_unitys_analytics_get_no_path():
     assert (
         "secret"
-        not in plugin._hash_source(parsed(PPO, transfer_path="results/secret")).hyperparameters.transfer_path
+        not in _hash_source(parsed(PPO, transfer_path="results/secret")).hyperparameters.transfer_path
     )
 
 

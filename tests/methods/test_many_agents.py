@@ -1,8 +1,10 @@
 """With many agents, the first trajectories to arrive are the quickest failures, and the rest come at once."""
 
+import numpy as np
 import pytest
+from mlagents.trainers.buffer import BufferKey
 
-from mlagents_transfer.algorithms.experience import trajectory_buffer
+from mlagents_transfer.algorithms.experience import as_buffer
 from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.checkpoint.sample import Sample
 from mlagents_transfer.methods.score import Trial
@@ -12,38 +14,34 @@ from tests.agents import PPO, build, episode, saved, scene, settings
 CAMERA = ("Camera", 3, 84, 84)
 
 
-def arrive(trial, trainer, under_way, agent, length, reward):
-    trajectory = episode(trainer, length)._replace(agent_id=agent)
-    trajectory = trajectory._replace(steps=[step._replace(reward=reward) for step in trajectory.steps])
-    steps = trajectory_buffer(trajectory, trainer.policy.behavior_spec.action_spec, [0])
+def arrive(trial, under_way, agent, length, reward):
+    steps = as_buffer({BufferKey.ENVIRONMENT_REWARDS: np.full(length, reward)})
     under_way.discard(agent)
-    counted = trial.add(Rollout(trajectory, steps, True, {}, None))
+    counted = trial.add(Rollout(agent, steps, [], 0, True, True, True, {}, None))
     under_way.add(agent)
     return counted
 
 
 def test_a_trial_waits_for_the_slow_episodes_that_began_in_it():
-    trainer, under_way = build(PPO), {"earlier"}
+    under_way = {"earlier"}
     trial = Trial(settings(PPO), under_way, steps=16)
     under_way |= {"slow", *map(str, range(8))}
-    assert all(arrive(trial, trainer, under_way, str(agent), 2, -1) for agent in range(8))
+    assert all(arrive(trial, under_way, str(agent), 2, -1) for agent in range(8))
     assert trial.score() is None
-    assert not arrive(trial, trainer, under_way, "earlier", 60, 100)
-    assert [arrive(trial, trainer, under_way, str(agent), 2, -1) for agent in range(8)] == [True] * 7 + [
-        False
-    ]
+    assert not arrive(trial, under_way, "earlier", 60, 100)
+    assert [arrive(trial, under_way, str(agent), 2, -1) for agent in range(8)] == [True] * 7 + [False]
     assert trial.score() is None
-    assert arrive(trial, trainer, under_way, "slow", 60, 1)
+    assert arrive(trial, under_way, "slow", 60, 1)
     assert trial.score().value == pytest.approx((60 - 30) / (0.01 * 90 + 0.99 * 16))
 
 
 def test_a_trial_does_not_wait_for_ever_on_an_agent_that_has_stopped_deciding():
-    trainer, under_way = build(PPO), set()
+    under_way = set()
     trial = Trial(settings(PPO), under_way, steps=16)
     under_way.add("asleep")
     for _ in range(8 + 3 * 2):
         assert trial.score() is None
-        arrive(trial, trainer, under_way, "awake", 64, 1)
+        arrive(trial, under_way, "awake", 64, 1)
     assert trial.score() is not None
 
 

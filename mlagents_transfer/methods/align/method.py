@@ -160,6 +160,10 @@ class Align(Method):
         }
 
     @property
+    def wants_rollouts(self) -> bool:
+        return self._successor is None or self._successor.wants_rollouts
+
+    @property
     def is_teaching(self) -> bool:
         return self._successor is None
 
@@ -175,9 +179,9 @@ class Align(Method):
         # Those that come after the trial has closed are the short ones, unless they are awaited.
         open_to_all = not self._trial.cohort.closed
         if self._trial.add(rollout) or open_to_all:
-            steps = as_steps(rollout, actor)
-            self._aligner.add(steps, rollout.trajectory.agent_id)
-            self._unlabelled.append(_Unlabelled(steps, rollout.allowed, rollout.trajectory.agent_id))
+            steps = as_steps(rollout.steps, [rollout.length], [rollout.began], [rollout.ended], actor)
+            self._aligner.add(steps, rollout.agent_id)
+            self._unlabelled.append(_Unlabelled(steps, rollout.allowed, rollout.agent_id))
             self._distillation.add(rollout.steps)
         if (score := self._trial.score()) is not None:
             self._job = self._between_rounds(_Student(score, copy.deepcopy(actor.state_dict())))

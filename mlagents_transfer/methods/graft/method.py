@@ -83,12 +83,16 @@ class Graft(Method):
     def resume(cls, state: dict[str, Any], learner: Learner) -> Method:
         return cls(learner, **state)
 
+    @property
+    def wants_rollouts(self) -> bool:
+        return self._watch is not None
+
     def take_in(self, rollout: Rollout) -> None:
         if self._watch is None:
             return
-        if self._cohort.admits(rollout.trajectory):
+        if self._cohort.admits(rollout):
             self._watch.add(rollout)
-        if self.learner.step >= self._length // 4:
+        if rollout.step >= self._length // 4:
             self._cohort.close()
         if self._cohort.complete:
             self._watch.conclude()

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from mlagents.trainers.trajectory import Trajectory
+from mlagents.trainers.buffer import BufferKey
 from mlagents_envs.base_env import ActionTuple, DecisionSteps
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.algorithms.trajectories import Trajectories
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.choice import choose, without_mapping
 from mlagents_transfer.methods.method import Method
@@ -108,13 +109,16 @@ class TransferCheck:
     def reset(self) -> None:
         self._log.reset()
 
-    def follow(self, trajectory: Trajectory) -> int | None:
-        """Count its rewards. Returns the guess through which the source played it, if it did."""
-        with_group = counts_group(self.report.level)
-        reward = sum(step.reward + (step.group_reward if with_group else 0.0) for step in trajectory.steps)
-        episode = self._log.add_reward(trajectory.agent_id, float(reward), trajectory.done_reached)
-        self._has_news |= trajectory.done_reached
-        return None if episode is None else episode.guess
+    def follow(self, batch: Trajectories) -> list[int | None]:
+        """Count their rewards. Returns for each the guess through which the source played it, if it did."""
+        rewards = batch.fields[BufferKey.ENVIRONMENT_REWARDS]
+        if counts_group(self.report.level):
+            rewards = rewards + batch.fields[BufferKey.GROUP_REWARD]
+        self._has_news |= bool(batch.done.any())
+        episodes = map(
+            self._log.add_reward, batch.agent_ids, batch.sums(rewards).tolist(), batch.done.tolist()
+        )
+        return [None if episode is None else episode.guess for episode in episodes]
 
     def teaches_by(self, guess: int) -> bool:
         """Whether a student can learn from the steps that the source played through this guess."""

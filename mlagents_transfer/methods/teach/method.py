@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
@@ -46,6 +45,7 @@ class Teach(Method):
         self._fade, self._taught = fade, taught
         self._distillation, self._trial = Distillation(learner), self._new_trial()
         self._due = 0.0
+        self._has_left = False
         self._owed: deque[int] = deque()  # for each update still to make, the step at which it fell due
         self._first_step = learner.step
 
@@ -94,6 +94,10 @@ class Teach(Method):
         }
 
     @property
+    def wants_rollouts(self) -> bool:
+        return not self._has_left
+
+    @property
     def is_teaching(self) -> bool:
         return not self._taught and self._fade.weight(self._owed[0] if self._owed else self.learner.step) == 1
 
@@ -102,9 +106,10 @@ class Teach(Method):
         return self._fade.actor_rate_scale(self._owed[0] if self._owed else step)
 
     def take_in(self, rollout: Rollout) -> None:
-        step = self.learner.step
+        step = rollout.step
         if self._fade.is_over(step) and not self._owed:
             self._distillation.replay.reset_agent()
+            self._has_left = True
         elif not self.learner.trainer_settings.self_play:  # where a return says nothing of skill
             self._judge(rollout, step)
         self.learner.monitor.record({"Policy/Teacher Weight": self._fade.weight(step)})
@@ -137,20 +142,18 @@ class Teach(Method):
                 )
 
     def _label(self, rollout: Rollout, step: int) -> None:
-        trajectory, distillation, weight = rollout.trajectory, self._distillation, self._fade.weight(step)
-        obs = self._mapping.source_obs(
-            [np.array(sensor) for sensor in zip(*(item.obs for item in trajectory.steps), strict=True)]
-        )
+        distillation, weight = self._distillation, self._fade.weight(step)
+        obs = self._mapping.source_obs(rollout.scene_obs)
         actions = self._mapping.actions
-        allowed = actions.source_mask(rollout.allowed, len(trajectory.steps))
-        labels = self._teacher.label(obs, allowed, trajectory.agent_id, rollout.began)
+        allowed = actions.source_mask(rollout.allowed, rollout.length)
+        labels = self._teacher.label(obs, allowed, rollout.agent_id, rollout.began)
         distillation.add(rollout.steps, in_scene(labels, actions, rollout.allowed))
-        if trajectory.done_reached:
-            self._teacher.memories.pop(trajectory.agent_id, None)
+        if rollout.done:
+            self._teacher.memories.pop(rollout.agent_id, None)
         if distillation.replay.num_experiences < BATCH_SIZE or (self._taught and weight == 1):
             return
         # Adam ignores the scale of a loss, so the weight thins out the steps and shortens them.
-        updates, self._due = divmod(self._due + weight * len(trajectory.steps) / _STEPS_PER_UPDATE, 1)
+        updates, self._due = divmod(self._due + weight * rollout.length / _STEPS_PER_UPDATE, 1)
         self._owed.extend([step] * int(updates))
 
 

@@ -1,0 +1,194 @@
+"""Collect a whole step of all agents at once. Stock makes several objects for each agent and step."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+from mlagents.trainers.action_info import ActionInfo
+from mlagents.trainers.agent_processor import AgentManager
+from mlagents.trainers.behavior_id_utils import get_global_agent_id
+from mlagents.trainers.buffer import BufferKey
+from mlagents_envs.base_env import DecisionSteps, TerminalSteps
+
+from mlagents_transfer.algorithms.experience import ExtraKey
+from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
+
+# A pass over a few steps costs as much as one over a thousand, so trajectories may wait for others.
+_STEPS_A_BATCH = 1000
+_MAX_MESSAGES_WAITED = 8
+
+
+class _Table:
+    """Steps that no trajectory has taken yet. Rows are used again, so it is as large as it ever had to be."""
+
+    def __init__(self) -> None:
+        self.columns: Arrays = {}
+        self._size = 0
+        self._free: list[int] = []
+
+    def new_rows(self, count: int) -> np.ndarray:
+        if count > len(self._free):
+            size = self._size + max(count, self._size // 4)
+            self._free += range(self._size, size)
+            self._size = size
+            for column in self.columns.values():  # rows leave only as copies, so it may move
+                column.resize((size, *column.shape[1:]), refcheck=False)
+        rows = np.array(self._free[-count:])
+        del self._free[-count:]
+        return rows
+
+    def release(self, rows: np.ndarray) -> None:
+        self._free += rows.tolist()
+
+    def put(self, rows: np.ndarray, arrays: Arrays) -> None:
+        for key, values in arrays.items():
+            if key not in self.columns:
+                self.columns[key] = np.zeros((self._size, *values.shape[1:]), values.dtype)
+            self.columns[key][rows] = values
+
+
+class _Agent:
+    """From its episode's first decision to its end."""
+
+    __slots__ = ("earlier_steps", "has_acted", "id", "rows")
+
+    def __init__(self, global_id: str) -> None:
+        self.id = global_id
+        self.rows: list[int] = []  # of its trajectory so far. The last awaits its reward.
+        self.has_acted = False  # on the last
+        self.earlier_steps = 0
+
+
+class Collector(AgentManager):
+    """It puts `Trajectories` in the queue, with the steps that stock's `AgentManager` would put there."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.may_wait = False
+        self._finished: list[Trajectories] = []
+        self._messages_waited = 0
+        self._table = _Table()
+        self._agents: defaultdict[int, dict[int, _Agent]] = defaultdict(dict)  # by worker and id
+
+    @classmethod
+    def in_place_of(cls, stock: AgentManager) -> "Collector":
+        """With its queues, to which the trainer has already subscribed."""
+        collector = cls(stock.policy, stock._behavior_id, stock._stats_reporter, stock._max_trajectory_length)
+        collector.trajectory_queue, collector.policy_queue = stock.trajectory_queue, stock.policy_queue
+        return collector
+
+    def add_experiences(
+        self,
+        decision_steps: DecisionSteps,
+        terminal_steps: TerminalSteps,
+        worker_id: int,
+        previous_action: ActionInfo,
+    ) -> None:
+        agents = self._agents[worker_id]
+        if previous_action.outputs:
+            self._add_actions(agents, previous_action)
+        if len(terminal_steps):
+            self._end_episodes(agents, terminal_steps)
+        if len(decision_steps):
+            self._add_decisions(agents, decision_steps, worker_id)
+        self._messages_waited += 1
+        is_enough = sum(batch.ends[-1] for batch in self._finished) >= _STEPS_A_BATCH
+        if is_enough or self._messages_waited >= _MAX_MESSAGES_WAITED or not self.may_wait:
+            self._publish()
+
+    def _publish(self) -> None:
+        if self._finished:
+            self.trajectory_queue.put(Trajectories.join(self._finished))
+        self._finished, self._messages_waited = [], 0
+
+    def end_episode(self) -> None:
+        self._publish()
+        self.policy.remove_memories(
+            [agent.id for agents in self._agents.values() for agent in agents.values()]
+        )
+        self._agents.clear()
+        self._table = _Table()
+
+    def _add_actions(self, agents: dict[int, _Agent], action: ActionInfo) -> None:
+        outputs = action.outputs
+        self._stats_reporter.add_stat("Policy/Entropy", outputs["entropy"][0])
+        arrays = {
+            BufferKey.CONTINUOUS_ACTION: outputs["action"].continuous,
+            BufferKey.DISCRETE_ACTION: outputs["action"].discrete,
+            ExtraKey.LOG_PROBS: np.hstack([outputs["log_probs"].continuous, outputs["log_probs"].discrete]),
+        }
+        if "memory_in" in outputs:
+            arrays[BufferKey.MEMORY] = outputs["memory_in"]
+        places, rows = [], []
+        for place, agent in enumerate(map(agents.get, action.agent_ids)):
+            if agent is not None:  # it may have gone in a reset
+                agent.has_acted = True
+                places.append(place)
+                rows.append(agent.rows[-1])
+        if len(places) < len(action.agent_ids):
+            arrays = {key: values[places] for key, values in arrays.items()}
+        self._table.put(np.array(rows, dtype=int), arrays)
+
+    def _end_episodes(self, agents: dict[int, _Agent], steps: TerminalSteps) -> None:
+        latest = {agent_id: place for place, agent_id in enumerate(steps.agent_id.tolist())}
+        ending = {key: place for key, place in latest.items() if key in agents and agents[key].has_acted}
+        ended, places = [agents.pop(key) for key in ending], list(ending.values())
+        if not ended:
+            return
+        self._add_rewards(ended, steps, places)
+        for agent in ended:  # stock leaves the last step out
+            self._stats_reporter.add_stat(
+                "Environment/Episode Length", agent.earlier_steps + len(agent.rows) - 1
+            )
+        self.policy.remove_memories([agent.id for agent in ended])
+        self._finish(ended, steps, places)
+
+    def _add_decisions(self, agents: dict[int, _Agent], steps: DecisionSteps, worker_id: int) -> None:
+        deciding = []
+        for agent_id in steps.agent_id.tolist():
+            if (agent := agents.get(agent_id)) is None:
+                agent = agents[agent_id] = _Agent(get_global_agent_id(worker_id, agent_id))
+            elif not agent.has_acted:  # nothing came of its last decision
+                self._table.release(np.array([agent.rows.pop()]))
+            deciding.append(agent)
+        places = [place for place, agent in enumerate(deciding) if agent.has_acted]
+        self._add_rewards([deciding[place] for place in places], steps, places)
+        if full := [place for place in places if len(deciding[place].rows) >= self._max_trajectory_length]:
+            self._finish([deciding[place] for place in full], steps, full)
+
+        rows = self._table.new_rows(len(deciding))
+        arrays: Arrays = dict(enumerate(steps.obs))
+        if options := sum(self.policy.behavior_spec.action_spec.discrete_branches):
+            forbidden = steps.action_mask or [np.zeros((len(rows), options), bool)]
+            arrays[BufferKey.ACTION_MASK] = ~np.hstack(forbidden)
+        self._table.put(rows, arrays)
+        for agent, row in zip(deciding, rows.tolist(), strict=True):
+            agent.rows.append(row)
+            agent.has_acted = False
+
+    def _add_rewards(
+        self, agents: list[_Agent], steps: DecisionSteps | TerminalSteps, places: list[int]
+    ) -> None:
+        rewards = {BufferKey.ENVIRONMENT_REWARDS: steps.reward, BufferKey.GROUP_REWARD: steps.group_reward}
+        rows, index = np.array([agent.rows[-1] for agent in agents], dtype=int), np.array(places, dtype=int)
+        self._table.put(rows, {key: values[index] for key, values in rewards.items()})
+
+    def _finish(self, agents: list[_Agent], steps: DecisionSteps | TerminalSteps, places: list[int]) -> None:
+        lengths = np.array([len(agent.rows) for agent in agents])
+        rows = np.array([row for agent in agents for row in agent.rows])
+        fields = {key: column.take(rows, axis=0) for key, column in self._table.columns.items()}
+        self._table.release(rows)
+        for agent in agents:
+            agent.earlier_steps += len(agent.rows)
+            agent.rows = []
+        done = np.full(len(agents), isinstance(steps, TerminalSteps))
+        trajectories = Trajectories(
+            [agent.id for agent in agents],
+            lengths,
+            done,
+            steps.interrupted[places] if isinstance(steps, TerminalSteps) else done,
+            [values[places] for values in steps.obs],
+            [fields.pop(index) for index in range(len(steps.obs))],
+            fields,
+        )
+        self._finished.append(trajectories)

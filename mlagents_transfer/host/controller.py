@@ -1,0 +1,93 @@
+"""ML-Agents' loop of stepping the scene and advancing the trainers, as our runs need it."""
+
+from contextlib import suppress
+
+from mlagents.torch_utils import default_device, torch
+from mlagents.trainers.agent_processor import AgentManagerQueue
+from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
+from mlagents.trainers.env_manager import EnvironmentStep, EnvManager
+from mlagents.trainers.trainer import Trainer
+from mlagents.trainers.trainer_controller import TrainerController
+
+from mlagents_transfer.algorithms.collector import Collector
+from mlagents_transfer.host import chain
+from mlagents_transfer.host.editor import refuse_source_scene
+from mlagents_transfer.trainers.trainer import LatentTrainer
+
+
+class Controller(TrainerController):
+    """Tells completion from an interruption, and lets no trainer thread fail unseen or outlive the save."""
+
+    completed = False
+    ending = False  # on the way to the last save, which a signal must not cut short
+    handover: chain.Handover | None = None
+    _failure: BaseException | None = None
+
+    def _not_done_training(self) -> bool:
+        if self._failure is not None:
+            raise self._failure
+        if super()._not_done_training():
+            return True
+        Controller.completed = Controller.ending = True
+        return False
+
+    def _register_new_behaviors(self, env_manager: EnvManager, step_infos: list[EnvironmentStep]) -> None:
+        for step in step_infos:
+            for behavior_id, (decisions, _) in step.current_all_step_result.items():
+                if behavior_id not in self.registered_behavior_ids:
+                    LatentTrainer.first_obs[behavior_id] = decisions.obs
+        super()._register_new_behaviors(env_manager, step_infos)
+
+    def _create_trainers_and_managers(self, env_manager: EnvManager, behavior_ids: set[str]) -> None:
+        if not self.trainers and self.handover is not None and self.handover.editor_scene:
+            refuse_source_scene(
+                env_manager.training_behaviors, self.handover.source_run, self.handover.editor_scene
+            )
+        super()._create_trainers_and_managers(env_manager, behavior_ids)
+
+    def _create_trainer_and_manager(self, env_manager: EnvManager, name_behavior_id: str) -> None:
+        super()._create_trainer_and_manager(env_manager, name_behavior_id)
+        trainer = self.trainers[BehaviorIdentifiers.from_name_behavior_id(name_behavior_id).brain_name]
+        if isinstance(trainer, LatentTrainer):  # under self_play it is a GhostTrainer, which reads stock's
+            manager = env_manager.agent_managers[name_behavior_id]
+            env_manager.set_agent_manager(name_behavior_id, Collector.in_place_of(manager))
+
+    def advance(self, env_manager: EnvManager) -> int:
+        # Beside a stock trainer the scene takes turns with the trainers, so that it trains as without us.
+        ours = [trainer for trainer in self.trainers.values() if isinstance(trainer, LatentTrainer)]
+        overlap = len(ours) == len(self.trainers) and all(trainer.may_overlap_player for trainer in ours)
+        env_manager.overlaps = overlap
+        for trainer in ours:
+            trainer.optimizer.overlaps_player = overlap
+            for behavior_id in self.brain_name_to_identifier[trainer.brain_name]:
+                env_manager.agent_managers[behavior_id].may_wait = trainer.may_batch
+        return super().advance(env_manager)
+
+    def trainer_update_func(self, trainer: Trainer) -> None:
+        if default_device().type == "cuda":  # the default is local to a thread, and reward signals rely on it
+            torch.set_default_device(default_device().type)
+        try:
+            super().trainer_update_func(trainer)
+        except BaseException as error:
+            self._failure = error
+            while not self.kill_trainers:  # the main thread blocks on a full queue
+                for queue in trainer.trajectory_queues:
+                    with suppress(AgentManagerQueue.Empty):
+                        queue.get_nowait()
+
+    def join_threads(self, timeout_seconds: float = 1.0) -> None:
+        Controller.ending = True
+        super().join_threads(timeout_seconds)
+
+    def _save_models(self) -> None:
+        Controller.ending = True
+        self.kill_trainers = True
+        for thread in self.trainer_threads:
+            if thread.is_alive():  # stock waits one second, then saves in the middle of an update
+                thread.join()
+        super()._save_models()
+
+    def start_learning(self, env_manager: EnvManager) -> None:
+        super().start_learning(env_manager)
+        if self._failure is not None:
+            raise self._failure

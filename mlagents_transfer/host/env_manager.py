@@ -1,0 +1,124 @@
+"""ML-Agents' manager of the players, as our runs need it."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+from mlagents.trainers.action_info import ActionInfo
+from mlagents.trainers.env_manager import EnvironmentStep
+from mlagents.trainers.settings import RunOptions, TrainerSettings
+from mlagents.trainers.subprocess_env_manager import EnvironmentCommand, SubprocessEnvManager
+from mlagents.trainers.training_analytics_side_channel import TrainingAnalyticsSideChannel
+from mlagents_envs.base_env import DecisionSteps
+from mlagents_envs.exception import UnityCommunicatorStoppedException
+
+from mlagents_transfer.algorithms.policy import LatentPolicy
+from mlagents_transfer.config.run_options import our_behaviors
+from mlagents_transfer.host.protocol import NotFiniteError
+
+
+class _WaitingQueue:
+    """Stock polls in a loop, which takes a core from the player and the GIL from a threaded trainer."""
+
+    def __init__(self, queue: Any) -> None:
+        self.queue = queue
+        self.waits = False
+
+    def get_nowait(self) -> Any:
+        waits, self.waits = self.waits, False
+        return self.queue.get(block=waits, timeout=1)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.queue, name)
+
+
+class PlayerManager(SubprocessEnvManager):
+    def __init__(self, env_factory: Callable[..., Any], run_options: RunOptions, n_env: int = 1) -> None:
+        super().__init__(env_factory, run_options, n_env)
+        self.step_queue: Any = _WaitingQueue(self.step_queue)
+        self.overlaps = False
+
+    @staticmethod
+    def create_worker(
+        worker_id: int, step_queue: Any, env_factory: Callable[..., Any], run_options: RunOptions
+    ) -> Any:
+        public = copy.deepcopy(run_options)
+        for behavior in our_behaviors(public).values():
+            _hash_source(behavior)
+        return SubprocessEnvManager.create_worker(
+            worker_id, getattr(step_queue, "queue", step_queue), env_factory, public
+        )
+
+    def _assert_worker_can_restart(self, worker_id: int, exception: Exception) -> None:
+        # Stock takes the Editor's Stop button for a crash, and waits for Play with nothing saved.
+        in_editor = not self.run_options.env_settings.env_path
+        try:
+            if isinstance(exception, NotFiniteError) or (
+                in_editor and isinstance(exception, UnityCommunicatorStoppedException)
+            ):
+                raise exception
+            super()._assert_worker_can_restart(worker_id, exception)
+        except BaseException:
+            # Otherwise `close` would wait for a message that is already read.
+            self.env_workers[worker_id].closed = True
+            self.workers_alive -= 1
+            raise
+
+    def reset(self, config: dict[str, Any] | None = None) -> int:
+        """For a lesson, and after a player has crashed. Either cuts all episodes short."""
+        for policy in self.policies.values():
+            if isinstance(policy, LatentPolicy) and (observer := policy.observer) is not None:
+                observer.reset()
+        return super().reset(config)
+
+    def on_training_started(self, behavior_name: str, trainer_settings: TrainerSettings) -> None:
+        super().on_training_started(behavior_name, _hash_source(copy.deepcopy(trainer_settings)))
+
+    def send_actions(self) -> None:
+        """To each player that is not busy. One of our policies runs once for all of them."""
+        idle = [worker for worker in self.env_workers if not worker.waiting]
+        actions: dict[int, dict[str, ActionInfo]] = {worker.worker_id: {} for worker in idle}
+        requests: dict[str, dict[int, DecisionSteps]] = {}
+        for worker in idle:
+            for behavior_id, (decisions, _) in worker.previous_step.current_all_step_result.items():
+                policy = self.policies.get(behavior_id)
+                if isinstance(policy, LatentPolicy):
+                    requests.setdefault(behavior_id, {})[worker.worker_id] = decisions
+                elif policy is not None:
+                    actions[worker.worker_id][behavior_id] = policy.get_action(decisions, worker.worker_id)
+        for behavior_id, by_worker in requests.items():
+            for worker_id, info in self.policies[behavior_id].get_actions(by_worker).items():
+                actions[worker_id][behavior_id] = info
+        for worker in idle:
+            worker.previous_all_action_info = infos = actions[worker.worker_id]
+            # A worker reads nothing else, and all of it is pickled.
+            sent = {
+                name: ActionInfo([], info.env_action, {}, info.agent_ids[:1]) for name, info in infos.items()
+            }
+            worker.send(EnvironmentCommand.STEP, sent)
+            worker.waiting = True
+
+    def _queue_steps(self) -> None:
+        self.send_actions()
+
+    def process_steps(self, new_step_infos: list[EnvironmentStep]) -> int:
+        count = super().process_steps(new_step_infos)
+        if self.overlaps and not self.first_step_infos:
+            self.send_actions()  # so that the players simulate while the trainers work
+        return count
+
+    def _step(self) -> list[EnvironmentStep]:
+        self.step_queue.waits = True
+        return super()._step()
+
+    def close(self) -> None:
+        super().close()
+        for worker in self.env_workers:  # in the Editor, the next run needs this one's port
+            worker.process.join(10)
+
+
+def _hash_source(behavior: TrainerSettings) -> TrainerSettings:
+    """Workers pass the settings to Unity's analytics, with stock's paths hashed but not ours."""
+    if path := getattr(behavior.hyperparameters, "transfer_path", None):
+        behavior.hyperparameters.transfer_path = TrainingAnalyticsSideChannel._hash(path)
+    return behavior

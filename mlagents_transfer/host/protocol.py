@@ -1,0 +1,131 @@
+"""A player's messages to arrays and back, for a whole step at once. Stock goes float by float.
+
+These run in the workers, and give what stock's `steps_from_proto` and `_generate_step_input` give.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from mlagents_envs import rpc_utils
+from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, ObservationSpec, TerminalSteps
+from mlagents_envs.communicator_objects.command_pb2 import STEP
+from mlagents_envs.communicator_objects.unity_rl_input_pb2 import UnityRLInputProto
+from mlagents_envs.environment import UnityEnvironment
+from mlagents_envs.exception import UnityEnvironmentException, UnityObservationException
+
+# Of the fields of AgentActionProto, and of the list that holds them.
+_OLD_ACTIONS_TAG = b"\x0a"
+_CONTINUOUS_TAG = b"\x32"
+_DISCRETE_TAG = b"\x3a"
+_AGENT_TAG = b"\x0a"
+_ONE_BYTE = 128  # protobuf writes a smaller number as itself
+
+_stock_write_actions = UnityEnvironment._generate_step_input
+
+
+class NotFiniteError(UnityEnvironmentException):
+    pass
+
+
+def read_steps(infos: Iterable[Any], spec: BehaviorSpec) -> tuple[DecisionSteps, TerminalSteps]:
+    deciding: list[Any] = []
+    ended: list[Any] = []
+    for info in infos:
+        (ended if info.done else deciding).append(info)
+    interrupted = np.array([info.max_step_reached for info in ended], dtype=bool)
+    return (
+        DecisionSteps(action_mask=_masks(deciding, spec), **_common(deciding, spec)),
+        TerminalSteps(interrupted=interrupted, **_common(ended, spec)),
+    )
+
+
+def _common(infos: list[Any], spec: BehaviorSpec) -> dict[str, Any]:
+    return {
+        "obs": [_sensor(index, sensor, infos) for index, sensor in enumerate(spec.observation_specs)],
+        "reward": _finite(np.array([info.reward for info in infos], np.float32), "a reward"),
+        "agent_id": np.array([info.id for info in infos], np.int32),
+        "group_id": [info.group_id for info in infos],
+        "group_reward": _finite(
+            np.array([info.group_reward for info in infos], np.float32), "a group reward"
+        ),
+    }
+
+
+def _sensor(index: int, sensor: ObservationSpec, infos: list[Any]) -> np.ndarray:
+    if len(sensor.shape) == 3 or not infos:
+        return _images(index, sensor, infos)
+    # The floats end each serialised list, after a header of a few bytes.
+    size = 4 * math.prod(sensor.shape)
+    lists = [info.observations[index].float_data.SerializeToString() for info in infos]
+    if set(map(len, lists)) != {len(_header(_AGENT_TAG, size)) + size}:
+        raise UnityObservationException(
+            f"An agent's sensor {index} ({sensor.name}) does not have {size // 4} values."
+        )
+    floats = np.frombuffer(b"".join(lists), np.uint8).reshape(len(infos), -1)[:, -size:].copy().view("<f4")
+    return _finite(floats.reshape(len(infos), *sensor.shape), f"a sensor {index} ({sensor.name}) value")
+
+
+def _images(index: int, sensor: ObservationSpec, infos: list[Any]) -> np.ndarray:
+    if not infos:
+        return np.zeros((0, *sensor.shape), np.float32)
+    return rpc_utils._process_maybe_compressed_observation(index, sensor, infos)
+
+
+def _finite(values: np.ndarray, what: str) -> np.ndarray:
+    if not np.isfinite(values).all():
+        raise NotFiniteError(f"The scene sent {what} that is not finite.")
+    return values
+
+
+def _masks(infos: list[Any], spec: BehaviorSpec) -> list[np.ndarray] | None:
+    branches = spec.action_spec.discrete_branches
+    if not (branches and infos):
+        return None
+    forbidden = np.zeros((len(infos), sum(branches)), bool)
+    for row, info in enumerate(infos):
+        if len(mask := info.action_mask) == forbidden.shape[1]:
+            forbidden[row] = mask[:]
+    ends = itertools.accumulate(branches)
+    return [forbidden[:, end - size : end] for size, end in zip(branches, ends, strict=True)]
+
+
+def write_actions(env: Any, actions: Mapping[str, ActionTuple]) -> Any:
+    """A method of `UnityEnvironment`."""
+    if any(action.discrete.size and action.discrete.max() >= _ONE_BYTE for action in actions.values()):
+        return _stock_write_actions(env, actions)
+    message = UnityRLInputProto(command=STEP)
+    for behavior, action in actions.items():
+        if len(env._env_state[behavior][0]):
+            message.agent_actions[behavior].ParseFromString(_serialised(action))
+    message.side_channel = bytes(env._side_channel_manager.generate_side_channel_messages())
+    return env._wrap_unity_input(message)
+
+
+def _serialised(action: ActionTuple) -> bytes:
+    """All agents' entries have one length, so they are the rows of one array of bytes."""
+
+    def field(tag: bytes, payload: np.ndarray) -> np.ndarray:
+        header = np.frombuffer(_header(tag, payload.shape[1]), np.uint8)
+        return np.hstack([np.broadcast_to(header, (len(payload), len(header))), payload])
+
+    continuous = np.ascontiguousarray(action.continuous, "<f4")
+    old = np.hstack([continuous, action.discrete]).astype("<f4", order="C")
+    parts = {
+        _OLD_ACTIONS_TAG: old.view(np.uint8),
+        _CONTINUOUS_TAG: continuous.view(np.uint8),
+        _DISCRETE_TAG: action.discrete.astype(np.uint8),
+    }
+    return field(
+        _AGENT_TAG, np.hstack([field(tag, part) for tag, part in parts.items() if part.size])
+    ).tobytes()
+
+
+@functools.cache
+def _header(tag: bytes, length: int) -> bytes:
+    """The tag, and the length in groups of seven bits."""
+    groups = [length >> shift & 127 for shift in range(0, max(length.bit_length(), 1), 7)]
+    return tag + bytes([*(group | 128 for group in groups[:-1]), groups[-1]])

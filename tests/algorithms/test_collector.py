@@ -1,0 +1,147 @@
+"""Our collector and learner against stock's path, on scenes of any timing."""
+
+from collections import defaultdict
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import settings as budget
+from hypothesis import strategies as st
+from mlagents.trainers.action_info import ActionInfo
+from mlagents.trainers.agent_processor import AgentManager
+from mlagents.trainers.buffer import BufferKey
+from mlagents.trainers.trainer.trainer_utils import get_gae
+from mlagents_envs.base_env import DecisionSteps, TerminalSteps
+
+from mlagents_transfer.algorithms.collector import Collector
+from mlagents_transfer.algorithms.experience import ExtraKey, with_next_obs
+from mlagents_transfer.algorithms.trajectories import Trajectories
+from mlagents_transfer.algorithms.values import advantages
+from tests.agents import MEMORY, PPO, build, scene
+
+SPEC = scene(3, ("Entities", 2, 2), branches=(2, 3))
+AGENTS = st.lists(st.integers(0, 4), unique=True, max_size=4)
+# A message is a worker, the agents that end and those that decide. None is a reset of the scene.
+MESSAGES = st.lists(st.tuples(st.integers(0, 1), AGENTS, AGENTS) | st.just(None), min_size=12, max_size=40)
+
+
+class Stats(defaultdict):
+    def add_stat(self, key, value):
+        self[key].append(value)
+
+
+def message(rng, ids):
+    obs = [rng.standard_normal((len(ids), *item.shape), np.float32) for item in SPEC.observation_specs]
+    rewards = {key: rng.standard_normal(len(ids), np.float32) for key in ("reward", "group_reward")}
+    return {"obs": obs, "agent_id": np.array(ids, np.int32), "group_id": [1] * len(ids), **rewards}
+
+
+def collect(kind, policy, messages, horizon, may_wait=False):
+    rng, stats, actions = np.random.default_rng(0), Stats(list), defaultdict(ActionInfo.empty)
+    torch.manual_seed(0)
+    manager = kind(policy, "Agent", stats, horizon, threaded=False)
+    manager.may_wait = may_wait
+
+    def reset():
+        manager.end_episode()
+        actions.clear()
+        # Stock forgets only the agents that have finished a step, and would join the others' steps across it.
+        for agent_id in list(manager._last_step_result):
+            manager._clean_agent_data(agent_id)
+
+    for item in messages:
+        if item is None:
+            reset()
+            continue
+        worker, ending, deciding = item
+        masks = [np.eye(size, dtype=bool)[rng.integers(size, size=len(deciding))] for size in (2, 3)]
+        decisions = DecisionSteps(**message(rng, deciding), action_mask=masks)
+        terminals = TerminalSteps(**message(rng, ending), interrupted=rng.random(len(ending)) < 0.5)
+        manager.add_experiences(decisions, terminals, worker, actions[worker])
+        actions[worker] = policy.get_action(decisions, worker)
+    reset()
+    return [manager.trajectory_queue.get_nowait() for _ in range(manager.trajectory_queue.qsize())], stats
+
+
+@pytest.fixture(scope="module", params=[{}, MEMORY], ids=["plain", "memory"])
+def trainer(request):
+    return build(PPO, SPEC, network=request.param)
+
+
+@budget(max_examples=40)
+@given(messages=MESSAGES, horizon=st.integers(1, 4), may_wait=st.booleans())
+def test_the_buffers_are_stocks(trainer, messages, horizon, may_wait):
+    stock, stock_stats = collect(AgentManager, trainer.policy, messages, horizon)
+    batches, stats = collect(Collector, trainer.policy, messages, horizon, may_wait)
+    ours = [batch.where(one) for batch in batches for one in np.eye(len(batch.lengths), dtype=bool)]
+    assert stats == stock_stats
+    for found, trajectory in zip(ours, stock, strict=True):
+        expected = trajectory.to_agentbuffer()
+        logs = [expected[key] for key in (BufferKey.CONTINUOUS_LOG_PROBS, BufferKey.DISCRETE_LOG_PROBS)]
+        expected[ExtraKey.LOG_PROBS] = list(np.hstack(logs))
+        expected[BufferKey.ENVIRONMENT_REWARDS] = list(
+            np.add(expected[BufferKey.ENVIRONMENT_REWARDS], expected[BufferKey.GROUP_REWARD])
+        )
+        for batch in (found, Trajectories.of(trajectory, SPEC.action_spec)):
+            assert (batch.agent_ids, batch.interrupted) == ([trajectory.agent_id], [trajectory.interrupted])
+            steps = with_next_obs(trainer.optimizer.read(batch), batch.ends)
+            assert len(steps) == 11 + trainer.policy.use_recurrent
+            for key, values in steps.items():
+                np.testing.assert_array_equal(values, np.array(expected[key], values.dtype), err_msg=str(key))
+
+
+def test_one_pass_gives_the_values_of_one_trajectory_after_another(trainer):
+    messages = [(0, [step % 4] if step % 5 == 4 else [], [0, 1, 2, 3]) for step in range(30)]
+    batches, learner, results = (
+        collect(Collector, trainer.policy, messages, 6, may_wait=True)[0],
+        trainer.optimizer,
+        [],
+    )
+    singles = [batch.where(one) for batch in batches for one in np.eye(len(batch.lengths), dtype=bool)]
+    assert len(singles) > len(batches)
+    for items in (batches, singles):
+        learner.critic_memory_dict.clear()
+        evaluated = [learner.evaluate(item, learner.read(item), item.done) for item in items]
+        rollouts = [one for many in evaluated for one in many.each(0, trainer.policy.sequence_length)]
+        results.append([[one.values, *map(np.asarray, one.steps.values())] for one in rollouts])
+    torch.testing.assert_close(*results)
+
+
+@given(st.lists(st.integers(1, 70), min_size=1, max_size=5), st.floats(0, 1), st.floats(0, 1))
+def test_advantages_are_stocks(lengths, gamma, lambd):
+    ends = np.cumsum(lengths)
+    rewards, values, bootstraps = np.random.default_rng(0).standard_normal((3, ends[-1]))
+    parts = zip(np.split(rewards, ends[:-1]), np.split(values, ends[:-1]), bootstraps, strict=False)
+    expected = np.concatenate([get_gae(*part, gamma, lambd) for part in parts])
+    found = advantages(rewards, values, bootstraps[: len(ends)], ends, gamma, lambd)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
+
+
+def test_several_workers_get_their_own_rows_of_one_pass():
+    policy = build(PPO, SPEC, network=MEMORY | {"deterministic": True}).policy
+    rng = np.random.default_rng(0)
+    requests = {
+        worker: DecisionSteps(**message(rng, ids), action_mask=None)
+        for worker, ids in enumerate([[0, 1], [], [1, 5, 6]])
+    }
+    together = policy.get_actions(requests)
+    policy.memory_dict.clear()
+    for worker in (0, 2):
+        alone = policy.get_action(requests[worker], worker)
+        assert together[worker].agent_ids == alone.agent_ids
+        np.testing.assert_allclose(
+            together[worker].outputs["memory_out"], alone.outputs["memory_out"], atol=1e-6
+        )
+        np.testing.assert_allclose(
+            together[worker].env_action.continuous, alone.env_action.continuous, atol=1e-6
+        )
+    assert not together[1].outputs
+
+
+def test_a_burst_is_cut_where_stock_would_write_a_summary(monkeypatch):
+    trainer, written = build(PPO, SPEC, top={"summary_freq": 10}), []
+    monkeypatch.setattr(trainer, "_write_summary", lambda step: written.append((step, trainer.get_step)))
+    (batch,) = collect(Collector, trainer.policy, [(0, [], [0, 1, 2, 3, 4])] * 5, 4)[0]
+    trainer._process_trajectory(batch)
+    assert written == [(10, 8), (20, 16)]

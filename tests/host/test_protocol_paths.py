@@ -1,0 +1,69 @@
+"""Our reading and writing of a player's messages against stock's."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mlagents_envs.base_env import ActionSpec
+from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
+from mlagents_envs.environment import UnityEnvironment
+from mlagents_envs.exception import UnityObservationException
+from mlagents_envs.rpc_utils import steps_from_proto
+
+from mlagents_transfer.host.protocol import read_steps, write_actions
+from mlagents_transfer.host.thread_pipe import thread_pipe
+from tests.agents import scene
+
+
+def info(spec, rng, number, done):
+    options = sum(spec.action_spec.discrete_branches)
+    made = AgentInfoProto(id=number, done=done, max_step_reached=number % 2, group_id=number % 3)
+    made.reward, made.group_reward = rng.normal(size=2)
+    made.action_mask.extend((rng.random(options * (number % 2)) < 0.5).tolist())
+    for sensor in spec.observation_specs:
+        made.observations.add(shape=sensor.shape).float_data.data.extend(
+            rng.normal(size=sensor.shape).ravel()
+        )
+    return made
+
+
+@given(
+    st.lists(st.booleans(), max_size=5),
+    st.sampled_from([1, 31, 32, 5000]),
+    st.sampled_from([(), (2,), (3, 2)]),
+)
+def test_steps_are_read_as_stock_reads_them(ends, size, branches):
+    spec, rng = scene(size, ("Buffer", 3, 2), ("Grid", 1, 2, 2), branches=branches), np.random.default_rng(0)
+    infos = [info(spec, rng, number, done) for number, done in enumerate(ends)]
+    for ours, stock in zip(read_steps(infos, spec), steps_from_proto(infos, spec), strict=True):
+        np.testing.assert_equal(vars(ours), vars(stock))
+        assert all(values.dtype == np.float32 and values.flags.writeable for values in ours.obs)
+
+
+def test_an_agent_with_another_size_is_named():
+    infos = [info(scene(size), np.random.default_rng(0), 0, False) for size in (5, 6)]
+    with pytest.raises(UnityObservationException, match=r"VectorSensor_size5.* 5 values"):
+        read_steps(infos, scene(5))
+
+
+@given(st.integers(0, 3), st.sampled_from([0, 1, 40]), st.sampled_from([(), (2, 3), (500,)]))
+def test_actions_are_written_as_stock_writes_them(agents, continuous, branches):
+    actions = {"A": ActionSpec(continuous, branches if continuous else (4, *branches)).random_action(agents)}
+    env = SimpleNamespace(
+        _env_state={"A": [range(agents)]},
+        _side_channel_manager=SimpleNamespace(generate_side_channel_messages=lambda: b"side"),
+        _wrap_unity_input=lambda message: message,
+    )
+    assert write_actions(env, actions) == UnityEnvironment._generate_step_input(env, actions)
+
+
+def test_a_thread_pipe_keeps_order_and_never_blocks_once_closed():
+    ours, theirs = thread_pipe()
+    assert not theirs.poll(0)
+    ours.send(1), ours.send(2), ours.close()
+    assert theirs.poll(0) and theirs.poll(0) and [theirs.recv(), theirs.recv()] == [1, 2]
+    for _ in range(2):
+        with pytest.raises(EOFError):
+            theirs.recv()
