@@ -142,7 +142,7 @@ def test_a_faulty_player_leaves_a_saved_run(project, fault, message):
         0,
         "--timeout-wait",
         4,
-        scene={"fault": fault, "fault_at": 10},
+        scene={"fault": fault, "fault_at": 20},
     )
     assert message in failed.refused()
     assert project.checkpoint().step >= 128 and (project.results / "run/Toy.onnx").is_file()

@@ -51,7 +51,10 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
         (inspect.getclosurevars(TrainerController.advance).nonlocals["func"], {"process_steps"}),
         (_ENV_MANAGER._step, {"_queue_steps"}),
         (rpc_communicator.UnityToExternalServicerImplementation.__init__, {"Pipe"}),
-        (TrainerController._reset_env, {"reset", "_register_new_behaviors"}),
+        (
+            inspect.getclosurevars(TrainerController._reset_env).nonlocals["func"],
+            {"reset", "_register_new_behaviors"},
+        ),
         (_ENV_MANAGER._restart_failed_workers, {"reset"}),
         (AgentProcessor._clean_agent_data, {"remove_memories"}),
         (_ENV_MANAGER.__init__, {"create_worker"}),
