@@ -23,6 +23,7 @@ _GAMMA = "reward_signals.extrinsic.gamma"
 # The ball's 12 agents finish their first full episodes together, at step 12,000.
 _BALL = {"summary_freq": 12000}
 _NO_SAMPLE = {"sample_steps": 0}  # for runs that will be no source
+_SAC_HOPPER = {"learning_rate": 0.004, "tau": 0.1, "steps_per_update": 5}
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,7 @@ def _hoppers(trainer: str) -> dict[str, Task]:
         target = common | {"max_steps": 80000, "batch_size": 128, "buffer_size": 1024}
         source = common | {"max_steps": 150000, "num_epoch": 10}
     else:
-        target = common | {"max_steps": 40000, "learning_rate": 0.004, "tau": 0.1, "steps_per_update": 5}
+        target = common | _SAC_HOPPER | {"max_steps": 40000}
         source = common | {"max_steps": 80000}
     keys, arms = target | _NO_SAMPLE, [_TRANSFER, *_controls()]
     tasks = {
@@ -192,9 +193,21 @@ def _hoppers(trainer: str) -> dict[str, Task]:
     return tasks
 
 
+def _fewer_steps(trainer: str) -> dict[str, Task]:
+    """Both arms have the settings that served plain SAC best on Hopper."""
+    if trainer != "sac":
+        return {}
+    arms = [Arm("both-keys", {"return_steps": 3, "critic_layer_norm": True}, AS_WRITTEN), _OURS]
+    keys = _SAC_HOPPER | _NO_SAMPLE | {_GAMMA: 0.99, "max_steps": 30000, "summary_freq": 2000}
+    return {
+        f"steps-{scene.lower()}": Task(_plain(trainer), scene, arms, _THREE, keys)
+        for scene in ("Hopper", "Walker2d")
+    }
+
+
 TASKS = {
     f"{name}-{trainer}": task
     for trainer in ("ppo", "sac")
-    for group in (_parity, _grafts, _balls, _goals, _carts, _hoppers)
+    for group in (_parity, _grafts, _balls, _goals, _carts, _hoppers, _fewer_steps)
     for name, task in group(trainer).items()
 }
