@@ -27,7 +27,7 @@ _RUNS = [
     Run("ppo", "3DBall", 12, 60_000),
     Run("ppo", "Goal2D", 128, 120_000),
     Run("ppo", "Forager", 128, 120_000),
-    Run("sac", "3DBall", 12, 60_000),
+    Run("sac", "3DBall", 12, 24_000),
 ]
 
 
