@@ -5,10 +5,12 @@ A second call continues where the first stopped.
 
 import argparse
 import fnmatch
+import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.direct import DirectRunner
 from benchmarks.exports import first_good_export, is_ball, mean_return
 from benchmarks.tasks import TASKS, Task
 from mlagents_transfer.errors import UserError
@@ -47,7 +49,7 @@ def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
         task.arms[-1].name,
         threshold,
     )
-    return compare(experiment, out / name, jobs=jobs)
+    return compare(experiment, out / name, runner=DirectRunner(jobs or os.cpu_count()))
 
 
 def _details(task: Task, summary: Summary) -> Iterator[str]:

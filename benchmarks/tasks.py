@@ -194,14 +194,14 @@ def _hoppers(trainer: str) -> dict[str, Task]:
 
 
 def _fewer_steps(trainer: str) -> dict[str, Task]:
-    """Both arms have the settings that served plain SAC best on Hopper."""
+    """Both arms have the settings that served plain SAC best, of three."""
     if trainer != "sac":
         return {}
-    arms = [Arm("both-keys", {"return_steps": 3, "critic_layer_norm": True}, AS_WRITTEN), _OURS]
-    keys = _SAC_HOPPER | _NO_SAMPLE | {_GAMMA: 0.99, "max_steps": 30000, "summary_freq": 2000}
+    arms = [Arm("return-steps", {"return_steps": 4, **_NO_SAMPLE}, AS_WRITTEN), _STOCK]
+    keys = _SAC_HOPPER | {_GAMMA: 0.99, "max_steps": 32000, "learning_rate_schedule": "constant"}
     return {
-        f"steps-{scene.lower()}": Task(_plain(trainer), scene, arms, _THREE, keys)
-        for scene in ("Hopper", "Walker2d")
+        f"steps-{scene.lower()}": Task(_plain(trainer), scene, arms, _THREE, keys, threshold)
+        for scene, threshold in (("Hopper", 500), ("Walker2d", 350))
     }
 
 

@@ -11,6 +11,7 @@ COMMANDS = {
     "demo": "train on 3DBall and transfer to 3DBallHard, with no Unity needed",
     "doctor": "check the installation, and name the fix for each fault",
     "preview": "show what a transfer would keep, add and lose, and the return that it starts with",
+    "convert": "play a stock run in its old scene, so that an agent with other sensors can align to it",
     "compare": "find out whether transfer helps, over several arms and seeds",
     "report": "write the comparison report for runs that already exist",
     "inspect": "print a run's sensors, actions, parts and final reward",

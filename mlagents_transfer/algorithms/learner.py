@@ -1,5 +1,6 @@
 """What an algorithm offers to a trainer and to a method, and all that algorithms have in common."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -48,6 +49,7 @@ class Learner(TorchOptimizer):
         self.held = False  # by a method, which wants no update yet
         self.first_update_at = 0
         self.overlaps_player = False  # whether the scene takes its next step during `train`
+        self.after_step: Callable[[], None] = lambda: None  # called after each minibatch
         self.skipped_steps = 0
         self.held_warnings: list[str] | None = None  # a list while the mapping may yet be replaced
         self.kl_coefficient = 0.0
@@ -98,6 +100,11 @@ class Learner(TorchOptimizer):
 
     def forget_estimates(self) -> None:
         """Drop whatever was stored that rests on the critic and the policy as they were."""
+
+    def actor_weights(self) -> dict[str, Tensor]:
+        """Whatever RL trains of how the agent acts, detached."""
+        weights = self.networks.trainable(Part.ENCODER, Part.POLICY)
+        return {name: weight.detach() for name, weight in weights.items()}
 
     def adopt_temperature(self, log_temperature: Tensor | None, share: float = 1.0) -> None:
         """Move an entropy coefficient towards that of a trained policy, which may be unknown."""

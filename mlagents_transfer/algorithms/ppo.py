@@ -133,6 +133,7 @@ class PPOLearner(Learner):
                     self._policy_step(batch, stats, step)
                     stats.update(self.update_reward_signals(batch.buffer))
             idle = Step.MODEL in steps and not self.model_losses.moves_encoder
+            self.after_step()
             self.ema.follow()
             self.monitor.minibatch_done(stats, gradient_steps=len(steps) - 1 if idle else len(steps))
 

@@ -96,13 +96,16 @@ class SACLearner(Learner):
     @property
     def warm_up_steps(self) -> int:
         keys = self.hyperparameters
-        return keys.buffer_init_steps + int(max(500 * keys.steps_per_update, 40 * keys.batch_size))
+        return keys.buffer_init_steps + int(max(200 * keys.steps_per_update, 10 * keys.batch_size))
 
     @property
     def value_horizon_steps(self) -> int:
         """The critic looks one step further ahead each time that its slow copy catches up."""
         keys, gamma = self.hyperparameters, max(signal.gamma for signal in self.reward_signals.values())
         return int(1.5 * keys.steps_per_update / max(keys.tau * (1 - gamma), 1e-9))
+
+    def actor_weights(self) -> dict[str, Tensor]:
+        return super().actor_weights() | {"temperature": self.temperature.log_coefficients.detach()}
 
     def adopt_temperature(self, log_temperature: Tensor | None, share: float = 1.0) -> None:
         own = self.temperature.log_coefficients.detach()
@@ -195,6 +198,7 @@ class SACLearner(Learner):
             if index == 0:
                 self.model_losses.record_spread(batch, latent, stats)
                 stats |= {"Policy/Learning Rate": rate, **self._coefficients()}
+            self.after_step()
             self.ema.follow()
             self.monitor.minibatch_done(
                 stats, gradient_steps=1 + self.model_losses.moves_encoder + bisimulation

@@ -86,6 +86,11 @@ class Trajectories:
         """In a terminal state, which a time-out is not."""
         return self.done & ~self.interrupted
 
+    @property
+    def left_early(self) -> np.ndarray:
+        """Done while a groupmate goes on, so that it will not hear of the group's later rewards."""
+        return np.zeros_like(self.done)
+
     @cached_property
     def ends(self) -> np.ndarray:
         """The row after each trajectory's last."""

@@ -37,7 +37,7 @@ class Manifest:
             int(stored["actions"]["continuous"]), tuple(map(int, stored["actions"]["branches"]))
         )
         check_sizes(sensors, actions)
-        layout = {"critic_layer_norm": False, **stored["layout"]}  # format 1 lacks it
+        layout = stored["layout"]
         for field in dataclasses.fields(Layout):
             value = layout[field.name]
             limit = MAX_LAYERS if field.name.endswith("_layers") else MAX_WIDTH

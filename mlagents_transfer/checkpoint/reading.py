@@ -12,6 +12,8 @@ from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError, reason
 
 CHECKPOINT_NAME = "checkpoint.pt"
+BEST_NAME = "best.pt"
+BEST_SUFFIX = "-best.onnx"  # after the behaviour's name, in the run's folder
 TEMPERATURE = "Temperature"
 MAX_BYTES = 8 * 2**30
 

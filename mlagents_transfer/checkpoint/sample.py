@@ -45,6 +45,10 @@ class Sample:
     def __len__(self) -> int:
         return sum(self._sizes.values())
 
+    @property
+    def capacity(self) -> int:
+        return len(THIRDS) * self._limit
+
     def wants(self, agents: int) -> bool:
         """Whether to add the next trajectory. Of many agents, the quickest failures would fill a part."""
         self._share_due += _MAX_AGENTS / max(agents, _MAX_AGENTS)

@@ -1,7 +1,6 @@
 """`mlagents-transfer evaluate`: play an exported model in a scene."""
 
 import argparse
-import contextlib
 import math
 import os
 import statistics
@@ -13,7 +12,13 @@ import numpy as np
 from mlagents.trainers.settings import ConstantSettings
 from mlagents_envs.base_env import BaseEnv
 
-from mlagents_transfer.commands.scene import open_scene
+from mlagents_transfer.commands.scene import (
+    add_scene_arguments,
+    check_seed,
+    open_scene,
+    read_parameter,
+    teams_by_behavior,
+)
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.host import launch
 from mlagents_transfer.model.unity_model import UnityModel
@@ -22,14 +27,10 @@ from mlagents_transfer.model.unity_model import UnityModel
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", type=Path, metavar="MODEL.onnx")
-    add("--env", metavar="PATH", help=f"a Unity build, or {launch.PLAYER}; without it, the Editor")
     add("--episodes", type=int, default=100, metavar="N", help="default 100")
     add("--deterministic", action="store_true", help="take the most likely action instead of sampling")
-    add("--seed", type=int, default=0, help="of the scene and of the sampled actions; default 0")
     add("--behavior", metavar="NAME", help="the behaviour to play, in a scene that has several")
-    add("--parameter", action="append", default=[], metavar="KEY=VALUE", help="an environment parameter")
-    add("--no-graphics", action="store_true", help="do not render; for scenes without cameras")
-    add("--env-args", nargs=argparse.REMAINDER, default=[], help="passed to the player; must come last")
+    add_scene_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
         deterministic=args.deterministic,
         seed=args.seed,
         behavior=args.behavior,
-        parameters=dict(map(_parameter, args.parameter)),
+        parameters=dict(map(read_parameter, args.parameter)),
         no_graphics=args.no_graphics,
     )
     if len(returns) == 1:
@@ -72,8 +73,7 @@ def episode_returns(
     """Start the scene (the Editor if `env` is None), check that the model fits it, and play."""
     if episodes < 1:
         raise UserError(f"--episodes must be at least 1, not {episodes}.")
-    if not 0 <= seed < 2**31:
-        raise UserError(f"--seed must be from 0 to {2**31 - 1}, not {seed}.")
+    check_seed(seed)
     model = UnityModel(model_path, seed)
     constants = {key: ConstantSettings(value=value) for key, value in (parameters or {}).items()}
     with open_scene(launch.resolve_env(env), env_args, seed, constants, no_graphics) as scene:
@@ -132,18 +132,8 @@ def _play(
 
 def _teams(scene: BaseEnv, behavior: str | None, file_stem: str) -> list[str]:
     """The full names of every team of the behaviour to play. Other behaviours get actions of 0."""
-    teams: dict[str, list[str]] = {}
-    for full_name in scene.behavior_specs:
-        teams.setdefault(full_name.partition("?")[0], []).append(full_name)
+    teams = teams_by_behavior(scene)
     name = behavior or (next(iter(teams)) if len(teams) == 1 else file_stem)
     if name not in teams:
         raise UserError(f"The scene has no behaviour {name!r}. Give --behavior one of: {', '.join(teams)}.")
     return teams[name]
-
-
-def _parameter(text: str) -> tuple[str, float]:
-    key, _, value = text.partition("=")
-    with contextlib.suppress(ValueError):
-        if key and key.isascii() and math.isfinite(float(value)):
-            return key, float(value)
-    raise UserError(f"--parameter takes a name and a number, such as gravity=20, not {text!r}.")

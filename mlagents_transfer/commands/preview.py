@@ -10,7 +10,7 @@ from mlagents.trainers.environment_parameter_manager import EnvironmentParameter
 from mlagents.trainers.settings import RunOptions
 from mlagents_envs.base_env import BaseEnv
 
-from mlagents_transfer.commands.scene import open_scene
+from mlagents_transfer.commands.scene import open_scene, teams_by_behavior
 from mlagents_transfer.config.plan import if_unset, source_of
 from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors, parse_config
 from mlagents_transfer.config.settings import SETTINGS
@@ -69,9 +69,7 @@ def run(args: argparse.Namespace) -> int:
     parameters = EnvironmentParameterManager(options.environment_parameters, args.seed).get_current_samplers()
     no_graphics = args.no_graphics or options.engine_settings.no_graphics
     with open_scene(env, env_args, args.seed, parameters, no_graphics) as scene:
-        teams: dict[str, list[str]] = {}
-        for team in scene.behavior_specs:
-            teams.setdefault(team.partition("?")[0], []).append(team)
+        teams = teams_by_behavior(scene)
         found = (_start(scene, name, teams[name], options, args) for name in teams)
         waiting = [preview for preview in found if preview is not None and args.episodes]
         previews = list(waiting)

@@ -1,7 +1,9 @@
 """Start a build, or wait for the Editor, outside `mlagents-learn`."""
 
+import argparse
 import contextlib
 import logging
+import math
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,6 +20,36 @@ from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
 
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.host import launch
+
+
+def add_scene_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--env", metavar="PATH", help=f"a Unity build, or {launch.PLAYER}; without it, the Editor")
+    add("--seed", type=int, default=0, help="of the scene and of the sampled actions; default 0")
+    add("--parameter", action="append", default=[], metavar="KEY=VALUE", help="an environment parameter")
+    add("--no-graphics", action="store_true", help="do not render; for scenes without cameras")
+    add("--env-args", nargs=argparse.REMAINDER, default=[], help="passed to the player; must come last")
+
+
+def check_seed(seed: int) -> None:
+    if not 0 <= seed < 2**31:
+        raise UserError(f"--seed must be from 0 to {2**31 - 1}, not {seed}.")
+
+
+def read_parameter(text: str) -> tuple[str, float]:
+    key, _, value = text.partition("=")
+    with contextlib.suppress(ValueError):
+        if key and key.isascii() and math.isfinite(float(value)):
+            return key, float(value)
+    raise UserError(f"--parameter takes a name and a number, such as gravity=20, not {text!r}.")
+
+
+def teams_by_behavior(scene: BaseEnv) -> dict[str, list[str]]:
+    """The full names of each behaviour's teams."""
+    teams: dict[str, list[str]] = {}
+    for team in scene.behavior_specs:
+        teams.setdefault(team.partition("?")[0], []).append(team)
+    return teams
 
 
 @contextlib.contextmanager

@@ -57,7 +57,6 @@ class Layout:
     use_var_predict: bool
     predict_return: bool
     use_inverse_model: bool
-    critic_layer_norm: bool
 
     @property
     def latent_size(self) -> int:
@@ -100,10 +99,7 @@ class Layout:
             Part.NORMALIZER: (["normalize"], 0),
             Part.ENCODER: ([*body, *latent, "encoder_layers"], 0),
             Part.POLICY: ([*head, "separate_policy_net", policy_depth], self.policy_layers),
-            Part.VALUE: (
-                [*head, "separate_value_net", "value_layers", "critic_layer_norm"],
-                self.value_layers,
-            ),
+            Part.VALUE: ([*head, "separate_value_net", "value_layers"], self.value_layers),
             Part.ACTION: (action, self.action_layers),
             Part.DYNAMICS: ([*latent, *action, "forward_layers", "use_var_predict"], self.forward_layers),
             Part.REWARD: ([*latent, *action, "forward_layers", "predict_return"], self.forward_layers),

@@ -137,7 +137,6 @@ def layout_of(settings: TrainerSettings) -> Layout:
         use_var_predict=keys.use_var_predict,
         predict_return=if_unset(keys.predict_return, not paper),
         use_inverse_model=keys.use_inverse_model,
-        critic_layer_norm=getattr(keys, "critic_layer_norm", False),
     )
 
 
@@ -179,6 +178,8 @@ def _contradiction(settings: TrainerSettings, plan: Plan) -> str | None:
         return f"batch_size ({keys.batch_size}) cannot be larger than buffer_size ({keys.buffer_size})."
     if getattr(keys, "return_steps", 1) > 1 and layout.memory_size:
         return "return_steps above 1 does not work with memory. Remove one."
+    if settings.self_play and (keys.stop_return is not None or keys.stop_patience):
+        return "stop_return and stop_patience go by the return, which does not measure skill under self_play."
     actor = {Part.POLICY} if layout.separate_policy_net else {Part.POLICY, Part.ENCODER}
     if settings.behavioral_cloning and actor <= plan.frozen:
         return "behavioral_cloning has nothing to train: train_policy and train_encoder freeze the actor."

@@ -17,6 +17,7 @@ from mlagents.trainers.settings import ScheduleType
 PPO = "ppo_transfer"
 SAC = "sac_transfer"
 NEW = "new"  # in a sensor_map or an action_map
+SAMPLE_STEPS = 24_000
 STOCK_TRAINER = {PPO: "ppo", SAC: "sac"}
 
 
@@ -74,7 +75,8 @@ class NetworkKeys:
     predict_return: Optional[bool] = _unset("true / false", "Learn a model of the one-step extrinsic reward.")
     use_inverse_model: bool = _key(False, "Learn to tell the action from two consecutive latents.")
     sample_steps: int = _key(
-        24_000, "How many of its steps a run keeps in its checkpoints, so that a target can `align` to it."
+        SAMPLE_STEPS,
+        "How many of its steps a run keeps in its checkpoints, so that a target can `align` to it.",
     )
 
 
@@ -145,14 +147,17 @@ class SourceKeys:
     teacher_sensors: Optional[List[str]] = _unset(
         "none", "Sensors that only the source agent reads. The student and its export go without them."
     )
+    hold_skill: bool = _key(
+        True, "Pull a transferred agent back to its best when it gets worse, or when it has nothing to learn."
+    )
     warmup_steps: Optional[int] = _unset(
-        "PPO: 2 `buffer_size`; SAC: `buffer_init_steps` plus 500 updates, or 40 `batch_size` if more",
+        "PPO: 2 `buffer_size`; SAC: `buffer_init_steps` plus 200 updates, or 10 `batch_size` if more",
         "Graft: steps over which the policy's learning rate rises from 0, while the critic catches up.",
     )
     teacher_steps: Optional[int] = _unset(
-        "40,000, or more if the critic is slow; at most three quarters of `max_steps`",
+        "24,000, or more if the critic is slow; at most three quarters of `max_steps`",
         "Teach: the first half of these steps is imitation. Over the second, RL takes over. "
-        "Align: the same after a perfect trial, and by default at most the source's steps.",
+        "Align: after a perfect trial, RL takes over as slowly, by default in at most the source's steps.",
     )
 
 
@@ -185,7 +190,15 @@ class PartKeys:
 
 
 @attr.s(auto_attribs=True)
-class LatentSettings(PartKeys, SourceKeys, ScheduleKeys, LossKeys, NetworkKeys):
+class StopKeys:
+    stop_return: Optional[float] = _unset("none", "End the run once its mean return is at least this.")
+    stop_patience: Optional[int] = _unset(
+        "none", "End the run after this many steps in which its return has not clearly risen."
+    )
+
+
+@attr.s(auto_attribs=True)
+class LatentSettings(StopKeys, PartKeys, SourceKeys, ScheduleKeys, LossKeys, NetworkKeys):
     """What both trainers accept."""
 
 
@@ -200,9 +213,6 @@ class PPOTransferSettings(LatentSettings, PPOSettings):
 class SACTransferSettings(LatentSettings, SACSettings):
     return_steps: int = _key(
         1, "SAC: how many steps of real rewards a critic's target holds. Not with `memory`."
-    )
-    critic_layer_norm: bool = _key(
-        False, "SAC: normalise each hidden layer of the critics, which steadies them."
     )
 
 

@@ -29,7 +29,7 @@ _RANGES = {
         "action_layers": (-MAX_LAYERS, MAX_LAYERS),
         "batch_size buffer_size sequence_length": (1, MAX_STEPS_IN_MEMORY),
         "num_epoch time_horizon summary_freq checkpoint_interval num_envs num_areas window": (1, math.inf),
-        "max_steps timeout_wait teacher_steps source_stacks": (1, math.inf),
+        "max_steps timeout_wait teacher_steps source_stacks stop_patience": (1, math.inf),
         "warmup_steps sample_steps search_episodes new_columns removed_columns": (0, math.inf),
         "old_rays_per_direction new_rays_per_direction": (0, MAX_WIDTH),
         "old_max_ray_degrees new_max_ray_degrees": (0, 180),

@@ -12,6 +12,7 @@ from mlagents.trainers.trainer_controller import TrainerController
 from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.host import chain
 from mlagents_transfer.host.editor import refuse_source_scene
+from mlagents_transfer.trainers.supervisor import Lesson
 from mlagents_transfer.trainers.trainer import LatentTrainer
 
 
@@ -58,10 +59,16 @@ class Controller(TrainerController):
         overlap = len(ours) == len(self.trainers) and all(trainer.may_overlap_player for trainer in ours)
         env_manager.overlaps = overlap
         for trainer in ours:
+            trainer.enter_lesson(self._lesson())
             trainer.optimizer.overlaps_player = overlap
             for behavior_id in self.brain_name_to_identifier[trainer.brain_name]:
                 env_manager.agent_managers[behavior_id].may_wait = trainer.may_batch
         return super().advance(env_manager)
+
+    def _lesson(self) -> Lesson:
+        now = self.param_manager.get_current_lesson_number()
+        lasts = {name: len(item.curriculum) - 1 for name, item in self.param_manager._dict_settings.items()}
+        return Lesson([now[name] for name in sorted(now) if lasts[name]], now == lasts)
 
     def trainer_update_func(self, trainer: Trainer) -> None:
         if default_device().type == "cuda":  # the default is local to a thread, and reward signals rely on it

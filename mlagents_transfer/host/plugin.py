@@ -165,7 +165,7 @@ def _passed_flags() -> list[str]:
 
 
 def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
-    """Stock's `run_training` with our controller and env manager. True if it reached max_steps."""
+    """Stock's `run_training` with our controller and env manager. True if it completed."""
     Controller.completed = Controller.ending = False
     with ExitStack() as stack:
 

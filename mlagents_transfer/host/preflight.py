@@ -19,7 +19,7 @@ from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.choice import asks_for_transfer, requested, requested_plan
 from mlagents_transfer.sources.opening import open_source
-from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
+from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint, locate_run
 from mlagents_transfer.trainers.recordings import check_recordings
 
 # Behaviour folders that earlier runs of a chain will have written, with the layout of each.
@@ -66,8 +66,7 @@ def _apply_initialize_from(options: RunOptions) -> None:
     saving, ours = options.checkpoint_settings, our_behaviors(options)
     if saving.initialize_from is None:
         return
-    as_run_id, as_given = as_path(saving.maybe_init_path), as_path(saving.initialize_from)
-    source = as_given if as_given.exists() and not as_run_id.exists() else as_run_id
+    source = locate_run(saving.initialize_from, saving.results_dir)
     saving.initialize_from = None
     try:
         setup_init_path(

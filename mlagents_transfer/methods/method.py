@@ -3,12 +3,15 @@
 from typing import Any, ClassVar
 
 from mlagents.trainers.settings import TrainerSettings
+from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.config.plan import Plan, make_plan
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.sources.source import Source
+
+logger = get_logger(__name__)
 
 MAPPING_KEYS = ("sensor_map", "action_map", "search_episodes")
 
@@ -59,6 +62,11 @@ class Method:
         return False
 
     @property
+    def has_skill(self) -> bool:
+        """Whether the actor now has what the source could give it, so that a `Hold` should begin."""
+        return False
+
+    @property
     def wants_rollouts(self) -> bool:
         """False saves the cost of handing them over one by one."""
         return type(self) is not Method
@@ -69,6 +77,9 @@ class Method:
     def work(self) -> None:
         """Called after each step of the scene, for one slice of whatever takes long."""
 
+    def after_step(self) -> None:
+        """Called after each minibatch of RL."""
+
     def actor_rate_scale(self, step: int) -> float:
         """A factor on the learning rate with which RL and the models move the actor."""
         return 1.0
@@ -76,3 +87,10 @@ class Method:
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values. Empty once nothing is left to do."""
         return {}
+
+
+def give_up(learner: Learner, what: str, reason: str) -> Method:
+    logger.warning(
+        f"{learner.behavior} does not {what} its source, since {reason}. It trains as from scratch."
+    )
+    return Method(learner)

@@ -66,7 +66,15 @@ class Regularize(Method):
         if Part.POLICY in learner.plan.loaded:
             learner.adopt_temperature(transfer.source.log_temperature())
         learner.ema.refresh()
-        return Method(learner)
+        return cls(learner)
+
+    @property
+    def has_skill(self) -> bool:
+        return {Part.ENCODER, Part.POLICY} <= self.learner.plan.loaded
+
+    @property
+    def wants_rollouts(self) -> bool:
+        return False
 
 
 def _loaded(settings: TrainerSettings) -> set[Part]:

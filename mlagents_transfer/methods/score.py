@@ -1,6 +1,7 @@
 """How well a policy does, from too few steps to wait for its episodes to end."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,14 @@ class Score(NamedTuple):
     value: float
     error: float  # its standard error
 
-    def beats(self, other: "Score") -> bool:
+    def beats(self, other: "Score", standard_errors: float = _STANDARD_ERRORS) -> bool:
         """By more than luck would explain."""
-        return self.value - other.value > _STANDARD_ERRORS * math.hypot(self.error, other.error) + 1e-6
+        return self.value - other.value > standard_errors * math.hypot(self.error, other.error) + 1e-6
+
+
+def pooled(scores: Collection[Score]) -> Score:
+    values, errors = zip(*scores, strict=True)
+    return Score(sum(values) / len(scores), math.hypot(*errors) / len(scores))
 
 
 class Tally:
@@ -34,6 +40,10 @@ class Tally:
         """One trajectory, which may have `ended` in a terminal state."""
         self._rows.append((reward, (1 - self._gamma) * steps + self._gamma * ended))
         self._steps += steps
+
+    def extend(self, rewards: np.ndarray, lengths: np.ndarray, ended: np.ndarray) -> None:
+        for outcome in zip(rewards.tolist(), lengths.tolist(), ended.tolist(), strict=True):
+            self.add(*outcome)
 
     def has(self, steps: float) -> bool:
         return self._steps >= steps and len(self._rows) >= _MIN_TRAJECTORIES

@@ -13,12 +13,15 @@ from torch import Tensor
 from mlagents_transfer.checkpoint.manifest import Manifest
 from mlagents_transfer.config.plan import layout_of
 from mlagents_transfer.errors import UserError
+from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.scene.actions import ActionMapping
 from mlagents_transfer.scene.guesses import Clues, Guess, guess_mappings
 from mlagents_transfer.scene.mapping import SceneMapping
 from mlagents_transfer.scene.names import find_sensor
 from mlagents_transfer.scene.spec import SensorSpec, actions_of, sensors_of
 from mlagents_transfer.sources.source import Source
+
+_PROBES = 512
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,17 @@ class Transfer:
     def mapped_source(self) -> Source:
         links = self.mapping.links
         return self.source.with_goals({old: self.scene[link.sensor].is_goal for old, link in links.items()})
+
+    @cached_property
+    def is_untrained(self) -> bool:
+        """Its record alone cannot show it: a return also stays level in a contest, or after a transfer."""
+        source = self.mapped_source
+        if not source.has_not_improved() or any(len(sensor.shape) > 1 for sensor in source.sensors):
+            return False
+        rng, known = np.random.default_rng(0), source.statistics()
+        obs = [rng.standard_normal((_PROBES, *sensor.shape)) for sensor in source.sensors]
+        obs = [known[i].mean + known[i].std * x if i in known else x for i, x in enumerate(obs)]
+        return Teacher(source.export(), 0, source.actions).acts_at_random([x.astype("f") for x in obs])
 
     def without_hidden(self) -> "Transfer":
         obs = [values for index, values in enumerate(self.first_obs) if index not in self.hidden]

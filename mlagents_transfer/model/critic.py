@@ -19,7 +19,7 @@ class Critic(nn.Module):
         super().__init__()
         sensors = spec.observation_specs if layout.separate_value_net else None
         action_size = int(spec.action_spec.continuous_size) if q else 0
-        self.tower = Tower(layout, layout.value_layers, sensors, action_size, layout.critic_layer_norm)
+        self.tower = Tower(layout, layout.value_layers, sensors, action_size)
         outputs = max(int(sum(spec.action_spec.discrete_branches)), 1) if q else 1
         xavier = Initialization.XavierGlorotUniform
         self.heads = nn.ModuleDict({name: Dense(self.tower.size, outputs, init=xavier) for name in signals})

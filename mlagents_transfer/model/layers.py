@@ -39,15 +39,13 @@ class Dense(nn.Module):
 class MLP(nn.ModuleList):
     """`layers` swish layers, possibly none. `size` is the width of the result."""
 
-    def __init__(self, inputs: int, layers: int, units: int, layer_norm: bool = False) -> None:
+    def __init__(self, inputs: int, layers: int, units: int) -> None:
         super().__init__(Dense(units if index else inputs, units) for index in range(layers))
         self.size = units if layers else inputs
-        self._layer_norm = layer_norm
 
     def __call__(self, x: Tensor) -> Tensor:
         for layer in self:
-            x = nn.functional.layer_norm(layer(x), (self.size,)) if self._layer_norm else layer(x)
-            x = nn.functional.silu(x, inplace=not torch.is_grad_enabled())
+            x = nn.functional.silu(layer(x), inplace=not torch.is_grad_enabled())
         return x
 
 
@@ -60,7 +58,6 @@ class Body(nn.Module):
         layout: Layout,
         layers: int,
         action_size: int = 0,
-        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         self.sensors = ObservationEncoder(sensors, layout.hidden_units, EncoderType(layout.vis_encode_type))
@@ -70,7 +67,7 @@ class Body(nn.Module):
         if self._conditioned:
             self.hidden = ConditionalEncoder(inputs, goals, layout.hidden_units, layers, 1)
         else:
-            self.hidden = MLP(inputs, layers, layout.hidden_units, layer_norm)
+            self.hidden = MLP(inputs, layers, layout.hidden_units)
         self.size = layout.hidden_units if layers else inputs
 
     def __call__(self, obs: list[Tensor], action: Tensor | None = None) -> Tensor:
@@ -93,16 +90,13 @@ class Tower(nn.Module):
         layers: int,
         sensors: list[ObservationSpec] | None = None,
         action_size: int = 0,
-        layer_norm: bool = False,
     ) -> None:
         super().__init__()
-        self.body = None if sensors is None else Body(sensors, layout, layers, action_size, layer_norm)
+        self.body = None if sensors is None else Body(sensors, layout, layers, action_size)
         size = layout.latent_size if self.body is None else self.body.size
         self.lstm = LSTM(size, layout.memory_size) if layout.memory_size else None
         size = layout.memory_size // 2 or size
-        self.hidden = (
-            MLP(size + action_size, layers, layout.hidden_units, layer_norm) if self.body is None else None
-        )
+        self.hidden = MLP(size + action_size, layers, layout.hidden_units) if self.body is None else None
         self.size = size if self.hidden is None else self.hidden.size
 
     def __call__(

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from mlagents_envs.base_env import ActionTuple
 
 from mlagents_transfer.scene.origins import (
     LOST,
@@ -176,3 +177,15 @@ def _option_guesses(
         ]
         guesses = heapq.nsmallest(_MAX_GUESSES, guesses, key=lambda guess: guess[0])
     return guesses
+
+
+def random_actions(
+    actions: Actions, allowed: np.ndarray, rng: np.random.Generator, noise: float = 1 / 3
+) -> ActionTuple:
+    """As an untrained agent would choose them. `allowed` is (agents, all options)."""
+    continuous = rng.normal(0, noise, (len(allowed), actions.continuous)).clip(-1, 1)
+    discrete = np.zeros((len(allowed), len(actions.branches)), np.int32)
+    draws = np.split(rng.random(allowed.shape) + allowed, np.cumsum(actions.branches, dtype=int), axis=1)
+    for branch in range(len(actions.branches)):
+        discrete[:, branch] = draws[branch].argmax(1)
+    return ActionTuple(continuous, discrete)

@@ -41,9 +41,7 @@ def serve(scene_factory: Callable[[Context], Scene], argv: Sequence[str] | None 
     """
     argv = sys.argv[1:] if argv is None else argv
     try:
-        flags, _ = _parser().parse_known_args(argv)
-        name = os.environ.get("SCENE_NAME") or flags.scene
-        context = Context(name, flags.agents, flags.observation, flags.teacher_sensor, flags.edit)
+        flags, context = read_arguments(argv)
         scene = scene_factory(context)
         port = flags.port or EDITOR_PORT
         with grpc.insecure_channel(f"127.0.0.1:{port}", _CHANNEL_OPTIONS) as channel:
@@ -62,6 +60,12 @@ def serve(scene_factory: Callable[[Context], Scene], argv: Sequence[str] | None 
         _log("".join(traceback.format_exception(error)), argv)
         return 1
     return 0
+
+
+def read_arguments(argv: Sequence[str]) -> tuple[argparse.Namespace, Context]:
+    flags, _ = _parser().parse_known_args(argv)
+    name = os.environ.get("SCENE_NAME") or flags.scene
+    return flags, Context(name, flags.agents, flags.observation, flags.teacher_sensor, flags.edit)
 
 
 def _greet(exchange: Any, port: int, wait: float) -> int:

@@ -89,6 +89,7 @@ class Report(NamedTuple):
 
     `agent` is an id that is unique in the scene. `reward` is what it earned since its last report. `mask`
     has a flag for each option of each branch, and true forbids the option. A time-out is also `done`.
+    Agents with one `group` above 0 are a multi-agent group, and `group_reward` is what that group earned.
     """
 
     agent: int
@@ -98,6 +99,8 @@ class Report(NamedTuple):
     done: bool = False
     timed_out: bool = False
     mask: Sequence[bool] = ()
+    group: int = 0
+    group_reward: float = 0.0
 
 
 @dataclass

@@ -21,6 +21,7 @@ CLOSED = 400
 _DIMENSIONS = {"vector": [1], "buffer": [4, 1], "image": [1, 2, 2]}
 # Fields 7 to 10 of AgentInfoProto (reward, done, max_step_reached, id), each after its tag.
 _STATUS = struct.Struct("<BfB?B?B")
+_GROUP_REWARD = struct.Struct("<Bf")  # field 15, after the group's id in field 14
 
 
 def header(status: int) -> bytes:
@@ -92,7 +93,7 @@ class _Brain:
         }
         parameters = BrainParametersProto(brain_name=name, is_training=True, action_spec=actions)
         self.parameters: bytes = parameters.SerializeToString()
-        sensors = sorted(enumerate(behavior.sensors), key=lambda pair: _collation(pair[1].name))
+        sensors = sorted(enumerate(behavior.sensors), key=lambda pair: collation(pair[1].name))
         self._writers = [(index, _writer(sensor)) for index, sensor in sensors]
 
     def info(self, report: Report) -> bytes:
@@ -102,10 +103,12 @@ class _Brain:
             info += _field(11, bytes(map(bool, report.mask)))
         for index, write in self._writers:
             info += write(report.obs[index])
+        if report.group:
+            info += b"\x70" + _varint(report.group) + _GROUP_REWARD.pack(0x7D, report.group_reward)
         return _field(1, info)
 
 
-def _collation(name: str) -> list[tuple[bool, str]]:
+def collation(name: str) -> list[tuple[bool, str]]:
     """Unity sorts by invariant culture: punctuation, then digits, then letters whatever their case."""
     return [(character.isalnum(), character.lower()) for character in name]
 

@@ -54,6 +54,15 @@ def read_level(folder: Path, step: int | None) -> Level | None:
     )
 
 
+def shows_no_gain(folder: Path, step: int | None) -> bool:
+    level = read_level(folder, step)
+    if level is None or level.is_rough:
+        return False
+    first = next(point.scalars for point in read_points(folder) if REWARD in point.scalars and point.step)
+    first_error = level.spread / math.sqrt(first.get(f"{REWARD}_hist/count", 1.0))
+    return level.final - level.start <= 2 * math.hypot(level.error, first_error)
+
+
 def _total(scalars: dict[str, float]) -> float:
     return scalars[REWARD] + scalars.get(GROUP_REWARD, 0.0)
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, read_checkpoint
-from mlagents_transfer.checkpoint.sample import MAX_WIDTH, MIN_STEPS, SAMPLE_KEY, Sample, can_model
-from mlagents_transfer.config.layout import Part
+from mlagents_transfer.checkpoint.sample import MIN_STEPS, SAMPLE_KEY, Sample
+from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.scene.statistics import ColumnStatistics
 from mlagents_transfer.sources.source import Source
 
@@ -26,7 +26,8 @@ class OurRun(Source):
         return self.checkpoint.manifest.layout.trainer_type
 
     def why_not_load(self, parts: Collection[Part]) -> str:
-        return ""
+        is_converted = Part.DYNAMICS not in self.checkpoint.history.origins
+        return super().why_not_load(parts) if is_converted and set(parts) & set(MODEL_PARTS) else ""
 
     def statistics(self) -> dict[int, ColumnStatistics]:
         """The sample also shows how its columns go together."""
@@ -39,9 +40,7 @@ class OurRun(Source):
         return super().statistics()
 
     def why_no_sample(self) -> str:
-        if not can_model([sensor.shape for sensor in self.sensors]):
-            return f"the source's sensors must all be vectors, of at most {MAX_WIDTH} values together"
-        return "" if SAMPLE_KEY in self.checkpoint.states else "the source ran with sample_steps: 0"
+        return "" if SAMPLE_KEY in self.checkpoint.states else super().why_no_sample()
 
     def sample(self) -> tuple[Sample, dict[str, Any]]:
         sample = Sample.from_state(self.checkpoint.states[SAMPLE_KEY])

@@ -4,7 +4,7 @@ import glob
 import os
 from pathlib import Path
 
-from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME
+from mlagents_transfer.checkpoint.reading import BEST_NAME, BEST_SUFFIX, CHECKPOINT_NAME
 from mlagents_transfer.errors import UserError, some_of
 
 _MAX_LISTED = 20
@@ -20,6 +20,12 @@ def as_path(path: str | Path) -> Path:
     return given if given.exists() else Path(os.path.expanduser(str(path).replace("\\", "/")))
 
 
+def locate_run(name: str, results: str | Path) -> Path:
+    """A run id, or else a path."""
+    as_run_id, as_given = as_path(os.path.join(results, name)), as_path(name)
+    return as_given if as_given.exists() and not as_run_id.exists() else as_run_id
+
+
 def numbered_files(folder: Path, behavior: str, suffix: str) -> dict[int, Path]:
     """A behaviour's checkpoints or exports, by step. `behavior` is a glob pattern."""
     files = sorted(folder.glob(f"{behavior}-*{suffix}"))
@@ -27,7 +33,7 @@ def numbered_files(folder: Path, behavior: str, suffix: str) -> dict[int, Path]:
 
 
 def behaviors_in(run: Path) -> list[str]:
-    return [] if _best_in(run) else sorted(_files_of_run(run))
+    return [] if _latest_in(run) else sorted(_files_of_run(run))
 
 
 def find_checkpoint(path: str | Path, behavior: str) -> Path:
@@ -36,7 +42,9 @@ def find_checkpoint(path: str | Path, behavior: str) -> Path:
     Where the checkpoints are gone, the result is an export.
     """
     source = as_path(path)
-    if found := source if source.is_file() else _best_in(source):
+    if (best := _checkpoint_of_best(source)).is_file():
+        return best
+    if found := source if source.is_file() else _latest_in(source):
         return found
     files = _files_of_run(source)
     if behavior in files:
@@ -51,7 +59,14 @@ def find_checkpoint(path: str | Path, behavior: str) -> Path:
     raise UserError(f"There is no checkpoint at {source.absolute()}. {_runs_near(source)}")
 
 
-def _best_in(folder: Path) -> Path | None:
+def _checkpoint_of_best(export: Path) -> Path:
+    """It can be grafted, where the export could only teach."""
+    if not export.name.endswith(BEST_SUFFIX):
+        return export
+    return export.parent / export.name.removesuffix(BEST_SUFFIX) / BEST_NAME
+
+
+def _latest_in(folder: Path) -> Path | None:
     """A behaviour folder's latest checkpoint, or else its final export, or else its latest one."""
     if (folder / CHECKPOINT_NAME).is_file():
         return folder / CHECKPOINT_NAME
@@ -67,7 +82,8 @@ def _best_in(folder: Path) -> Path | None:
 def _files_of_run(run: Path) -> dict[str, Path]:
     # A later kind replaces an earlier one. A Barracuda model is found only so that it can be named.
     files = {file.stem: file for pattern in ("*.nn", "*.onnx") for file in run.glob(pattern)}
-    return files | {folder.name: file for folder in run.glob("*") if (file := _best_in(folder))}
+    files = {name: file for name, file in files.items() if not file.name.endswith(BEST_SUFFIX)} or files
+    return files | {folder.name: file for folder in run.glob("*") if (file := _latest_in(folder))}
 
 
 def _runs_near(path: Path) -> str:

@@ -10,7 +10,7 @@ from mlagents.trainers.settings import NetworkSettings
 from torch import Tensor
 
 from mlagents_transfer.checkpoint.reading import MALFORMED, TEMPERATURE, Checkpoint, part_key
-from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample
+from mlagents_transfer.checkpoint.sample import MAX_WIDTH, SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.model.actor import LatentActor
@@ -20,7 +20,7 @@ from mlagents_transfer.model.networks import actor_parts
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 from mlagents_transfer.scene.statistics import ColumnStatistics
 from mlagents_transfer.sources.events import event_files
-from mlagents_transfer.sources.level import Level, read_level
+from mlagents_transfer.sources.level import Level, read_level, shows_no_gain
 
 AnySource = TypeVar("AnySource", bound="Source")
 
@@ -57,6 +57,10 @@ class Source:
     def level(self) -> Level | None:
         return read_level(self.folder, self.step)
 
+    def has_not_improved(self) -> bool:
+        """By its own record, which may be missing."""
+        return shows_no_gain(self.folder, self.step)
+
     def statistics(self) -> dict[int, ColumnStatistics]:
         """Of the vector sensors for which it has any."""
         weights: Any = self.checkpoint.states.get(part_key(Part.NORMALIZER), {}) if self.checkpoint else {}
@@ -80,7 +84,17 @@ class Source:
 
     def why_no_sample(self) -> str:
         """Empty if it has a sample of its steps."""
-        return "only a run of ppo_transfer or sac_transfer keeps a sample of its steps"
+        return self.why_no_world_model() or (
+            "the source has kept no sample of its steps. Gather one in its old scene, with "
+            "`mlagents-transfer convert`"
+        )
+
+    def why_no_world_model(self) -> str:
+        if self.checkpoint is None:
+            return "an .onnx file can only teach"
+        if not can_model([sensor.shape for sensor in self.sensors]):
+            return f"the source's sensors must all be vectors, of at most {MAX_WIDTH} values together"
+        return ""
 
     def sample(self) -> tuple[Sample, dict[str, Any]]:
         """The sample, and whatever was fitted to it."""

@@ -2,6 +2,7 @@
 
 import io
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,6 @@ from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME, Weights, part_
 from mlagents_transfer.checkpoint.status import STATUS_NAME
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.method import Method
-from mlagents_transfer.methods.search.check import TransferCheck
 from mlagents_transfer.model.export import export_model
 
 logger = get_logger(__name__)
@@ -36,7 +36,8 @@ class Saver(TorchModelSaver):
     """Saves nothing until `begin`: stock saves on its way out of a failed load."""
 
     has_begun = False
-    check: TransferCheck | None = None
+    run_states: Callable[[], dict[str, Any]]  # what the trainer adds to a checkpoint
+    after_save: Callable[[dict[str, Any]], None]
 
     def begin(self, method: Method, manifest: Manifest, history: History) -> None:
         self._method, self._manifest, self._history = method, manifest, history
@@ -49,8 +50,8 @@ class Saver(TorchModelSaver):
             "manifest": self._manifest.as_dict(),
             "history": self._history.as_dict(),
             "step": int(step),
-            "check": {} if self.check is None else self.check.state_dict(),
             "phase": self._method.state_dict(),
+            **self.run_states(),
         }
         for part, module in learner.networks.parts.items():
             states[part_key(part)] = weights = module.state_dict()
@@ -62,6 +63,7 @@ class Saver(TorchModelSaver):
         write_whole(f"{stem}.pt", file.getvalue())
         write_whole(stem.with_name(CHECKPOINT_NAME), file.getvalue())
         self.export(str(stem), behavior_name)
+        self.after_save(states)
         return f"{stem}.onnx", [f"{stem}.pt"]
 
     def export(self, output_filepath: str, behavior_name: str) -> None:

@@ -37,6 +37,7 @@ class Start(NamedTuple):
     source: str  # its path, for the record
     fill: Callable[[Learner], Method]
     check: Callable[[Learner], TransferCheck | None] = lambda learner: None
+    checkpoint: Checkpoint | None = None  # that it resumes from
 
 
 _FRESH = Start(Method, "", Method)
@@ -83,15 +84,14 @@ def resumed_start(agent: Manifest, folder: Path) -> Start:
             "mlagents-transfer lacks. Upgrade the package."
         ) from None
     fill = functools.partial(_restore, checkpoint, method, agent)
-    return Start(
-        method, checkpoint.history.source, fill, functools.partial(_restore_check, checkpoint, method)
-    )
+    check = functools.partial(_restore_check, checkpoint, method)
+    return Start(method, checkpoint.history.source, fill, check, checkpoint)
 
 
 def _restore_check(checkpoint: Checkpoint, method: type[Method], learner: Learner) -> TransferCheck | None:
     if not (state := checkpoint.states.get("check")):
         return None
-    with _as_training_state(checkpoint):
+    with as_training_state(checkpoint):
         return TransferCheck.resume(state, method, learner, checkpoint.history.source)
 
 
@@ -110,7 +110,7 @@ def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learne
     learner.ema.refresh()
     learner.policy.set_step(checkpoint.step)
     logger.info(f"Resuming {now.behavior} from step {checkpoint.step} of {checkpoint.path}.")
-    with _as_training_state(checkpoint):
+    with as_training_state(checkpoint):
         for name, module in learner.get_modules().items():
             if name not in checkpoint.states:
                 logger.info(f"{name} is new since the checkpoint, and starts fresh.")
@@ -123,7 +123,7 @@ def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learne
 
 
 @contextmanager
-def _as_training_state(checkpoint: Checkpoint) -> Iterator[None]:
+def as_training_state(checkpoint: Checkpoint) -> Iterator[None]:
     try:
         yield
     except MALFORMED as error:

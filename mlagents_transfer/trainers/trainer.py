@@ -34,6 +34,7 @@ from mlagents_transfer.trainers.inputs import InputWatch
 from mlagents_transfer.trainers.recordings import check_recordings
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
 from mlagents_transfer.trainers.start import Start, first_start, resumed_start, transfer_start
+from mlagents_transfer.trainers.supervisor import Lesson, Supervisor
 
 logger = get_logger(__name__)
 
@@ -65,6 +66,7 @@ class LatentTrainer(RLTrainer):
         self._folder = Path(artifact_path)
         self._layout = layout_of(trainer_settings)
         self._mid_episode: set[str] = set()
+        self._lesson: Lesson | None = None
         self._team_policies: list[LatentPolicy] = []
         self.check: TransferCheck | None = None
 
@@ -121,7 +123,7 @@ class LatentTrainer(RLTrainer):
         if self.is_training:
             model_of(learner)  # an export that cannot work fails now, not after days
             learner.open_buffer(self._folder, resumed)
-            policy.observer = self.check = self.model_saver.check = start.check(learner)
+            policy.observer = self.check = start.check(learner)
             if self.check is not None and self.check.search is not None:
                 learner.held_warnings = []
 
@@ -131,9 +133,20 @@ class LatentTrainer(RLTrainer):
         self.update_buffer = learner.buffer
         learner.skipped_steps = skipped_steps
         self.method = start.fill(learner)
+        self.supervisor = Supervisor(self.method, self._folder)
+        if start.checkpoint is not None:
+            self.supervisor.restore(start.checkpoint)
+        self.model_saver.run_states, self.model_saver.after_save = self._run_states, self.supervisor.save_best
         history = History(start.method.name, start.source, learner.origins, self.plan.frozen)
         logger.info("\n\t".join([f"Parts of {self.brain_name}:", *history.table()]))
         self.model_saver.begin(self.method, self._agent, history)
+
+    def _run_states(self) -> dict[str, Any]:
+        return {"check": self.check.state_dict() if self.check else {}, **self.supervisor.state_dict()}
+
+    @property
+    def should_still_train(self) -> bool:
+        return super().should_still_train and not (self.model_saver.has_begun and self.supervisor.has_stopped)
 
     def _review_check(self, last_chance: bool = False) -> None:
         if self.check is None:
@@ -145,9 +158,17 @@ class LatentTrainer(RLTrainer):
             self._begin(transfer_start(*restart), skipped_steps=self._step)
             self.optimizer.monitor.gradient_steps = gradient_steps
             self.check.restarted(restart[0])
+            if self._lesson is not None:
+                self.supervisor.enter_lesson(self._lesson)
         if self.policy.observer is not None and self.check.is_over:
             for policy in self._team_policies:
                 policy.observer = None
+
+    def enter_lesson(self, lesson: Lesson) -> None:
+        """It goes through the queue, as the end of all episodes does."""
+        if lesson != self._lesson:
+            self._lesson = lesson
+            self.trajectory_queues[0].put(lesson)
 
     def end_episode(self) -> None:
         """It goes through the queue, since earlier trajectories may still be there, or on another thread."""
@@ -157,6 +178,7 @@ class LatentTrainer(RLTrainer):
         super().end_episode()
         self.optimizer.critic_memory_dict.clear()
         self._mid_episode.clear()
+        self.supervisor.progress.forget_episodes()
         self.policy.under_way.clear()
 
     @property
@@ -173,7 +195,7 @@ class LatentTrainer(RLTrainer):
         super().advance()
         if self.model_saver.has_begun and self.should_still_train:
             self._review_check()
-            self.method.work()
+            self.supervisor.work()
             self.optimizer.scale_actor_rate(self.method.actor_rate_scale(self.optimizer.step))
 
     def save_model(self) -> None:
@@ -181,6 +203,7 @@ class LatentTrainer(RLTrainer):
             if not self.should_still_train:
                 self._review_check(last_chance=True)
             super().save_model()
+            self.supervisor.conclude()
 
     def _maybe_save_model(self, step_after_process: int) -> None:
         if self.is_training:  # stock also saves under --inference, over the run's own checkpoints
@@ -210,6 +233,9 @@ class LatentTrainer(RLTrainer):
         """`Trajectories` from our collector, or a `Trajectory` from stock's."""
         if trajectory is _SCENE_RESET:
             self._forget_episodes()
+            return
+        if isinstance(trajectory, Lesson):
+            self.supervisor.enter_lesson(trajectory)
             return
         if isinstance(trajectory, Trajectory):
             trajectory = Trajectories.of(trajectory, self.policy.scene.action_spec)
@@ -262,6 +288,8 @@ class LatentTrainer(RLTrainer):
             self.optimizer.keep_for_sample(rollouts)
             self.optimizer.store(rollouts)
             self._hand_to_method(rollouts)
+            is_settled = not self.method.is_teaching and (self.check is None or self.check.search is None)
+            self.supervisor.take_in(rollouts, may_stop=is_settled)
         self.policy.under_way.difference_update(batch.agent_ids)
         self._report(rollouts)
 

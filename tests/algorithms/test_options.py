@@ -250,15 +250,6 @@ def test_a_camera_that_sends_one_image_is_named(caplog, blind):
     assert caplog.text.count("sensor 0 (Eye) has sent one constant image") == blind
 
 
-def test_critic_layer_norm_bounds_the_values_and_leaves_a_plain_critic_behind(tmp_path):
-    saved(SAC, tmp_path)
-    for normed in (False, True):
-        trainer = build(SAC, transfer_path=tmp_path, critic_layer_norm=normed)
-        value = trainer.optimizer.networks.critics["v"]([torch.full((1, 5), 1e6)], None, None)[0]
-        assert (value.abs().item() < 100) == normed
-        assert trainer.optimizer.origins[Part.VALUE] == ("new" if normed else "grafted")
-
-
 def test_sac_spreads_a_burst_of_updates_while_the_player_runs():
     trainer = build(SAC, steps_per_update=2)
     trainer.optimizer.overlaps_player, trainer.policy.agents = True, 4

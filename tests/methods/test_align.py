@@ -58,20 +58,20 @@ def target(trainer_type, source, run="unused", spec=None, **keys):
     return build(trainer_type, spec or scene(RAYS), run, transfer_path=source, **IDLE[trainer_type], **keys)
 
 
-def test_good_trials_end_the_rounds_and_keep_a_teacher(trainer_type, source, caplog):
+def test_good_trials_end_the_rounds_and_hand_over_to_rl(trainer_type, source, caplog):
     trainer = earn(target(trainer_type, source, teacher_steps=1000), 0, 550)
     assert trainer.method.actor_rate_scale(550) == 1
     assert earn(trainer, 0, 50).method.actor_rate_scale(600) == 0
     earn(trainer, 1.1, 1900)
     assert "trial 2 of align ended at step 2,500, 110%" in caplog.text
-    assert "stays as a teacher for 1,000 steps" in caplog.text
+    assert "RL takes over in 1,000 steps" in caplog.text
     assert [trainer.method.actor_rate_scale(step) for step in (3000, 3250, 3500)] == [0, 0.5, 1]
     assert stats(trainer)["Policy/Alignment Share"] == pytest.approx(1.1, abs=0.01)
 
 
-def test_a_teacher_stays_no_longer_than_its_source_trained(source, caplog):
+def test_rl_waits_no_longer_than_the_source_trained(source, caplog):
     earn(earn(target(PPO, source), 0, 600), 1.1, 1900)
-    assert "stays as a teacher for 6,000 steps" in caplog.text
+    assert "RL takes over in 6,000 steps" in caplog.text
 
 
 def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(source, caplog):
@@ -81,27 +81,18 @@ def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(s
     best = weights(trainer)  # as the second trial ends, before the next student is taught
     finish_work(trainer)
     earn(trainer, 0.3, 1100 + 1200 + 1300)
-    assert not same(weights(trainer), best) and "as a teacher" not in caplog.text
+    assert not same(weights(trainer), best) and "RL takes over" not in caplog.text
     earn(trainer, 0.3, 50)
     assert "trial 5 of align" in caplog.text
-    assert int(caplog.text.split("as a teacher for ")[1].split()[0]) == pytest.approx(100, abs=3)
+    assert int(caplog.text.split("RL takes over in ")[1].split()[0]) == pytest.approx(100, abs=3)
     assert same(weights(trainer), best)
 
 
-@pytest.mark.parametrize(
-    "reward",
-    [0.95, 0.5],
-    ids=["a long stay", "a short stay"],
-)
-def test_a_teacher_that_has_left_is_on_call_for_all_of_teacher_steps(source, caplog, reward):
-    trainer = earn(target(PPO, source, teacher_steps=4000), 0, 600)
-    while "as a teacher" not in caplog.text and trainer.get_step < 20_000:
-        earn(trainer, reward, 50)
-    stay = int(caplog.text.split("as a teacher for ")[1].split()[0].replace(",", ""))
-    earn(trainer, reward, stay + 2000)
-    assert trainer.method.actor_rate_scale(trainer.get_step) == 1
-    earn(trainer, 0, 1500)
-    assert "its teacher is back" in caplog.text
+def test_the_best_student_is_held(source, caplog):
+    trainer = earn(earn(target(PPO, source, teacher_steps=1000), 0, 600), 1.1, 1900)
+    trainer.advance()
+    earn(earn(trainer, 1.1, 2000), 0, 1000)
+    assert "returns to its best" in caplog.text
 
 
 @pytest.mark.parametrize(("reward", "steps"), [(0.02, 1900), (-1, 900)], ids=["no gain twice", "a loss"])

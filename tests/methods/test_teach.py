@@ -6,7 +6,6 @@ from mlagents.trainers.buffer import BufferKey
 from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.methods.score import Score
 from mlagents_transfer.model.unity_model import UnityModel, contract_problems
 from tests.agents import MEMORY, PPO, SAC, build, episode, saved, scene, stats, train
 
@@ -156,9 +155,7 @@ def test_resume_checks_the_teachers_sensors_while_it_teaches(tmp_path, spec, key
     )
     with pytest.raises(UserError, match="its teacher's sensors have changed"):
         build(PPO, spec, tmp_path / "new", resume=True, **keys)
-    student.method._fade.baseline = Score(1, 0)  # so that the teacher stays on call
     train(student, 80).save_model()
-    assert student.method.state_dict()
     assert build(PPO, spec, tmp_path / "new", resume=True, **keys).method.state_dict() == {}
 
 
@@ -172,10 +169,3 @@ def test_a_resume_just_before_rl_begins_keeps_the_normalisers_statistics(tmp_pat
     normalizer = resumed.optimizer.networks.normalizers[0]
     assert normalizer.normalization_steps.min() >= 100_000
     assert normalizer.running_mean.abs().max() < 0.12  # of 32 steps, it would be about 0.3
-
-
-@pytest.mark.parametrize(("top", "judged"), [({}, True), ({"self_play": {"save_steps": 1000}}, False)])
-def test_under_self_play_no_return_can_recall_a_teacher(tmp_path, top, judged):
-    saved(PPO, tmp_path)
-    student = train(build(PPO, scene(5, CHEAP), transfer_path=tmp_path, top=top, **TEACHING), 1024)
-    assert (student.method._fade.baseline is not None) == judged

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import yaml
 
+from mlagents_transfer.checkpoint.status import STOPPED_EARLY
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.sources.events import event_files, read_points
 
@@ -113,7 +114,7 @@ def read_run(folder: Path, arm: str | None = None, behavior: str | None = None) 
         status, error = "failed", "its return is not a finite number"
     elif max_steps is None:
         status, error = "stopped", "it is still running, or was killed"
-    elif steps < max_steps:
+    elif steps < max_steps and not _lookup(progress, behavior, STOPPED_EARLY):
         status, error = "stopped", f"it stopped at step {steps:,} of {max_steps:,}"
     # -1 asks ML-Agents for a random seed, which it does not record.
     return Run(arm or folder.name, None if seed == -1 else seed, behavior, folder, curve, status, error)

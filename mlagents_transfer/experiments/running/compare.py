@@ -45,6 +45,7 @@ def compare(
     scheduler: str | None = None,
     replace: bool = False,
     progress: Callable[[str], None] = _print,
+    runner: Runner | None = None,
 ) -> Summary:
     """Train whatever `out` lacks. A run that fails is in the summary as failed, and raises nothing."""
     if jobs is not None and jobs < 1:
@@ -58,7 +59,7 @@ def compare(
     )
     store = Store(out)
     with contextlib.ExitStack() as stack:
-        runner = stack.enter_context(contextlib.closing(_runner(scheduler, jobs)))
+        runner = stack.enter_context(contextlib.closing(runner or _runner(scheduler, jobs)))
         arms = resume.identities(workload.jobs, runner.env_fingerprint)
         prepare_folder(out)
         stack.enter_context(_disk_errors(out))

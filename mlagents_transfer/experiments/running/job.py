@@ -34,15 +34,7 @@ class Job:
 def train(job: Job, folder: Path, inputs: Path, one_thread: bool, cancelled: Callable[[], bool]) -> str:
     """Make `folder` an ML-Agents run folder. Returns what went wrong, or nothing."""
     folder = folder.resolve()
-    folder.mkdir(parents=True, exist_ok=True)
-    config = copy.deepcopy(job.config)
-    env = config["env_settings"]
-    env.update(seed=job.seed, env_path=launch.resolve_env(env["env_path"]))
-    for section, key in file_settings(config["behaviors"]):
-        if section[key] in job.inputs:
-            section[key] = str(inputs.resolve() / section[key])
-    (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
-
+    env = write_config(job, folder, inputs)["env_settings"]
     learn = [sys.executable, "-m", f"{__package__}.one_thread"] if one_thread else launch.learn_command()
     threads = {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"} if one_thread else {}
     with _reserved_ports(int(env.get("num_envs", 1))) as port:
@@ -58,6 +50,18 @@ def train(job: Job, folder: Path, inputs: Path, one_thread: bool, cancelled: Cal
             command, {**os.environ, **threads, "PYTHONUNBUFFERED": "1"}, folder / LOG_NAME, cancelled
         )
     return "" if status == 0 else f"exit status {status}{_last_error(folder / LOG_NAME)}"
+
+
+def write_config(job: Job, folder: Path, inputs: Path) -> dict[str, Any]:
+    folder.mkdir(parents=True, exist_ok=True)
+    config = copy.deepcopy(job.config)
+    env = config["env_settings"]
+    env.update(seed=job.seed, env_path=launch.resolve_env(env["env_path"]))
+    for section, key in file_settings(config["behaviors"]):
+        if section[key] in job.inputs:
+            section[key] = str(inputs.resolve() / section[key])
+    (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False), encoding="utf-8")
+    return config
 
 
 def _run(command: list[str], environment: dict[str, str], log: Path, cancelled: Callable[[], bool]) -> int:

@@ -21,9 +21,10 @@ from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.methods.align.aligner import Aligner
 from mlagents_transfer.methods.align.decoder import UPDATES
+from mlagents_transfer.methods.align.hand_over import HandOver
 from mlagents_transfer.methods.align.reference import Reference, has_learned, last_score
 from mlagents_transfer.methods.align.world import annealed
-from mlagents_transfer.methods.method import Method
+from mlagents_transfer.methods.method import Method, give_up
 from mlagents_transfer.methods.score import Score, Trial
 from mlagents_transfer.methods.teach.distillation import BATCH_SIZE, Distillation
 from mlagents_transfer.methods.teach.fade import Fade, default_length
@@ -31,11 +32,7 @@ from mlagents_transfer.methods.teach.method import Teach
 from mlagents_transfer.methods.teach.teacher import Labels, Teacher
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.model.cost import Job, cost, run_slice
-from mlagents_transfer.model.export import export_model
-from mlagents_transfer.scene.actions import ActionMapping
-from mlagents_transfer.scene.link import Link
-from mlagents_transfer.scene.mapping import SceneMapping
-from mlagents_transfer.scene.spec import actions_of, sensors_of
+from mlagents_transfer.scene.spec import actions_of
 from mlagents_transfer.sources.source import Source
 
 logger = get_logger(__name__)
@@ -56,10 +53,7 @@ _GREED = 0.8  # a decoder's errors add enough randomness to the teacher's choice
 
 
 def _give_up(learner: Learner, reason: str) -> Method:
-    logger.warning(
-        f"{learner.behavior} does not align to its source, since {reason}. It trains as from scratch."
-    )
-    return Method(learner)
+    return give_up(learner, "align to", reason)
 
 
 class _Student(NamedTuple):
@@ -137,7 +131,9 @@ class Align(Method):
     @classmethod
     def resume(cls, state: dict[str, Any], learner: Learner) -> Method:
         """The steps gathered are not kept, so the round begins again."""
-        if "students" not in state:  # the trials are over
+        if "hand_over" in state:
+            return HandOver(learner, Fade.from_state(state["hand_over"]))
+        if "students" not in state:  # in format 1, the best student went on as a teacher
             return Teach.resume(state, learner)
         teacher = Teacher.from_state(state["teacher"], learner.policy.seed, actions_of(learner.policy.scene))
         reference, teacher_steps = Reference.from_state(state["reference"]), int(state["teacher_steps"])
@@ -161,7 +157,11 @@ class Align(Method):
 
     @property
     def wants_rollouts(self) -> bool:
-        return self._successor is None or self._successor.wants_rollouts
+        return self._successor is None
+
+    @property
+    def has_skill(self) -> bool:
+        return self._successor is not None and self._successor.has_skill
 
     @property
     def is_teaching(self) -> bool:
@@ -171,9 +171,7 @@ class Align(Method):
         return self._successor.actor_rate_scale(step) if self._successor else float(not self._students)
 
     def take_in(self, rollout: Rollout) -> None:
-        if self._successor is not None:
-            return self._successor.take_in(rollout)
-        if self._job is not None:
+        if self._successor is not None or self._job is not None:
             return
         actor = self.learner.policy.actor
         # Those that come after the trial has closed are the short ones, unless they are awaited.
@@ -187,8 +185,6 @@ class Align(Method):
             self._job = self._between_rounds(_Student(score, copy.deepcopy(actor.state_dict())))
 
     def work(self) -> None:
-        if self._successor is not None:
-            return self._successor.work()
         if self._job is None or not run_slice(self._job):
             return
         self._job, self._trial = None, self._new_trial()
@@ -250,7 +246,7 @@ class Align(Method):
         # A trial is too short to show rare failures, and the last student has learned from the most steps.
         chosen = trials[best] if trials[best].score.beats(trials[-1].score) else trials[-1]
         self._load_student(chosen)
-        return self._hand_over(min(max(self._share(chosen), 0.0), 1.0), chosen.score, step)
+        return self._hand_over(min(max(self._share(chosen), 0.0), 1.0), step)
 
     def _teach(self) -> Job[None]:
         yield from self._aligner.refit()
@@ -271,21 +267,11 @@ class Align(Method):
         """The normaliser comes along, since the weights were fitted to it."""
         self.learner.policy.actor.load_state_dict(student.weights)
 
-    def _hand_over(self, share: float, score: Score, step: int) -> Method:
-        """The best student teaches from here on, and the better it did, the longer."""
-        learner, policy = self.learner, self.learner.policy
+    def _hand_over(self, share: float, step: int) -> Method:
+        """The better the best student did, the more slowly RL takes over."""
         length = max(int(share**4 * self._teacher_steps), 1)
         logger.info(
-            f"{self.learner.behavior}: the best trial's policy stays as a teacher for {length:,} steps."
+            f"{self.learner.behavior} keeps its best trial's policy. RL takes over in {length:,} steps."
         )
-        learner.adopt_temperature(self._temperature, share)
-        scene, actions = sensors_of(policy.scene), actions_of(policy.scene)
-        teacher = Teacher(export_model(policy.actor, policy.behavior_spec), policy.seed, actions)
-        links = {
-            own: Link(index, tuple(range(scene[index].columns))) for own, index in enumerate(policy.sensors)
-        }
-        mapping = SceneMapping(
-            sensors_of(policy.behavior_spec), scene, links, ActionMapping.read({}, actions, actions)
-        )
-        fade = Fade(step, length, recall_steps=self._teacher_steps, baseline=score)
-        return Teach(learner, teacher, mapping, fade, taught=True)
+        self.learner.adopt_temperature(self._temperature, share)
+        return HandOver(self.learner, Fade(step, length))

@@ -7,12 +7,13 @@ from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.rollout import Rollout
-from mlagents_transfer.checkpoint.reading import Checkpoint
+from mlagents_transfer.checkpoint.reading import Checkpoint, Weights
 from mlagents_transfer.config.layout import KEY_OF, Part
 from mlagents_transfer.config.plan import Plan, if_unset, make_plan
 from mlagents_transfer.config.settings import LOAD_KEYS, PART_KEYS
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.cohort import Cohort
+from mlagents_transfer.methods.graft.new_inputs import Booster, boosts_of
 from mlagents_transfer.methods.graft.parts import graft, graft_problems
 from mlagents_transfer.methods.graft.scene_watch import SceneWatch
 from mlagents_transfer.methods.method import MAPPING_KEYS, Method
@@ -20,6 +21,8 @@ from mlagents_transfer.methods.transfer import Transfer, map_temperature
 from mlagents_transfer.sources.source import Source
 
 logger = get_logger(__name__)
+
+_BOOSTED_WARM_UPS = 6  # how long new inputs learn faster
 
 
 class Graft(Method):
@@ -30,8 +33,16 @@ class Graft(Method):
     acts_as_source = True
     keys = (*MAPPING_KEYS, "warmup_steps", *(PART_KEYS - LOAD_KEYS))
 
-    def __init__(self, learner: Learner, length: int, has_critic: bool, watching: bool = True) -> None:
+    def __init__(
+        self,
+        learner: Learner,
+        length: int,
+        has_critic: bool,
+        watching: bool = True,
+        boosts: Weights | None = None,
+    ) -> None:
         super().__init__(learner)
+        self._booster = Booster(_rl_weights(learner), boosts or {})
         self._length, self._has_critic = length, has_critic
         self._watch = SceneWatch(learner, has_critic) if watching and length else None
         self._cohort = Cohort(learner.policy.under_way, learner.trainer_settings.time_horizon)
@@ -76,12 +87,18 @@ class Graft(Method):
             _load_reward_signals(source.checkpoint, learner)
         learner.adopt_temperature(map_temperature(source.log_temperature(), transfer.mapping.actions))
         learner.ema.refresh()
-        length = if_unset(learner.hyperparameters.warmup_steps, learner.warm_up_steps)
-        return cls(learner, length, has_critic=Part.VALUE in parts)
+        needed = 0 if transfer.is_untrained else learner.warm_up_steps
+        length = if_unset(learner.hyperparameters.warmup_steps, needed)
+        return cls(learner, length, has_critic=Part.VALUE in parts, boosts=boosts_of(_rl_weights(learner)))
 
     @classmethod
     def resume(cls, state: dict[str, Any], learner: Learner) -> Method:
         return cls(learner, **state)
+
+    @property
+    def has_skill(self) -> bool:
+        """Only once the temperature has the reward's scale."""
+        return self._watch is None
 
     @property
     def wants_rollouts(self) -> bool:
@@ -98,13 +115,29 @@ class Graft(Method):
             self._watch.conclude()
             self._watch, self.learner.held = None, False
 
+    def after_step(self) -> None:
+        if (share := self._boost_share()) > 0:
+            self._booster.lengthen_step(share)
+
+    def _boost_share(self) -> float:
+        return 1 - self.learner.step / max(_BOOSTED_WARM_UPS * self._length, 1) if self._booster.boosts else 0
+
     def actor_rate_scale(self, step: int) -> float:
         return (step / self._length) ** 2 if step < self._length else 1.0
 
     def state_dict(self) -> dict[str, Any]:
-        if self.learner.step >= self._length:
+        if self.learner.step >= self._length and self._boost_share() <= 0:
             return {}
-        return {"length": self._length, "has_critic": self._has_critic, "watching": self._watch is not None}
+        return {
+            "length": self._length,
+            "has_critic": self._has_critic,
+            "watching": self._watch is not None,
+            "boosts": self._booster.boosts,
+        }
+
+
+def _rl_weights(learner: Learner) -> Weights:
+    return dict(learner.networks.trainable(Part.ENCODER, Part.POLICY, Part.VALUE))
 
 
 def _load_reward_signals(checkpoint: Checkpoint, learner: Learner) -> None:

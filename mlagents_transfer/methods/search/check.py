@@ -43,7 +43,7 @@ class TransferCheck:
         self._log = EpisodeLog()
         self._has_news = False
         self._episodes_begun = 0
-        self._hidden = learner.policy.hidden
+        self._hidden, self._is_frozen = learner.policy.hidden, bool(learner.plan.frozen)
         self._player: MappingSearch  # the search, which may have ended while its episodes go on
 
     @classmethod
@@ -87,13 +87,15 @@ class TransferCheck:
         return [values for index, values in enumerate(decisions.obs) if index not in unseen]
 
     def _new_episode(self, agent_id: str, search: MappingSearch | None) -> Episode:
-        if search is not None and search.stage is Stage.SEARCHING:
+        if search is not None and (search.stage is Stage.SEARCHING or search.wants_control):
             return search.begin_trial(agent_id)
         checking = search is not None and search.stage is Stage.CHECKING
         if search is not None and checking and not self.method_type.acts_as_source:
             # A student cannot show whether its teacher sees well, so the teacher plays every second episode.
+            # Its episodes may be far longer than the student's, so it also gets at most half of the agents.
             self._episodes_begun += 1
-            if self._episodes_begun % 2:
+            playing = [episode.guess is not None for episode in self._log.running.values()]
+            if self._episodes_begun % 2 and 2 * sum(playing) <= len(playing):
                 return search.begin_trial(agent_id)
         episode = Episode(None)
         if search is not None and checking and self.method_type.acts_as_source:
@@ -155,7 +157,8 @@ class TransferCheck:
 
     def restarted(self, method_type: type[Method]) -> None:
         self.method_type = method_type
-        self.report.episodes, self.report.start = [], None
+        if not self.report.is_done:
+            self.report.episodes, self.report.start = [], None
 
     def _after_search(self, search: MappingSearch) -> Restart | None:
         transfer = replace(search.transfer, chosen=search.guesses[search.winner])
@@ -168,6 +171,14 @@ class TransferCheck:
                     f"{self._behavior}: no mapping keeps the skill, so the run turns to {other.name}."
                 )
                 return other, transfer
+            if (random := search.random_return) is not None and not self._is_frozen:
+                self.report.start = float(np.mean(returns))
+                self.report.warn(
+                    f"{self._behavior} starts again from scratch: its source has a return of "
+                    f"{figure(self.report.start)} here, and random actions have {figure(random)}.",
+                    uses_mapping=True,
+                )
+                return Method, transfer
             if not self.method_type.acts_as_source:
                 self.report.start = mean = float(np.mean(returns))
                 self.report.warn(

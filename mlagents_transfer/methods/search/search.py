@@ -15,14 +15,22 @@ from mlagents_envs.base_env import ActionTuple
 from mlagents_transfer.methods.search.episodes import Episode, finished_returns
 from mlagents_transfer.methods.search.posterior import Belief, believe, distances_of, next_trials
 from mlagents_transfer.methods.search.report import figure
-from mlagents_transfer.methods.search.verdict import MIN_EPISODES, plays_as_source, standard_error
+from mlagents_transfer.methods.search.verdict import (
+    MIN_EPISODES,
+    is_far_below,
+    plays_as_source,
+    standard_error,
+)
 from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.methods.transfer import Transfer
+from mlagents_transfer.scene.actions import random_actions
 from mlagents_transfer.scene.guesses import Guess, guess_mappings
 from mlagents_transfer.scene.mapping import SceneMapping, as_yaml
 from mlagents_transfer.scene.statistics import ColumnStatistics
 from mlagents_transfer.sources.level import Level
 
+RANDOM = -1  # in place of a guess
+_CONTROL_EPISODES = 12
 _DEFAULT_EPISODES = 400
 _EPISODES_PER_AGENT = 4
 _LEADER_EPISODES = 10
@@ -44,14 +52,20 @@ def is_doubtful(transfer: Transfer) -> bool:
 def is_worth_trying(transfer: Transfer, level: Level | None) -> bool:
     keys = transfer.settings.hyperparameters
     stated = len(transfer.guesses) == 1 and (keys.sensor_map or keys.action_map)
-    if stated or transfer.settings.self_play or keys.search_episodes == 0:
+    if stated or transfer.settings.self_play or keys.search_episodes == 0 or transfer.is_untrained:
         return False
     return level is not None or is_doubtful(transfer)
+
+
+def _beats(returns: Sequence[float], others: Sequence[float]) -> bool:
+    margin = math.hypot(standard_error(returns, None), standard_error(others, None))
+    return bool(np.mean(returns) - np.mean(others) > 2 * margin)
 
 
 class Stage(Enum):
     CHECKING = "checking"  # whether the first guess plays as well as the source did
     SEARCHING = "searching"
+    CONTROL = "control"  # no mapping has kept the skill. Are random actions better?
     DONE = "done"
 
 
@@ -71,6 +85,8 @@ class MappingSearch:
         self.guesses = [transfer.guess]
         self.winner = 0
         self._episodes: defaultdict[int, list[Episode]] = defaultdict(list)
+        self._control: list[Episode] = []
+        self._rng = np.random.default_rng(seed)
         self._mappings = [transfer.mapping]
         self._planned: deque[int] = deque()
         self._rows: list[list[np.ndarray]] = []
@@ -121,8 +137,22 @@ class MappingSearch:
         """An episode of an agent that acts as the source does through guess 0."""
         self._episodes[0].append(episode)
 
+    @property
+    def wants_control(self) -> bool:
+        begun = sum(not episode.dropped for episode in self._control)
+        return self.stage is Stage.CONTROL and begun < _CONTROL_EPISODES
+
+    @property
+    def random_return(self) -> float | None:
+        """That of random actions, if they did clearly better than the source through its best mapping."""
+        random, own = finished_returns(self._control), self.returns(self.winner)
+        return float(np.mean(random)) if len(random) >= MIN_EPISODES and _beats(random, own) else None
+
     def begin_trial(self, agent_id: str) -> Episode:
         with self._lock:
+            if self.wants_control:
+                self._control.append(Episode(RANDOM))
+                return self._control[-1]
             if self.stage is Stage.SEARCHING and not self._planned:
                 self._plan()
             guess = self._planned.popleft() if self.stage is Stage.SEARCHING else self.winner
@@ -138,6 +168,7 @@ class MappingSearch:
         agent_ids: Sequence[str],
     ) -> ActionTuple:
         """The source's actions in the scene's terms, each row through its own guess."""
+        is_random, guesses = np.equal(guesses, RANDOM), np.maximum(guesses, 0).tolist()
         groups = {guess: np.flatnonzero(np.array(guesses) == guess) for guess in dict.fromkeys(guesses)}
         masks = {guess: None if allowed is None else allowed[rows] for guess, rows in groups.items()}
         inputs = [
@@ -159,6 +190,10 @@ class MappingSearch:
             actions = self._mappings[guess].actions
             continuous[rows] = actions.scene_continuous(played.continuous[position[rows]])
             discrete[rows] = actions.scene_discrete(played.discrete[position[rows]], masks[guess])
+        if is_random.any():
+            free = np.ones((len(order), sum(scene.branches)), bool) if allowed is None else allowed
+            random = random_actions(scene, free[is_random], self._rng)
+            continuous[is_random], discrete[is_random] = random.continuous, random.discrete
         return ActionTuple(continuous, discrete)
 
     def review(self) -> bool:
@@ -170,8 +205,15 @@ class MappingSearch:
             if self.stage is Stage.SEARCHING:
                 self._planned.clear()
                 if self._is_settled():
-                    self.conclude()
+                    self._end_trials()
+            elif self.stage is Stage.CONTROL and len(finished_returns(self._control)) >= _CONTROL_EPISODES:
+                self.stage = Stage.DONE
         return False
+
+    def _end_trials(self) -> None:
+        self.conclude()
+        if self.level is not None and is_far_below(self.returns(self.winner), self.level):
+            self.stage = Stage.CONTROL
 
     def conclude(self) -> None:
         """Another guess wins only if it is clearly better than the first."""
@@ -190,7 +232,10 @@ class MappingSearch:
             self.stage = Stage.DONE
         elif good is not None:
             self._list_guesses()
-            self.stage = Stage.SEARCHING if len(self.guesses) > 1 else Stage.DONE
+            if len(self.guesses) > 1:
+                self.stage = Stage.SEARCHING
+            else:
+                self._end_trials()
 
     def _list_guesses(self) -> None:
         sensors = [np.concatenate(batches) for batches in zip(*self._rows, strict=True)]
@@ -227,9 +272,7 @@ class MappingSearch:
         return is_edited and self._mappings[leader].loses_nothing
 
     def _beats_first(self, guess: int) -> bool:
-        first, other = self.returns(0), self.returns(guess)
-        margin = math.hypot(standard_error(first, None), standard_error(other, None))
-        return bool(np.mean(other) - np.mean(first) > 2 * margin)
+        return _beats(self.returns(guess), self.returns(0))
 
     def _leader(self) -> int:
         """The best of those that have played enough to be believed."""
@@ -279,10 +322,11 @@ class MappingSearch:
             "stage": self.stage.value,
             "guesses": [tuple(guess) for guess in self.guesses],
             "returns": self._results(),
+            "winner": self.winner,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.stage = Stage(state["stage"])
+        self.stage, self.winner = Stage(state["stage"]), int(state["winner"])
         self._set_guesses([Guess(*guess) for guess in state["guesses"]])
         for guess, returns in state["returns"].items():
             self._episodes[guess] = [Episode(guess, total, done=True) for total in returns]

@@ -13,8 +13,7 @@ from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.checkpoint.mappings import mapping_state, read_format_1_mapping, read_mapping
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.methods.method import MAPPING_KEYS, Method
-from mlagents_transfer.methods.score import Trial
+from mlagents_transfer.methods.method import MAPPING_KEYS, Method, give_up
 from mlagents_transfer.methods.teach.distillation import BATCH_SIZE, Distillation
 from mlagents_transfer.methods.teach.fade import Fade, default_length
 from mlagents_transfer.methods.teach.teacher import Teacher, in_scene
@@ -28,7 +27,6 @@ logger = get_logger(__name__)
 
 _LEARNING_RATE = 1e-3
 _STEPS_PER_UPDATE = 4
-_STEPS_PER_SCORE = 1000
 
 
 class Teach(Method):
@@ -43,7 +41,7 @@ class Teach(Method):
         super().__init__(learner)
         self._teacher, self._mapping = teacher, mapping
         self._fade, self._taught = fade, taught
-        self._distillation, self._trial = Distillation(learner), self._new_trial()
+        self._distillation = Distillation(learner)
         self._due = 0.0
         self._has_left = False
         self._owed: deque[int] = deque()  # for each update still to make, the step at which it fell due
@@ -56,10 +54,12 @@ class Teach(Method):
     @classmethod
     def start(cls, transfer: Transfer, learner: Learner) -> Method:
         source, mapping = transfer.mapped_source, transfer.mapping
+        if transfer.is_untrained and not learner.hyperparameters.teacher_steps:
+            return give_up(learner, "imitate", "that never improved, and acts at random")
         learner.adopt_temperature(map_temperature(source.log_temperature(), mapping.actions))
         teacher = Teacher(source.export(), learner.policy.seed, source.actions)
         length = learner.hyperparameters.teacher_steps or default_length(learner)
-        return cls(learner, teacher, mapping, Fade(0, length, length))
+        return cls(learner, teacher, mapping, Fade(0, length))
 
     @classmethod
     def resume(cls, state: dict[str, Any], learner: Learner) -> Method:
@@ -98,6 +98,10 @@ class Teach(Method):
         return not self._has_left
 
     @property
+    def has_skill(self) -> bool:
+        return not self.is_teaching
+
+    @property
     def is_teaching(self) -> bool:
         return not self._taught and self._fade.weight(self._owed[0] if self._owed else self.learner.step) == 1
 
@@ -110,8 +114,6 @@ class Teach(Method):
         if self._fade.is_over(step) and not self._owed:
             self._distillation.replay.reset_agent()
             self._has_left = True
-        elif not self.learner.trainer_settings.self_play:  # where a return says nothing of skill
-            self._judge(rollout, step)
         self.learner.monitor.record({"Policy/Teacher Weight": self._fade.weight(step)})
         if self._fade.weight(step):
             self._label(rollout, step)
@@ -126,20 +128,6 @@ class Teach(Method):
                 # After a resume, the store may hold only the last few steps.
                 self._distillation.settle_normalizers(from_store=2 * self._first_step <= step)
             spent += self._distillation.step(weight * _LEARNING_RATE)
-
-    def _new_trial(self) -> Trial:
-        return Trial(self.learner.trainer_settings, self.learner.policy.under_way, _STEPS_PER_SCORE)
-
-    def _judge(self, rollout: Rollout, step: int) -> None:
-        self._trial.add(rollout)
-        if (score := self._trial.score()) is not None:
-            self._trial = self._new_trial()
-            if not self._fade.is_over(step) and self._fade.recalled_by(score, step):
-                self._owed.clear()
-                run_step = self.learner.policy.get_current_step()
-                logger.info(
-                    f"{self.learner.behavior} got worse by step {run_step:,}, so its teacher is back."
-                )
 
     def _label(self, rollout: Rollout, step: int) -> None:
         distillation, weight = self._distillation, self._fade.weight(step)

@@ -15,6 +15,8 @@ from mlagents_transfer.sources.onnx import describe_export
 _SAMPLES = 16
 _NEW_OPTION_SHARE = 0.01
 _NEW_NOISE = 0.1
+_UNTRAINED_SIGNAL = 0.15  # the mean action's square, as a share of the noise's
+_UNTRAINED_PREFERENCE = 0.1  # for the likeliest option, above chance
 
 
 class Labels(NamedTuple):
@@ -63,6 +65,15 @@ class Teacher:
         if self._model.memory_size:
             self.memories.update(zip(agent_ids, memory, strict=True))
         return actions
+
+    def acts_at_random(self, obs: list[np.ndarray]) -> bool:
+        """Whether it prefers no action on these observations, as an untrained network does."""
+        memory = np.zeros((len(obs[0]), self._model.memory_size), np.float32)
+        labels, best = (self._ask(obs, None, memory, greed)[0] for greed in (0, 1))
+        chance = 1 / np.array(self._spec.action_spec.discrete_branches)
+        agreement = (labels.discrete == best.discrete).mean(0)
+        is_quiet = np.square(labels.continuous).sum() <= _UNTRAINED_SIGNAL * np.square(labels.noise).sum()
+        return bool(is_quiet and (agreement < chance + _UNTRAINED_PREFERENCE).all())
 
     def label(
         self,

@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+import torch
+
+from mlagents_transfer.checkpoint.reading import read_checkpoint
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.model.unity_model import UnityModel
+from mlagents_transfer.sources.paths import behaviors_in, find_checkpoint
+from mlagents_transfer.trainers.supervisor import Lesson
+from tests.agents import PPO, build, episode, scene
+
+IDLE = {"buffer_size": 100_000, "top": {"keep_checkpoints": 1, "checkpoint_interval": 2000}}
+
+
+def play(trainer, *returns, noise=0.0):
+    """For each return, 1,000 steps in 20 episodes by a policy whose bias shows that return."""
+    rng = np.random.default_rng(0)
+    for mean in returns:
+        trainer.policy.actor.action_model._continuous_distribution.mu.bias.detach().fill_(mean / 10)
+        for _ in range(20):
+            trajectory, total = episode(trainer, 50), mean + noise * rng.standard_normal()
+            steps = [step._replace(reward=total / 50) for step in trajectory.steps]
+            trainer._process_trajectory(trajectory._replace(steps=steps))
+    return trainer
+
+
+def bias_in(path):
+    weights = read_checkpoint(path).states["Part:policy"]
+    return 10 * weights["actions._continuous_distribution.mu.bias"][0].item()
+
+
+def test_the_best_model_outlives_a_collapse_and_a_resume(tmp_path, caplog):
+    play(build(PPO, run=tmp_path, **IDLE), 1, 4, 9, 9, 2, 2, 2).save_model()
+    assert "started at 1.0, was best at step 3,000 with 9.0, and ended at 2.0" in caplog.text
+    assert f"Put {tmp_path / 'Agent-best.onnx'} in Unity" in caplog.text
+    play(build(PPO, run=tmp_path, resume=True, **IDLE), 3, 3, 3).save_model()
+    assert bias_in(tmp_path / "Agent/best.pt") == pytest.approx(9)
+    obs = [np.zeros((1, 5), np.float32)]
+    best, final = (
+        UnityModel(tmp_path / name).act(scene(), obs, deterministic=True)[0].continuous
+        for name in ("Agent-best.onnx", "Agent.onnx")
+    )
+    assert 30 * (best - final) == pytest.approx(6, abs=0.2)
+    play(build(PPO, run=tmp_path, resume=True, **IDLE), 10, 10, 11).save_model()
+    assert bias_in(tmp_path / "Agent/best.pt") == pytest.approx(10)
+    assert f"ended at 11.0. Put {tmp_path / 'Agent.onnx'} in Unity" in caplog.text
+
+
+def test_noisy_returns_are_judged_over_more_episodes():
+    trainer = play(build(PPO, **IDLE), *[5] * 22, noise=5)
+    assert trainer.supervisor.progress.best.error < 0.3
+
+
+@pytest.mark.parametrize("name", ["Agent-best.onnx", "Agent/best.pt"])
+def test_the_best_model_can_be_grafted_and_is_no_behaviour_of_its_own(tmp_path, name):
+    play(build(PPO, run=tmp_path, **IDLE), 9, 9, 2, 2).save_model()
+    assert behaviors_in(tmp_path) == ["Agent"]
+    assert find_checkpoint(tmp_path, "Renamed").name == "checkpoint.pt"
+    head = build(PPO, scene(6), transfer_path=tmp_path / name).policy.actor.action_model
+    torch.testing.assert_close(head._continuous_distribution.mu.bias, torch.full((2,), 0.9))
+
+
+def test_only_the_latest_lesson_counts_and_only_the_last_may_stop(tmp_path, caplog):
+    trainer = build(PPO, run=tmp_path, stop_return=3, **IDLE)
+    trainer._process_trajectory(Lesson([0], is_last=False))
+    assert play(trainer, 9, 9, 9, 9).should_still_train
+    trainer._process_trajectory(Lesson([1], is_last=True))
+    trainer.save_model()
+    assert not (tmp_path / "Agent-best.onnx").exists()
+    assert play(trainer, 2, 2).should_still_train and not play(trainer, 4, 4).should_still_train
+    trainer.save_model()
+    assert bias_in(tmp_path / "Agent/best.pt") < 5 and "in its latest lesson" in caplog.text
+
+
+def test_patience_counts_from_the_last_gain_and_across_a_resume(tmp_path):
+    keys = IDLE | {"stop_patience": 3000}
+    play(build(PPO, run=tmp_path, **keys), 1, 2, 3, 4, 5, 5, 5).save_model()
+    trainer = play(build(PPO, run=tmp_path, resume=True, **keys), 5)
+    assert trainer.should_still_train and not play(trainer, 5).should_still_train
+    trainer.save_model()
+    assert not build(PPO, run=tmp_path, resume=True, **keys).should_still_train
+    assert build(PPO, run=tmp_path, resume=True, **IDLE).should_still_train
+
+
+def test_self_play_has_no_best_model_and_cannot_stop_by_its_return(tmp_path):
+    top = {"self_play": {"save_steps": 1000}}
+    play(build(PPO, run=tmp_path, buffer_size=100_000, top=top), 1, 2, 3).save_model()
+    assert not list(tmp_path.rglob("*best*"))
+    with pytest.raises(UserError, match="stop_return"):
+        build(PPO, top=top, stop_return=1)
