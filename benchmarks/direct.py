@@ -60,7 +60,7 @@ class DirectScene:
         return self._read(self._scene.reset())
 
     def step(self, actions: dict[str, ActionTuple]) -> Steps:
-        by_agent = {}
+        by_agent: dict[int, Action] = {}
         for name, action in actions.items():
             rows = map(Action, action.continuous.tolist(), action.discrete.tolist())
             by_agent.update(zip(self._steps[name][0].agent_id.tolist(), rows, strict=True))

@@ -12,7 +12,9 @@ from pathlib import Path
 
 from benchmarks.direct import DirectRunner
 from benchmarks.exports import first_good_export, is_ball, mean_return
-from benchmarks.tasks import TASKS, Task
+from benchmarks.tasks import TASKS
+from benchmarks.tasks.task import Task
+from mlagents_transfer import cli
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.reporting.summary import THRESHOLD_SHARE, Summary
 from mlagents_transfer.experiments.reporting.wording import terminal_text
@@ -36,7 +38,9 @@ def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
             )
             threshold = low + THRESHOLD_SHARE * (high - low)
             print(f"Random actions score {low:.3g}, and the source {high:.3g}.")
-        source = run.folder
+        source = (
+            _converted(run.folder, TASKS[source], out / f"{name}-source") if task.converted else run.folder
+        )
     experiment = Experiment(
         task.config,
         PLAYER,
@@ -50,6 +54,18 @@ def run_task(name: str, out: Path, jobs: int | None = None) -> Summary:
         threshold,
     )
     return compare(experiment, out / name, runner=DirectRunner(jobs or os.cpu_count()))
+
+
+def _converted(run: Path, task: Task, new: Path) -> Path:
+    arguments = [
+        str(run.absolute()),
+        f"--results-dir={new.parent}",
+        f"--run-id={new.name}",
+        f"--env={PLAYER}",
+    ]
+    if not new.exists() and cli.main(["convert", *arguments, "--env-args", *task.env_args]):
+        raise UserError(f"{run} could not be converted.")
+    return new
 
 
 def _details(task: Task, summary: Summary) -> Iterator[str]:

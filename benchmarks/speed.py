@@ -28,6 +28,7 @@ _RUNS = [
     Run("ppo", "Goal2D", 128, 120_000),
     Run("ppo", "Forager", 128, 120_000),
     Run("sac", "3DBall", 12, 24_000),
+    Run("poca", "Dungeon", 32, 42_000),
 ]
 
 

@@ -39,6 +39,7 @@ _SETTINGS: dict[str, dict[str, Any]] = {
 }
 # With many agents, ML-Agents' default sizes.
 _MANY_AGENTS = {"batch_size": 1024, "buffer_size": 10240}
+_SETTINGS["poca"] = _SETTINGS["ppo"]
 
 
 class Run(NamedTuple):
@@ -65,7 +66,7 @@ def seconds(run: Run, folder: Path, trainer_type: str) -> float:
         "trainer_type": trainer_type,
         "max_steps": run.steps,
     }
-    if run.agents > 100:
+    if run.agents > 16:
         settings["hyperparameters"] = settings["hyperparameters"] | _MANY_AGENTS
     else:
         settings["time_horizon"] = 1000

@@ -10,7 +10,7 @@ from benchmarks import synthetic
 from mlagents_transfer.config.run_options import parse_options
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 
-PPO, SAC = "ppo_transfer", "sac_transfer"
+PPO, SAC, POCA = "ppo_transfer", "sac_transfer", "poca_transfer"
 PAPER = {"feature_size": 4, "predict_return": True}
 MEMORY = {"memory": {"memory_size": 8, "sequence_length": 4}}
 

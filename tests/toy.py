@@ -30,6 +30,7 @@ class Guesser(Agent):
     With `memory`, the cue shows only on the first of two steps. With `fault`, it misbehaves at step
     `fault_at`. With `record`, it adds each cue and continuous action to that file. With `cue_at`, only
     that value of its vector shows the cue, and the others are noise.
+    If `inverted`, the opposite of the cue earns.
     """
 
     def __init__(
@@ -46,11 +47,13 @@ class Guesser(Agent):
         fault_at=100,
         record=None,
         cue_at=None,
+        inverted=False,
     ):
         super().__init__(context)
         sensors = [SENSORS.get(item) or vector(item) for item in sensors]
         self.behavior = Behavior(name, sensors, continuous, branches, team)
         self.rounds, self.record, self.cue_at = rounds, record, cue_at
+        self.inverted = inverted
         self.memory, self.fault, self.fault_at, self.total = memory, fault, fault_at, 0
 
     def begin(self):
@@ -84,14 +87,44 @@ class Guesser(Agent):
         guesses = [value > 0 for value in action.continuous[:1]] + [
             choice == 1 for choice in action.discrete[:1]
         ]
-        reward = sum(1 if guess == self.cue else -1 for guess in guesses) / len(guesses)
+        reward = sum(1 if guess == self.cue ^ self.inverted else -1 for guess in guesses) / len(guesses)
         self.cue = self.rng.choice([0, 1])
         reward = (1e30 if faulty == "huge" else reward) + self.parameters.get("bonus", 0.0)
         return reward, self.steps >= self.rounds
 
 
+class Game:
+    """Two teams of two in each of 8 arenas. Only the result is rewarded, and only to a group."""
+
+    def __init__(self, context, second_name="Toy", **kind):
+        names, self.points = ["Toy", second_name], [0] * 16
+        self.arena = Arena(Guesser(context, names[i // 2 % 2], i // 2 % 2, **kind) for i in range(32))
+
+    def reset(self):
+        self.points = [0] * 16
+        return [report._replace(group=1 + report.agent // 2) for report in self.arena.reset()]
+
+    def step(self, actions):
+        reports = self.arena.step(actions)
+        for report in reports:
+            self.points[report.agent // 2] += report.reward
+        leads = [points - self.points[team ^ 1] for team, points in enumerate(self.points)]
+        if reports[0].done:
+            self.points = [0] * 16
+        return [
+            report._replace(
+                reward=0.0,
+                group=1 + report.agent // 2,
+                group_reward=report.done * max(min(leads[report.agent // 2], 1), -1),
+            )
+            for report in reports
+        ]
+
+
 def build(context):
     described = json.loads(context.scene or "{}")
+    if isinstance(described, dict) and described.pop("game", False):
+        return Game(context, **described)
     kinds = described if isinstance(described, list) else [described]
     return Arena(Guesser(context, **kind) for kind in kinds for _ in range(kind.pop("agents", 16)))
 

@@ -1,7 +1,7 @@
 """Collect a whole step of all agents at once. Stock makes several objects for each agent and step."""
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from mlagents.trainers.action_info import ActionInfo
@@ -11,11 +11,14 @@ from mlagents.trainers.buffer import BufferKey
 from mlagents_envs.base_env import DecisionSteps, TerminalSteps
 
 from mlagents_transfer.algorithms.experience import ExtraKey
+from mlagents_transfer.algorithms.groups import Groups, pack, widened
 from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
 
 # A pass over a few steps costs as much as one over a thousand, so trajectories may wait for others.
 _STEPS_A_BATCH = 1000
 _MAX_MESSAGES_WAITED = 8
+
+_Steps: TypeAlias = DecisionSteps | TerminalSteps
 
 
 class _Table:
@@ -44,6 +47,9 @@ class _Table:
         for key, values in arrays.items():
             if key not in self.columns:
                 self.columns[key] = np.zeros((self._size, *values.shape[1:]), values.dtype)
+            if key is ExtraKey.GROUPMATES:
+                self.columns[key] = widened(self.columns[key], values.shape[1])
+                values = widened(values, self.columns[key].shape[1])
             self.columns[key][rows] = values
 
 
@@ -65,16 +71,19 @@ class Collector(AgentManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.may_wait = False
+        self.with_groupmates = False
+        self._groups: defaultdict[int, Groups] = defaultdict(Groups)  # by worker
         self._finished: list[Trajectories] = []
         self._messages_waited = 0
         self._table = _Table()
         self._agents: defaultdict[int, dict[int, _Agent]] = defaultdict(dict)  # by worker and id
 
     @classmethod
-    def in_place_of(cls, stock: AgentManager) -> "Collector":
+    def in_place_of(cls, stock: AgentManager, with_groupmates: bool) -> "Collector":
         """With its queues, to which the trainer has already subscribed."""
         collector = cls(stock.policy, stock._behavior_id, stock._stats_reporter, stock._max_trajectory_length)
         collector.trajectory_queue, collector.policy_queue = stock.trajectory_queue, stock.policy_queue
+        collector.with_groupmates = with_groupmates
         return collector
 
     def add_experiences(
@@ -84,13 +93,15 @@ class Collector(AgentManager):
         worker_id: int,
         previous_action: ActionInfo,
     ) -> None:
-        agents = self._agents[worker_id]
+        agents, groups = self._agents[worker_id], self._groups[worker_id]
         if previous_action.outputs:
             self._add_actions(agents, previous_action)
         if len(terminal_steps):
-            self._end_episodes(agents, terminal_steps)
+            self._end_episodes(agents, groups, terminal_steps)
         if len(decision_steps):
-            self._add_decisions(agents, decision_steps, worker_id)
+            self._add_decisions(agents, groups, decision_steps, worker_id)
+        if len(terminal_steps):
+            groups.remove(terminal_steps.agent_id.tolist())
         self._messages_waited += 1
         is_enough = sum(batch.ends[-1] for batch in self._finished) >= _STEPS_A_BATCH
         if is_enough or self._messages_waited >= _MAX_MESSAGES_WAITED or not self.may_wait:
@@ -107,6 +118,7 @@ class Collector(AgentManager):
             [agent.id for agents in self._agents.values() for agent in agents.values()]
         )
         self._agents.clear()
+        self._groups.clear()
         self._table = _Table()
 
     def _add_actions(self, agents: dict[int, _Agent], action: ActionInfo) -> None:
@@ -129,21 +141,23 @@ class Collector(AgentManager):
             arrays = {key: values[places] for key, values in arrays.items()}
         self._table.put(np.array(rows, dtype=int), arrays)
 
-    def _end_episodes(self, agents: dict[int, _Agent], steps: TerminalSteps) -> None:
+    def _end_episodes(self, agents: dict[int, _Agent], groups: Groups, steps: TerminalSteps) -> None:
         latest = {agent_id: place for place, agent_id in enumerate(steps.agent_id.tolist())}
         ending = {key: place for key, place in latest.items() if key in agents and agents[key].has_acted}
         ended, places = [agents.pop(key) for key in ending], list(ending.values())
         if not ended:
             return
-        self._add_rewards(ended, steps, places)
+        self._add_outcomes(ended, groups, steps, places)
         for agent in ended:  # stock leaves the last step out
             self._stats_reporter.add_stat(
                 "Environment/Episode Length", agent.earlier_steps + len(agent.rows) - 1
             )
         self.policy.remove_memories([agent.id for agent in ended])
-        self._finish(ended, steps, places)
+        self._finish(ended, groups, steps, places)
 
-    def _add_decisions(self, agents: dict[int, _Agent], steps: DecisionSteps, worker_id: int) -> None:
+    def _add_decisions(
+        self, agents: dict[int, _Agent], groups: Groups, steps: DecisionSteps, worker_id: int
+    ) -> None:
         deciding = []
         for agent_id in steps.agent_id.tolist():
             if (agent := agents.get(agent_id)) is None:
@@ -152,9 +166,9 @@ class Collector(AgentManager):
                 self._table.release(np.array([agent.rows.pop()]))
             deciding.append(agent)
         places = [place for place, agent in enumerate(deciding) if agent.has_acted]
-        self._add_rewards([deciding[place] for place in places], steps, places)
+        self._add_outcomes([deciding[place] for place in places], groups, steps, places)
         if full := [place for place in places if len(deciding[place].rows) >= self._max_trajectory_length]:
-            self._finish([deciding[place] for place in full], steps, full)
+            self._finish([deciding[place] for place in full], groups, steps, full)
 
         rows = self._table.new_rows(len(deciding))
         arrays: Arrays = dict(enumerate(steps.obs))
@@ -166,14 +180,24 @@ class Collector(AgentManager):
             agent.rows.append(row)
             agent.has_acted = False
 
-    def _add_rewards(
-        self, agents: list[_Agent], steps: DecisionSteps | TerminalSteps, places: list[int]
-    ) -> None:
-        rewards = {BufferKey.ENVIRONMENT_REWARDS: steps.reward, BufferKey.GROUP_REWARD: steps.group_reward}
+    def _add_outcomes(self, agents: list[_Agent], groups: Groups, steps: _Steps, places: list[int]) -> None:
         rows, index = np.array([agent.rows[-1] for agent in agents], dtype=int), np.array(places, dtype=int)
-        self._table.put(rows, {key: values[index] for key, values in rewards.items()})
+        arrays: Arrays = {
+            BufferKey.ENVIRONMENT_REWARDS: steps.reward[index],
+            BufferKey.GROUP_REWARD: steps.group_reward[index],
+        }
+        done = isinstance(steps, TerminalSteps)
+        if self.with_groupmates and agents:
+            columns, rewards, members = self._table.columns, steps.reward[index], _members(steps, places)
+            actions = [columns[key][rows] for key in (BufferKey.CONTINUOUS_ACTION, BufferKey.DISCRETE_ACTION)]
+            step = pack(rewards, *(columns[sensor][rows] for sensor in range(len(steps.obs))), *actions)
+            groups.report(*members, done, step, pack(rewards, *(x[index] for x in steps.obs), *actions))
+            arrays[ExtraKey.GROUPMATES] = groups.groupmates(*members, step.shape[1], after=False)
+        elif any(steps.group_id):
+            groups.report(*_members(steps, places), done)
+        self._table.put(rows, arrays)
 
-    def _finish(self, agents: list[_Agent], steps: DecisionSteps | TerminalSteps, places: list[int]) -> None:
+    def _finish(self, agents: list[_Agent], groups: Groups, steps: _Steps, places: list[int]) -> None:
         lengths = np.array([len(agent.rows) for agent in agents])
         rows = np.array([row for agent in agents for row in agent.rows])
         fields = {key: column.take(rows, axis=0) for key, column in self._table.columns.items()}
@@ -182,13 +206,23 @@ class Collector(AgentManager):
             agent.earlier_steps += len(agent.rows)
             agent.rows = []
         done = np.full(len(agents), isinstance(steps, TerminalSteps))
+        members, after = _members(steps, places), None
+        if self.with_groupmates:
+            after = groups.groupmates(*members, fields[ExtraKey.GROUPMATES].shape[2], after=True)
         trajectories = Trajectories(
             [agent.id for agent in agents],
             lengths,
             done,
             steps.interrupted[places] if isinstance(steps, TerminalSteps) else done,
+            done & groups.go_on(*members),
             [values[places] for values in steps.obs],
             [fields.pop(index) for index in range(len(steps.obs))],
             fields,
+            after,
         )
         self._finished.append(trajectories)
+
+
+def _members(steps: _Steps, places: list[int]) -> tuple[list[int], list[int]]:
+    """The groups and ids of the agents at those places."""
+    return [steps.group_id[place] for place in places], steps.agent_id[places].tolist()

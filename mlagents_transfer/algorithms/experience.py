@@ -21,6 +21,8 @@ class ExtraKey(Enum):
     """Fields of an `AgentBuffer` that stock has no key for."""
 
     LOG_PROBS = "log_probs"  # a column for each continuous action and each branch
+    GROUPMATES = "groupmates"  # packed as in `groups.py`
+    BASELINES = "baselines"  # POCA's, with a column for each reward signal
     TEACHER_CONTINUOUS = "teacher_continuous"
     TEACHER_NOISE = "teacher_noise"
     TEACHER_DISCRETE = "teacher_discrete"

@@ -16,7 +16,14 @@ from mlagents_envs.logging_util import get_logger
 from torch import Tensor
 
 from mlagents_transfer.algorithms.ema import EmaCopies
-from mlagents_transfer.algorithms.experience import Batch, as_buffer, as_steps, to_tensor, with_next_obs
+from mlagents_transfer.algorithms.experience import (
+    Batch,
+    ExtraKey,
+    as_buffer,
+    as_steps,
+    to_tensor,
+    with_next_obs,
+)
 from mlagents_transfer.algorithms.model_losses import MIN_LEARNING_RATE, ModelLosses
 from mlagents_transfer.algorithms.monitor import UpdateMonitor
 from mlagents_transfer.algorithms.policy import LatentPolicy
@@ -35,6 +42,7 @@ logger = get_logger(__name__)
 
 class Learner(TorchOptimizer):
     VALUE_STAT: ClassVar[str]
+    NEEDS_GROUPMATES: ClassVar[bool] = False
     policy: LatentPolicy
     buffer: Replay
     agent_adams: list[Adam]  # each with the actor's weights as its scaled ones
@@ -60,7 +68,6 @@ class Learner(TorchOptimizer):
         for part in plan.frozen:
             self.networks.parts[part].requires_grad_(False)
         self.model_losses = ModelLosses(policy, self.networks, plan, settings, self.ema)
-        self._critic = ValueEstimator(self.networks, policy, self.critic_memory_dict)
         self.learning_rate = ModelUtils.DecayedValue(
             self.hyperparameters.learning_rate_schedule,
             self.hyperparameters.learning_rate,
@@ -163,6 +170,7 @@ class Learner(TorchOptimizer):
             arrays[ObsUtil.get_name_at(own)] = trajectories.obs[sensor]
             arrays[ObsUtil.get_name_at_next(own)] = trajectories.next_obs[sensor]
         arrays |= trajectories.fields
+        arrays.pop(ExtraKey.GROUPMATES, None)
         rewards = arrays[BufferKey.ENVIRONMENT_REWARDS] + arrays.pop(BufferKey.GROUP_REWARD)
         arrays[BufferKey.ENVIRONMENT_REWARDS] = rewards
         arrays[BufferKey.MASKS] = np.ones(len(rewards), bool)
@@ -182,8 +190,12 @@ class Learner(TorchOptimizer):
         rewards = {
             name: signal.evaluate(seen) * signal.strength for name, signal in self.reward_signals.items()
         }
-        values, next_values = self._critic.values(trajectories, steps)
-        return Rollouts(trajectories, steps, began, rewards, values, next_values)
+        return Rollouts(
+            trajectories, steps, began, trajectories.ended, rewards, *self._values(trajectories, steps)
+        )
+
+    def _values(self, trajectories: Trajectories, steps: AgentBuffer) -> tuple[np.ndarray, np.ndarray]:
+        return ValueEstimator(self.networks, self.policy, self.critic_memory_dict).values(trajectories, steps)
 
     def keep_for_sample(self, rollouts: Rollouts) -> None:
         if self.sample is None:

@@ -69,7 +69,7 @@ class LatentPolicy(TorchPolicy):
         if not ids:
             return infos
         global_ids = [get_global_agent_id(worker, agent) for worker in ids for agent in ids[worker]]
-        arrays, entropy = self._act(_joined([requests[worker] for worker in ids]), global_ids)
+        arrays, entropy = self._act(_joined({worker: requests[worker] for worker in ids}), global_ids)
         end = 0
         for worker, agent_ids in ids.items():
             start, end = end, end + len(agent_ids)
@@ -116,18 +116,17 @@ class LatentPolicy(TorchPolicy):
             observer.end_episodes(agent_ids)
 
 
-def _joined(requests: Sequence[DecisionSteps]) -> DecisionSteps:
+def _joined(requests: Mapping[int, DecisionSteps]) -> DecisionSteps:
     """Only what acting reads."""
-    if len(requests) == 1:
-        return requests[0]
-    obs = [np.concatenate(sensor) for sensor in zip(*(steps.obs for steps in requests), strict=True)]
+    obs = [np.concatenate(sensor) for sensor in zip(*(steps.obs for steps in requests.values()), strict=True)]
     masks = [
         np.concatenate(branch)
-        for branch in zip(*(steps.action_mask or () for steps in requests), strict=True)
+        for branch in zip(*(steps.action_mask or () for steps in requests.values()), strict=True)
     ]
-    return DecisionSteps(
-        obs, None, np.concatenate([steps.agent_id for steps in requests]), masks or None, None, None
-    )
+    agents = np.concatenate([steps.agent_id for steps in requests.values()])
+    # Each player numbers its groups by itself.
+    groups = [group and (worker, group) for worker, steps in requests.items() for group in steps.group_id]
+    return DecisionSteps(obs, None, agents, masks or None, groups, None)
 
 
 def _outputs(arrays: dict[str, np.ndarray], entropy: float) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.ppo_schedule import Pass, Step, Turns
 from mlagents_transfer.algorithms.replay import Replay
 from mlagents_transfer.algorithms.rollout import Rollouts
+from mlagents_transfer.algorithms.trajectories import Arrays
 from mlagents_transfer.algorithms.values import advantages
 from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import Plan
@@ -56,19 +57,31 @@ class PPOLearner(Learner):
         return 2 * self.hyperparameters.buffer_size
 
     def store(self, rollouts: Rollouts) -> None:
-        batch, lambd = rollouts.trajectories, self.hyperparameters.lambd
+        batch = rollouts.trajectories
         if self.model_buffer is not None:
             self.model_buffer.append(rollouts.steps, batch.lengths)
-        fields, by_signal = dict(rollouts.steps.items()), []
+        fields = dict(rollouts.steps.items()) | self._targets(rollouts)
+        self.buffer.append(as_buffer(fields), batch.lengths)
+
+    def _targets(self, rollouts: Rollouts) -> Arrays:
+        """What the policy and the critic learn from."""
+        return self._as_targets(self._returns(rollouts), rollouts.values)
+
+    def _returns(self, rollouts: Rollouts) -> np.ndarray:
+        """Lambda returns, (signals, steps)."""
+        ends, lambd, returns = rollouts.trajectories.ends, self.hyperparameters.lambd, []
         for index, (name, signal) in enumerate(self.reward_signals.items()):
             values = rollouts.values[index]
-            bootstraps = np.where(batch.ended & (not signal.ignore_done), 0, rollouts.next_values[index])
-            by_signal.append(
-                advantages(rollouts.rewards[name], values, bootstraps, batch.ends, signal.gamma, lambd)
+            bootstraps = np.where(rollouts.ended & (not signal.ignore_done), 0, rollouts.next_values[index])
+            returns.append(
+                values + advantages(rollouts.rewards[name], values, bootstraps, ends, signal.gamma, lambd)
             )
-            fields[RewardSignalUtil.returns_key(name)] = (by_signal[-1] + values).astype(np.float32)
-        fields[BufferKey.ADVANTAGES] = np.mean(by_signal, axis=0, dtype=np.float32)
-        self.buffer.append(as_buffer(fields), batch.lengths)
+        return np.array(returns)
+
+    def _as_targets(self, returns: np.ndarray, baselines: np.ndarray) -> Arrays:
+        keys = map(RewardSignalUtil.returns_key, self.reward_signals)
+        targets: Arrays = dict(zip(keys, returns.astype(np.float32), strict=True))
+        return targets | {BufferKey.ADVANTAGES: np.mean(returns - baselines, axis=0, dtype=np.float32)}
 
     def forget_estimates(self) -> None:
         self.buffer.reset_agent()
@@ -169,15 +182,18 @@ class PPOLearner(Learner):
         policy_loss = losses.masked_mean(surrogate, batch.mask)
         entropy = losses.masked_mean(distribution.entropy(), batch.mask)
 
-        # Stock's value clipping does nothing, so tuned configs expect a plain squared error.
-        critic = self.networks.critics["v"]
-        values = critic(batch.obs, z if moves.value_moves_encoder else z.detach(), batch.critic_memory)[0]
         returns = torch.stack([batch[RewardSignalUtil.returns_key(name)] for name in self.reward_signals])
-        value_loss = losses.mean_squared_error(values.squeeze(2), returns, batch.mask)
+        value_loss = self._critic_loss(batch, z if moves.value_moves_encoder else z.detach(), returns, stats)
 
-        stats["Losses/Policy Loss"], stats["Losses/Value Loss"] = policy_loss.detach().abs(), value_loss
+        stats["Losses/Policy Loss"] = policy_loss.detach().abs()
         loss = policy_loss.add(value_loss, alpha=0.5).sub(entropy, alpha=self._entropy_weight)
         return loss + self._kl_penalty(batch, log_ratio) if self.kl_coefficient else loss
+
+    def _critic_loss(self, batch: Batch, z: Tensor, returns: Tensor, stats: Stats) -> Tensor:
+        """Stock's value clipping does nothing, so tuned configs expect a plain squared error."""
+        values = self.networks.critics["v"](batch.obs, z, batch.critic_memory)[0]
+        stats["Losses/Value Loss"] = loss = losses.mean_squared_error(values.squeeze(2), returns, batch.mask)
+        return loss
 
     def _evaluate(self, batch: Batch, z: Tensor) -> tuple[ActionDistribution, Tensor]:
         """The policy now, and the log of its ratio to the policy that acted."""

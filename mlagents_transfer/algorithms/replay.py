@@ -11,6 +11,7 @@ from mlagents.trainers.buffer import AgentBuffer, AgentBufferKey, BufferKey, Obs
 from mlagents_envs.base_env import BehaviorSpec
 
 from mlagents_transfer.algorithms.experience import PER_SEQUENCE, as_buffer, is_next
+from mlagents_transfer.algorithms.groups import widened
 
 FORMAT_VERSION = 1
 _NO_END = -1
@@ -51,6 +52,9 @@ class _Column:
             self.data = np.zeros((0, *values.shape[1:]), values.dtype)
         elif self.data.dtype == np.uint8 and values.dtype != np.uint8:
             self.data = _unpack(self.data).copy()  # to own it, or it could not grow
+        if values.ndim == 3:  # a group may have grown
+            self.data = widened(self.data, values.shape[1])
+            values = widened(values, self.data.shape[1])
         if (needed := int(rows.max()) + 1) > len(self.data):
             self.data.resize((int(min(needed + needed // 8, self.limit)), *values.shape[1:]), refcheck=False)
         self.data[rows] = values

@@ -40,6 +40,7 @@ class Rollouts(NamedTuple):
     trajectories: Trajectories
     steps: AgentBuffer  # next observations have a row for each trajectory, and memories for each sequence
     began: np.ndarray
+    ended: np.ndarray  # with no value to follow. Under POCA, only once the whole group has.
     rewards: dict[str, np.ndarray]
     values: np.ndarray  # (signals, steps)
     next_values: np.ndarray  # (signals, trajectories)
@@ -58,7 +59,7 @@ class Rollouts(NamedTuple):
                 last_step - int(batch.ends[-1]) + end,
                 bool(self.began[index]),
                 bool(batch.done[index]),
-                bool(batch.ended[index]),
+                bool(self.ended[index]),
                 {name: reward[start:end] for name, reward in self.rewards.items()},
                 np.hstack([self.values[:, start:end], self.next_values[:, index, None]]),
             )

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from mlagents.trainers.buffer import BufferKey
-from mlagents.trainers.trajectory import AgentExperience, Trajectory
+from mlagents.trainers.trajectory import AgentExperience, AgentStatus, Trajectory
 from mlagents_envs.base_env import ActionSpec
 
 from mlagents_transfer.algorithms.experience import ExtraKey
+from mlagents_transfer.algorithms.groups import joined, pack_statuses
 
 Arrays = dict[Any, np.ndarray]  # by the keys of an `AgentBuffer`
 
@@ -23,16 +24,16 @@ class Trajectories:
     lengths: np.ndarray
     done: np.ndarray
     interrupted: np.ndarray  # by a time-out
+    left_early: np.ndarray  # done while a groupmate goes on, so that it misses the group's later rewards
     next_obs: list[np.ndarray]  # after its last step, for each of the scene's sensors
     # One row for each step:
     obs: list[np.ndarray]
-    fields: (
-        Arrays  # the actions, their log-probabilities, rewards, and the masks and memories if there are any
-    )
+    fields: Arrays  # actions, log-probabilities, rewards, and any masks, memories and groupmates
+    next_groupmates: np.ndarray | None = None  # for each trajectory, if `fields` has groupmates
 
     @classmethod
-    def of(cls, trajectory: Trajectory, actions: ActionSpec) -> "Trajectories":
-        """From stock's collector, which self-play needs."""
+    def of(cls, trajectory: Trajectory, actions: ActionSpec, groupmates: bool = False) -> "Trajectories":
+        """From stock's collector."""
         steps = trajectory.steps
 
         def column(read: Callable[[AgentExperience], Any], dtype: type = np.float32) -> np.ndarray:
@@ -57,28 +58,38 @@ class Trajectories:
             )
         if steps[0].memory is not None:
             fields[BufferKey.MEMORY] = column(lambda step: step.memory)
+        after = None
+        if groupmates:
+            own = AgentStatus(steps[0].obs, 0.0, steps[0].action, False)
+            fields[ExtraKey.GROUPMATES] = pack_statuses([step.group_status for step in steps], own)
+            after = pack_statuses([[own._replace(obs=obs) for obs in trajectory.next_group_obs]], own)
         return cls(
             [trajectory.agent_id],
             np.array([len(steps)]),
             np.array([trajectory.done_reached]),
             np.array([trajectory.interrupted]),
+            np.array([trajectory.done_reached and not trajectory.all_group_dones_reached]),
             [np.array([values], np.float32) for values in trajectory.next_obs],
             [np.array(sensor, np.float32) for sensor in zip(*(step.obs for step in steps), strict=True)],
             fields,
+            after,
         )
 
     @classmethod
     def join(cls, batches: Sequence["Trajectories"]) -> "Trajectories":
         if len(batches) == 1:
             return batches[0]
+        after = [batch.next_groupmates for batch in batches if batch.next_groupmates is not None]
         return cls(
             [agent_id for batch in batches for agent_id in batch.agent_ids],
             np.concatenate([batch.lengths for batch in batches]),
             np.concatenate([batch.done for batch in batches]),
             np.concatenate([batch.interrupted for batch in batches]),
+            np.concatenate([batch.left_early for batch in batches]),
             [*map(np.concatenate, zip(*(batch.next_obs for batch in batches), strict=True))],
             [*map(np.concatenate, zip(*(batch.obs for batch in batches), strict=True))],
-            {key: np.concatenate([batch.fields[key] for batch in batches]) for key in batches[0].fields},
+            {key: joined([batch.fields[key] for batch in batches]) for key in batches[0].fields},
+            joined(after) if after else None,
         )
 
     @property
@@ -87,9 +98,9 @@ class Trajectories:
         return self.done & ~self.interrupted
 
     @property
-    def left_early(self) -> np.ndarray:
-        """Done while a groupmate goes on, so that it will not hear of the group's later rewards."""
-        return np.zeros_like(self.done)
+    def steps(self) -> range:
+        """ML-Agents' self-play counts them."""
+        return range(self.ends[-1])
 
     @cached_property
     def ends(self) -> np.ndarray:
@@ -104,6 +115,11 @@ class Trajectories:
         """Of each trajectory's steps, which lie along the last axis."""
         return np.add.reduceat(values, self.starts, axis=-1)
 
+    def results(self) -> np.ndarray:
+        """As self-play judges a game, by its last reward: 1, -1, or 0 for a draw and for one that goes on."""
+        rewards = self.fields[BufferKey.ENVIRONMENT_REWARDS] + self.fields[BufferKey.GROUP_REWARD]
+        return np.sign(rewards[self.ends - 1]) * self.ended
+
     def where(self, chosen: np.ndarray) -> "Trajectories":
         """`chosen` has a flag for each trajectory."""
         if chosen.all():
@@ -114,7 +130,9 @@ class Trajectories:
             self.lengths[chosen],
             self.done[chosen],
             self.interrupted[chosen],
+            self.left_early[chosen],
             [values[chosen] for values in self.next_obs],
             [values[rows] for values in self.obs],
             {key: values[rows] for key, values in self.fields.items()},
+            None if self.next_groupmates is None else self.next_groupmates[chosen],
         )

@@ -1,5 +1,6 @@
 """The critic's values of new trajectories, and advantages from them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,7 @@ class ValueEstimator:
 
     @torch.no_grad()
     def values(self, trajectories: Trajectories, steps: AgentBuffer) -> tuple[np.ndarray, np.ndarray]:
-        """V of each step, and of the observation after each trajectory; both (signals, rows).
-
-        With an LSTM, `steps` is left with the actor's and the critic's memory before each sequence.
-        """
+        """V of each step, and of the observation after each trajectory; both (signals, rows)."""
         networks, count = self._networks, steps.num_experiences
         frames = [
             np.concatenate([steps[ObsUtil.get_name_at(index)], steps[ObsUtil.get_name_at_next(index)]])
@@ -44,26 +42,42 @@ class ValueEstimator:
     ) -> np.ndarray:
         values = torch.zeros(len(self._critic.heads), len(obs[0]), device=default_device())
         blank = torch.zeros(1, 1, self._policy.m_size, device=default_device())
-        firsts, memories = [], []
 
         def run(rows: slice, memory: Tensor) -> Tensor:
             found, memory = self._critic([x[rows] for x in obs], None if z is None else z[rows], memory)
             values[:, rows] = found[..., 0]
             return memory
 
-        for index, agent_id in enumerate(trajectories.agent_ids):
-            memory, end = self._memories.pop(agent_id, blank), trajectories.ends[index]
-            for first in range(trajectories.starts[index], end, self._policy.sequence_length):
-                firsts.append(first)
-                memories.append(memory)
-                memory = run(slice(first, min(first + self._policy.sequence_length, end)), memory)
-            after = steps.num_experiences + index
-            run(slice(after, after + 1), memory)
-            if not trajectories.done[index]:
-                self._memories[agent_id] = memory
-        steps[BufferKey.MEMORY] = steps[BufferKey.MEMORY][firsts]
-        steps[BufferKey.CRITIC_MEMORY] = torch.cat(memories)[:, 0].cpu().numpy()
+        last = run_sequences(trajectories, steps, self._policy.sequence_length, self._memories, blank, run)
+        run(slice(steps.num_experiences, None), last)
         return values.cpu().numpy()
+
+
+def run_sequences(
+    trajectories: Trajectories,
+    steps: AgentBuffer,
+    length: int,
+    memories: dict[str, Tensor],
+    blank: Tensor,
+    run: Callable[[slice, Tensor], Tensor],
+) -> Tensor:
+    """Call `run` on each sequence's rows and memory, in order. Returns the memory after each trajectory.
+
+    `steps` is left with the actor's and the critic's memory before each sequence.
+    """
+    firsts, before, after = [], [], []
+    for index, agent_id in enumerate(trajectories.agent_ids):
+        memory, end = memories.pop(agent_id, blank), trajectories.ends[index]
+        for first in range(trajectories.starts[index], end, length):
+            firsts.append(first)
+            before.append(memory)
+            memory = run(slice(first, min(first + length, end)), memory)
+        after.append(memory)
+        if not trajectories.done[index]:
+            memories[agent_id] = memory
+    steps[BufferKey.MEMORY] = steps[BufferKey.MEMORY][firsts]
+    steps[BufferKey.CRITIC_MEMORY] = torch.cat(before)[:, 0].cpu().numpy()
+    return torch.cat(after, dim=1)
 
 
 def advantages(

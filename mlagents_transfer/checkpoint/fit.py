@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mlagents_transfer.checkpoint.manifest import Manifest
 from mlagents_transfer.config.layout import KEY_OF, Layout, Part
+from mlagents_transfer.config.settings import POCA, PPO
 from mlagents_transfer.errors import UserError
 
 
@@ -29,6 +30,8 @@ def layout_problems(source: Layout, target: Layout, parts: Iterable[Part]) -> li
             continue
         theirs = source.shape_of(part)
         for key, ours in target.shape_of(part).items():
+            if part is Part.POLICY and key == "trainer_type" and {theirs[key], ours} == {PPO, POCA}:
+                continue  # they differ only in the critic
             if theirs.get(key, ours) != ours:
                 text = f"{key} is {_yaml(theirs[key])} there and {_yaml(ours)} here. Set it as it is there"
                 problems.setdefault(key, (part, text))

@@ -140,7 +140,7 @@ class _Preview:
         self._unseen = set(hidden) - set(transfer.hidden)
         self._level = None if transfer.settings.self_play else transfer.source.level()
         self._search = MappingSearch(transfer, self._level, seed)
-        if not is_worth_trying(transfer, self._level):
+        if transfer.settings.self_play or not is_worth_trying(transfer, self._level):
             self._search.conclude()
         self._log, self._steps = EpisodeLog(), 0
 
@@ -148,20 +148,25 @@ class _Preview:
         search, log = self._search, self._log
         for team in self._teams:
             decisions, ended = scene.get_steps(team)
+            for agent in map(str, ended.agent_id):
+                log.end(agent)
             for steps in (ended, decisions):
-                rewards = steps.reward + steps.group_reward if counts_group(self._level) else steps.reward
-                for agent, reward in zip(map(str, steps.agent_id), rewards.tolist(), strict=True):
-                    log.add_reward(agent, reward, done=steps is ended)
-                    if steps is ended:
-                        log.end(agent)
+                with_group = counts_group(self._level)
+                rewards = steps.reward + steps.group_reward if with_group else steps.reward
+                for agent, reward, group in zip(
+                    steps.agent_id, rewards.tolist(), steps.group_id, strict=True
+                ):
+                    done = steps is ended
+                    log.add_reward(str(agent), reward, done, done and with_group and log.goes_on(group))
             if len(ended) and search.review():
                 _say(f"{self._behavior}: {search.describe_start()}")
             if agents := list(map(str, decisions.agent_id)):
                 obs = [values for index, values in enumerate(decisions.obs) if index not in self._unseen]
                 search.see(obs)
-                for agent in agents:
+                for agent, group in zip(agents, decisions.group_id, strict=True):
                     if agent not in log.running:
-                        log.begin(agent, search.begin_trial(agent))
+                        log.begin(agent, group, search.begin_trial)
+                        search.forget_memory(agent)
                 allowed = None if decisions.action_mask is None else ~np.hstack(decisions.action_mask)
                 guesses = [log.running[agent].guess or 0 for agent in agents]
                 scene.set_actions(team, search.act(obs, allowed, guesses, agents))

@@ -9,7 +9,7 @@ import attr
 from mlagents.trainers.settings import ScheduleType, TrainerSettings
 
 from mlagents_transfer.config.layout import KEY_OF, Layout, Part
-from mlagents_transfer.config.settings import PPO, SAC, TrainType
+from mlagents_transfer.config.settings import POCA, SAC, TrainType
 from mlagents_transfer.errors import UserError
 
 T = TypeVar("T")
@@ -85,7 +85,7 @@ def make_plan(
         model_schedule=if_unset(
             keys.model_schedule, ScheduleType.LINEAR if paper else keys.learning_rate_schedule
         ),
-        model_buffer=keys.use_op_buffer and settings.trainer_type == PPO,
+        model_buffer=keys.use_op_buffer and settings.trainer_type != SAC,
         regularizes=regularizes,
         grafted=grafted,
         loaded=frozenset(loaded),
@@ -111,7 +111,9 @@ def layout_of(settings: TrainerSettings) -> Layout:
     depth = max(network.num_layers, 1)  # stock builds one layer for `num_layers: 0`
     own_critic = if_unset(keys.separate_value_net, not (paper or getattr(keys, "shared_critic", False)))
     own_depth = depth if own_critic else 0
-    if settings.trainer_type == SAC:
+    if settings.trainer_type == POCA:
+        own_critic, value_layers = True, max(if_unset(keys.value_layers, depth), 1)
+    elif settings.trainer_type == SAC:
         value_layers = depth if own_critic else if_unset(keys.value_layers, 1)
     else:
         value_layers = if_unset(keys.value_layers, 1 if paper else own_depth)
@@ -170,11 +172,13 @@ def _contradiction(settings: TrainerSettings, plan: Plan) -> str | None:
         return "use_var_encoder needs feature_size, the width of the Gaussian."
     if layout.feature_size is None and layout.encoder_layers == 0:
         return "encoder_layers: 0 needs feature_size, or there is no encoder."
+    if settings.trainer_type == POCA and keys.separate_value_net is False:
+        return "POCA's critic always has its own network. Remove separate_value_net."
     if getattr(keys, "shared_critic", False) and keys.separate_value_net:
         return "shared_critic and separate_value_net contradict each other. Remove one."
     if keys.use_transfer is not False and keys.transfer_path and settings.init_path:
         return "transfer_path and init_path (or --initialize-from) both name a source. Remove one."
-    if settings.trainer_type == PPO and keys.batch_size > keys.buffer_size:
+    if settings.trainer_type != SAC and keys.batch_size > keys.buffer_size:
         return f"batch_size ({keys.batch_size}) cannot be larger than buffer_size ({keys.buffer_size})."
     if getattr(keys, "return_steps", 1) > 1 and layout.memory_size:
         return "return_steps above 1 does not work with memory. Remove one."

@@ -10,15 +10,17 @@ from enum import Enum
 from typing import Any, Dict, List, Optional
 
 import attr
+from mlagents.trainers.poca.optimizer_torch import POCASettings
 from mlagents.trainers.ppo.optimizer_torch import PPOSettings
 from mlagents.trainers.sac.optimizer_torch import SACSettings
 from mlagents.trainers.settings import ScheduleType
 
 PPO = "ppo_transfer"
 SAC = "sac_transfer"
+POCA = "poca_transfer"
 NEW = "new"  # in a sensor_map or an action_map
 SAMPLE_STEPS = 24_000
-STOCK_TRAINER = {PPO: "ppo", SAC: "sac"}
+STOCK_TRAINER = {PPO: "ppo", SAC: "sac", POCA: "poca"}
 
 
 class TransferType(Enum):
@@ -199,14 +201,24 @@ class StopKeys:
 
 @attr.s(auto_attribs=True)
 class LatentSettings(StopKeys, PartKeys, SourceKeys, ScheduleKeys, LossKeys, NetworkKeys):
-    """What both trainers accept."""
+    """What all our trainers accept."""
 
 
 @attr.s(auto_attribs=True)
-class PPOTransferSettings(LatentSettings, PPOSettings):
+class OnPolicyKeys:
     kl_target: Optional[float] = _unset(
         "none", "PPO: add a KL penalty that adapts to hold the policy's change per update near this value."
     )
+
+
+@attr.s(auto_attribs=True)
+class PPOTransferSettings(OnPolicyKeys, LatentSettings, PPOSettings):
+    pass
+
+
+@attr.s(auto_attribs=True)
+class POCATransferSettings(OnPolicyKeys, LatentSettings, POCASettings):
+    pass
 
 
 @attr.s(auto_attribs=True)
@@ -270,8 +282,8 @@ class TransferBlock:
     num_envs: Optional[int] = _unset("inherited", "How many copies of the build to run.")
 
 
-SETTINGS = {PPO: PPOTransferSettings, SAC: SACTransferSettings}
-_STOCK_KEYS = {*attr.fields_dict(PPOSettings), *attr.fields_dict(SACSettings)}
+SETTINGS = {PPO: PPOTransferSettings, SAC: SACTransferSettings, POCA: POCATransferSettings}
+_STOCK_KEYS = {*attr.fields_dict(PPOSettings), *attr.fields_dict(SACSettings)}  # POCA has none of its own
 OWN_KEYS = frozenset(key for cls in SETTINGS.values() for key in attr.fields_dict(cls)) - _STOCK_KEYS
 PART_KEYS = frozenset(attr.fields_dict(PartKeys))
 TRANSFER_KEYS = frozenset(attr.fields_dict(SourceKeys)) | PART_KEYS

@@ -27,6 +27,7 @@ from mlagents_transfer.config.run_options import (
     read_anchored,
     sections_of,
 )
+from mlagents_transfer.config.settings import SETTINGS
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.host.launch import learn_command, resolve_env
 from mlagents_transfer.host.preflight import PlannedLayouts, check_run
@@ -199,7 +200,7 @@ def _name_source(content: dict[str, Any], source: Config) -> None:
     sections, trained = sections_of(content), our_behaviors(source.options)
     behaviors = our_behaviors(parse_config(content).options)
     if not behaviors:
-        raise UserError("None of its behaviours has trainer_type ppo_transfer or sac_transfer.")
+        raise UserError(f"None of its behaviours has trainer_type {' or '.join(SETTINGS)}.")
     for name, settings in behaviors.items():
         keys = settings.hyperparameters
         named = (

@@ -12,6 +12,7 @@ from mlagents.trainers.trainer_controller import TrainerController
 from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.host import chain
 from mlagents_transfer.host.editor import refuse_source_scene
+from mlagents_transfer.trainers.self_play import SelfPlayTrainer
 from mlagents_transfer.trainers.supervisor import Lesson
 from mlagents_transfer.trainers.trainer import LatentTrainer
 
@@ -49,9 +50,14 @@ class Controller(TrainerController):
     def _create_trainer_and_manager(self, env_manager: EnvManager, name_behavior_id: str) -> None:
         super()._create_trainer_and_manager(env_manager, name_behavior_id)
         trainer = self.trainers[BehaviorIdentifiers.from_name_behavior_id(name_behavior_id).brain_name]
-        if isinstance(trainer, LatentTrainer):  # under self_play it is a GhostTrainer, which reads stock's
-            manager = env_manager.agent_managers[name_behavior_id]
-            env_manager.set_agent_manager(name_behavior_id, Collector.in_place_of(manager))
+        if isinstance(trainer, SelfPlayTrainer):
+            trainer = trainer.trainer
+        if isinstance(trainer, LatentTrainer):
+            manager, groupmates = (
+                env_manager.agent_managers[name_behavior_id],
+                trainer.optimizer.NEEDS_GROUPMATES,
+            )
+            env_manager.set_agent_manager(name_behavior_id, Collector.in_place_of(manager, groupmates))
 
     def advance(self, env_manager: EnvManager) -> int:
         # Beside a stock trainer the scene takes turns with the trainers, so that it trains as without us.
@@ -63,6 +69,8 @@ class Controller(TrainerController):
             trainer.optimizer.overlaps_player = overlap
             for behavior_id in self.brain_name_to_identifier[trainer.brain_name]:
                 env_manager.agent_managers[behavior_id].may_wait = trainer.may_batch
+        for self_player in self.trainer_factory.self_players:
+            self_player.seat_players()
         return super().advance(env_manager)
 
     def _lesson(self) -> Lesson:

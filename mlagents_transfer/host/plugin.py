@@ -56,12 +56,13 @@ from mlagents_transfer.host.protocol import read_steps, write_actions
 from mlagents_transfer.host.signals import stop_signals
 from mlagents_transfer.host.thread_pipe import thread_pipe
 from mlagents_transfer.trainers.saver import save_status
+from mlagents_transfer.trainers.self_play import Factory
 from mlagents_transfer.trainers.trainer import TRAINERS
 
 logger = get_logger(__name__)
 
 _NAMES_OUR_TRAINER = re.compile(
-    rb"^[^#\n]*trainer_type[^#\n]*(ppo|sac)_transfer", re.IGNORECASE | re.MULTILINE
+    rb"^[^#\n]*trainer_type[^#\n]*(ppo|sac|poca)_transfer", re.IGNORECASE | re.MULTILINE
 )
 
 _stock_load_config = settings.load_config
@@ -178,6 +179,7 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
             _replaced(
                 learn,
                 TrainerController=Controller,
+                TrainerFactory=Factory,
                 SubprocessEnvManager=_player_manager,
                 validate_existing_directories=claim_folder,
                 write_run_options=_write_run_options,

@@ -96,7 +96,7 @@ def without_mapping(transfer: Transfer) -> type[Method] | None:
     )
     replaced = renamed or any(map(mapping.lost_columns, range(len(mapping.source))))
     allowed = Align in requested(transfer.settings, transfer.agent.behavior)
-    return Align if replaced and allowed and not Align.obstacles(transfer) else None
+    return Align if replaced and allowed and Align.is_promising(transfer) else None
 
 
 def config_warnings(method: type[Method], settings: TrainerSettings, plan: Plan) -> list[str]:

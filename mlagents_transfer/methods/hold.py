@@ -10,8 +10,6 @@ All scores come from the new scene, so changed rewards or physics do not mislead
 """
 
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -26,8 +24,7 @@ from mlagents_transfer.methods.score import Score, Tally, pooled
 logger = get_logger(__name__)
 
 PULL = "Transfer/Hold"
-_FULL_PULL = 0.25  # of the way back, after each gradient step
-_RELEASE = 0.25  # a factor on the pull, after each score that gives no reason for it
+_RELEASE = 0.5  # a factor on the pull, after each score that gives no reason for it
 _MAX_SLOWING = 7
 _NO_PULL = 1e-3
 _MIN_STEPS = 1000
@@ -44,7 +41,7 @@ class Hold:
         self._learner, self._weights = learner, learner.actor_weights()
         self._anchor: dict[str, Tensor] = {}
         self._set_anchor()
-        self.strength = 0.0  # from 0 to 1
+        self.strength = 0.0  # the share of the way back, after each gradient step
         self._losses = 0  # how often the skill has slipped. Each makes the release slower.
         self._longest = 1  # trajectory
         self.forget_scores()
@@ -59,8 +56,10 @@ class Hold:
     def take_in(self, rollouts: Rollouts) -> None:
         batch = rollouts.trajectories
         earned = batch.sums(np.asarray(rollouts.steps[BufferKey.ENVIRONMENT_REWARDS]))
-        self._tally.extend(earned, batch.lengths, batch.ended)
-        self._all_signals.extend(batch.sums(sum(rollouts.rewards.values())), batch.lengths, batch.ended)
+        self._tally.extend(earned, batch.lengths, rollouts.ended)
+        self._all_signals.extend(
+            batch.sums(np.sum([*rollouts.rewards.values()], axis=0)), batch.lengths, rollouts.ended
+        )
         # Failures arrive first, so a score waits until every agent could have had its say.
         self._longest = max(self._longest, int(batch.lengths.max()))
         if self._tally.has(max(_MIN_STEPS, self._longest * self._learner.policy.agents)):
@@ -69,6 +68,7 @@ class Hold:
             self._learner.monitor.record({PULL: self.strength})
 
     def judge(self, score: Score, is_flat: bool) -> None:
+        was_flat = all(earlier.error <= _NO_SPREAD * abs(earlier.value) for earlier in self._anchor_scores)
         if self.strength == 1 or not self._anchor_scores:  # the actor has played as the anchor would
             self._anchor_scores.append(score)
         self._recent.append(score)
@@ -80,7 +80,7 @@ class Hold:
                 self._anchor_scores = deque([score], maxlen=_ANCHOR_SCORES)
             self.strength = 1.0
         elif _has_lost(score, anchor) or _has_lost(recent, anchor):
-            if self.strength < _RELEASE:
+            if self.strength < 1:
                 step = self._learner.policy.get_current_step()
                 logger.info(f"{self._learner.behavior} got worse by step {step:,}, and returns to its best.")
             self._losses = min(self._losses + (self.strength < 1), _MAX_SLOWING)
@@ -91,7 +91,10 @@ class Hold:
                 self._set_anchor()
                 self._anchor_scores = deque(self._recent, maxlen=_ANCHOR_SCORES)
             release = _RELEASE ** (1 / (1 + self._losses))
-            self.strength = self.strength * release if self.strength > _NO_PULL else 0.0
+            is_surpassed = was_flat and score.value > anchor.value + tie  # a first rare reward, perhaps
+            self.strength = self.strength * release if self.strength > _NO_PULL and not is_surpassed else 0.0
+        if self.strength == 1:
+            self.pull()
 
     def _set_anchor(self) -> None:
         self._anchor = {name: weight.clone() for name, weight in self._weights.items()}
@@ -99,15 +102,12 @@ class Hold:
     def pull(self) -> None:
         if self.strength:
             for name, weight in self._weights.items():
-                weight.lerp_(self._anchor[name], _FULL_PULL * self.strength)
+                weight.lerp_(self._anchor[name], self.strength)
 
-    @contextmanager
-    def moving_anchor(self) -> Iterator[None]:
-        """For steps that are not RL's, such as a teacher's, and that no pull should undo."""
-        before = {name: weight.clone() for name, weight in self._weights.items()}
-        yield
-        for name, weight in self._weights.items():
-            self._anchor[name] += weight - before[name]
+    def keep_teaching(self) -> None:
+        """After a teacher's steps. While all of RL's are undone, these improve the anchor itself."""
+        if self.strength == 1:
+            self._set_anchor()
 
     def state_dict(self) -> dict[str, Any]:
         scores = [tuple(score) for score in self._anchor_scores]

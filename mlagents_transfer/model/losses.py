@@ -24,6 +24,12 @@ def mean_squared_error(a: Tensor, b: Tensor, mask: Tensor | None) -> Tensor:
     return masked_mean(squared_error(a, b), mask)
 
 
+def clipped_squared_error(new: Tensor, old: Tensor, target: Tensor, epsilon: float) -> Tensor:
+    """It gives no gradient towards the target once an estimate has moved by more than `epsilon`."""
+    clipped = old + (new - old).clamp(-epsilon, epsilon)
+    return torch.maximum(squared_error(new, target), squared_error(clipped, target))
+
+
 def mean_distance(a: Tensor, b: Tensor, mask: Tensor | None) -> Tensor:
     """Half the squared distance between (batch, n) latents."""
     return mean_squared_error(a, b, None if mask is None else mask[:, None]) * (0.5 * a.shape[1])

@@ -7,10 +7,11 @@ from mlagents_envs.base_env import BehaviorSpec
 from torch import nn
 
 from mlagents_transfer.config.layout import Layout, Part
-from mlagents_transfer.config.settings import SAC
+from mlagents_transfer.config.settings import POCA, SAC
 from mlagents_transfer.model.actor import LatentActor
 from mlagents_transfer.model.critic import Critic
 from mlagents_transfer.model.latent_models import LatentModels
+from mlagents_transfer.model.team_critic import TeamCritic
 
 
 def actor_parts(actor: LatentActor) -> dict[Part, nn.Module]:
@@ -24,7 +25,12 @@ class Networks:
         actions, body = spec.action_spec, actor.network_body
         self.actor, self.normalizers, self.encoder = actor, body.normalizers, body.encoder
         names = ["v", "q1", "q2"] if layout.trainer_type == SAC else ["v"]
-        self.critics = nn.ModuleDict({name: Critic(spec, layout, signals, q=name != "v") for name in names})
+        if layout.trainer_type == POCA:
+            self.critics = nn.ModuleDict({"v": TeamCritic(spec, layout, signals)})
+        else:
+            self.critics = nn.ModuleDict(
+                {name: Critic(spec, layout, signals, q=name != "v") for name in names}
+            )
         self.models = LatentModels(int(actions.continuous_size + sum(actions.discrete_branches)), layout)
         self.critics.to(default_device())
         self.models.to(default_device())

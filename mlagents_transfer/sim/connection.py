@@ -144,7 +144,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--agents", type=_within(1, 10_000), metavar="N", help="agents in the scene")
     add("--observation", metavar="VARIANT", help="what the agents see, in scenes that offer a choice")
     add("--teacher-sensor", action="store_true", help="add the source scene's sensor to a target scene")
-    add("--edit", type=_names, action="extend", default=[], metavar="A,B", help="Inspector edits to Forager")
+    add(
+        "--edit", type=_names, action="extend", default=[], metavar="A,B", help="Inspector edits to the agent"
+    )
     add("--behavior-name", metavar="NAME", help="rename the scene's behaviour")
     add("--mlagents-port", dest="port", type=_within(1, 65_535), help=f"default {EDITOR_PORT}, the Editor's")
     add("--wait", type=_within(1, 10**6), default=300, metavar="SECONDS", help="for the trainer; default 300")

@@ -15,6 +15,8 @@ SCENES = {
     "Goal2D": "goal2d",
     "Goal2DDiscrete": "goal2d",
     "Forager": "forager",
+    "Dungeon": "teams",
+    "Race": "teams",
     "CartPole": "cartpole",
     "CartPolePixels": "cartpole",
     "Hopper": "locomotion",
@@ -25,13 +27,14 @@ SCENES = {
     "CrawlerStaticTarget": "locomotion",
 }
 
-_WITH_VARIANTS = ("Goal2D", "Goal2DDiscrete", "Forager", "CartPole", "Hopper", "Walker2d", "CrawlerStatic")
+_WITH_EDITS = ("Forager", "Dungeon", "Race")
+_WITH_VARIANTS = ("Goal2D", "Goal2DDiscrete", *_WITH_EDITS, "CartPole", "Hopper", "Walker2d", "CrawlerStatic")
 _WITH_TEACHER = (
     "3DBallHard",
     "Visual3DBall",
     "Goal2D",
     "Goal2DDiscrete",
-    "Forager",
+    *_WITH_EDITS,
     "CartPolePixels",
     "CrawlerStaticTarget",
 )
@@ -48,8 +51,8 @@ def build_scene(context: Context) -> Scene:
         raise UserError(
             f"{name} has no source whose sensor it lacks. --teacher-sensor is for {', '.join(_WITH_TEACHER)}."
         )
-    if context.edits and name != "Forager":
-        raise UserError(f"{name} has no edits. --edit is for --scene Forager.")
+    if context.edits and name not in _WITH_EDITS:
+        raise UserError(f"{name} has no edits. --edit is for {', '.join(_WITH_EDITS)}.")
     return importlib.import_module(f"mlagents_transfer.sim.scenes.{module}").build(name, context)
 
 

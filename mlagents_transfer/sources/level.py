@@ -45,13 +45,25 @@ def read_level(folder: Path, step: int | None) -> Level | None:
     last = [point.scalars for point in rewarded if point.step > (1 - FINAL_SHARE) * rewarded[-1].step]
     episodes = np.array([scalars.get(f"{REWARD}_hist/count", 1.0) for scalars in last])
     final = float(np.average([_total(scalars) for scalars in last], weights=episodes))
-    variance = np.average([scalars.get(f"{REWARD}_hist/variance", 0.0) for scalars in last], weights=episodes)
+    variances = [
+        sum(scalars.get(f"{tag}_hist/variance", 0.0) for tag in (REWARD, GROUP_REWARD)) for scalars in last
+    ]
+    variance = np.average(variances, weights=episodes)
     spread, start = math.sqrt(max(variance, 0)), _total(rewarded[0].scalars)
-    if not math.isfinite(start + final + spread):
+    # Stock's ppo and sac leave the group's reward out of their record, and it may be the only one.
+    if not math.isfinite(start + final + spread) or start == final == spread == 0:
         return None
     return Level(
         start, final, spread, spread / math.sqrt(episodes.sum()), GROUP_REWARD in last[-1], len(rewarded) == 1
     )
+
+
+def read_rating(folder: Path, step: int | None) -> float | None:
+    """Its last ELO up to `step`, if it played against itself."""
+    ratings = [
+        point.scalars.get(ELO, math.nan) for point in read_points(folder) if point.step <= (step or math.inf)
+    ]
+    return next(filter(math.isfinite, reversed(ratings)), None)
 
 
 def shows_no_gain(folder: Path, step: int | None) -> bool:

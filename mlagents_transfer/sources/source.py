@@ -20,7 +20,7 @@ from mlagents_transfer.model.networks import actor_parts
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 from mlagents_transfer.scene.statistics import ColumnStatistics
 from mlagents_transfer.sources.events import event_files
-from mlagents_transfer.sources.level import Level, read_level, shows_no_gain
+from mlagents_transfer.sources.level import Level, read_level, read_rating, shows_no_gain
 
 AnySource = TypeVar("AnySource", bound="Source")
 
@@ -56,6 +56,9 @@ class Source:
 
     def level(self) -> Level | None:
         return read_level(self.folder, self.step)
+
+    def rating(self) -> float | None:
+        return read_rating(self.folder, self.step)
 
     def has_not_improved(self) -> bool:
         """By its own record, which may be missing."""

@@ -21,7 +21,7 @@ from mlagents_transfer.checkpoint.reading import (
 )
 from mlagents_transfer.config.layout import MODEL_PARTS, Layout, Part
 from mlagents_transfer.config.plan import layout_of
-from mlagents_transfer.config.settings import PPO, SAC, SETTINGS, STOCK_TRAINER
+from mlagents_transfer.config.settings import POCA, PPO, SAC, SETTINGS, STOCK_TRAINER
 from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.scene.names import listed
 from mlagents_transfer.scene.spec import Actions, SensorSpec
@@ -30,6 +30,7 @@ from mlagents_transfer.sources.onnx import holds_weights
 from mlagents_transfer.sources.source import Source
 from mlagents_transfer.sources.stock_sensors import LAYERS, SENSORS, find_export, guess_sensors
 
+_MAX_AGENTS = "network_body._current_max_agents"
 _LSTM = "network_body.lstm.lstm.weight_hh_l0"
 
 
@@ -62,11 +63,7 @@ class StockRun(Source):
         return super().companions() | export
 
     def why_not_load(self, parts: Collection[Part]) -> str:
-        if set(parts) & set(MODEL_PARTS):
-            return super().why_not_load(parts)
-        if Part.VALUE in parts and Part.VALUE not in self.checkpoint.history.origins:
-            return "its critic is a whole team's. Remove load_value"
-        return ""
+        return super().why_not_load(parts) if set(parts) & set(MODEL_PARTS) else ""
 
     def completed_by(self, scenes: Sequence[Sequence[SensorSpec]], actions: Actions) -> "StockRun":
         if self.export_path:
@@ -146,10 +143,14 @@ def _layout(states: dict[str, Any]) -> Layout:
         if any("hypernet" in name for name in layers)
         else ConditioningType.NONE,
     )
-    trainer = SAC if "Optimizer:q_network" in states else PPO
+    trainer = SAC if "Optimizer:q_network" in states else POCA if _has_team_critic(states) else PPO
     keys = SETTINGS[trainer](separate_value_net=not _shares_critic(states))
     keys.value_layers = 0 if _shares_critic(states) else None
     return layout_of(TrainerSettings(trainer, keys, network_settings=network))
+
+
+def _has_team_critic(states: dict[str, Any]) -> bool:
+    return _MAX_AGENTS in states.get("Optimizer:critic", {})
 
 
 def _shares_critic(states: dict[str, Any]) -> bool:
@@ -192,20 +193,21 @@ def _normalizers(policy: Weights) -> Weights:
         if ".normalizer." in name
     }
     return {
-        name: tensor.expand_as(found[f"{name.partition('.')[0]}.running_mean"])
+        name: tensor.expand_as(found[f"{name.partition('.')[0]}.running_mean"]).clone()
         for name, tensor in found.items()
     }
 
 
 def _critics(states: dict[str, Any]) -> Weights:
-    """POCA's attends to a whole team, so it stays behind."""
+    if _has_team_critic(states):
+        return _team_critic(states["Optimizer:critic"])
     if _shares_critic(states):
         return _transposed(_moved(states["Policy"], "value_heads.value_heads.", "v.heads."))
     if "Optimizer:q_network" in states:
         networks = {q: _moved(states["Optimizer:q_network"], f"{q}_network.", "") for q in ("q1", "q2")}
         networks["v"] = states["Optimizer:value_network"]
     else:
-        networks = {"v": states["Optimizer:critic"]} if "Optimizer:value_optimizer" in states else {}
+        networks = {"v": states["Optimizer:critic"]} if "Optimizer:critic" in states else {}
     critics: Weights = {}
     for name, network in networks.items():
         critics |= _body(network, f"{name}.tower.body.") | _moved(
@@ -213,6 +215,14 @@ def _critics(states: dict[str, Any]) -> Weights:
         )
         critics |= _transposed(_moved(network, "value_heads.value_heads.", f"{name}.heads."))
     return critics
+
+
+def _team_critic(critic: Weights) -> Weights:
+    weights = _moved(critic, SENSORS, "v.sensors.") | {"v.max_agents": critic[_MAX_AGENTS].float()}
+    for module in ("obs_encoder", "obs_action_encoder", "self_attn", "linear_encoder", "lstm"):
+        weights |= _moved(critic, f"network_body.{module}.", f"v.{module}.")
+    weights |= _transposed(_moved(critic, "value_heads.value_heads.", "v.heads."))
+    return {name: tensor for name, tensor in weights.items() if ".normalizer." not in name}
 
 
 def _temperature(folder: Path, step: int, continuous: int, branches: int) -> dict[str, Weights]:

@@ -48,6 +48,7 @@ class Progress:
     def __init__(self) -> None:
         self.lesson: list[int] = []  # the number of each environment parameter's
         self._totals: defaultdict[str, float] = defaultdict(float)
+        self._groups_end = False  # in some scenes a group goes on for ever, and its agents come and go
         self._forget(step=0)
 
     def _forget(self, step: int) -> None:
@@ -78,7 +79,8 @@ class Progress:
             self._totals[agent_id] += reward
             if done:
                 total = self._totals.pop(agent_id)
-                if agent_id not in self._stale and not left_early:
+                self._groups_end |= not left_early
+                if agent_id not in self._stale and not (left_early and self._groups_end):
                     self._returns.append(total)
                 self._stale.discard(agent_id)
         step = learner.policy.get_current_step()

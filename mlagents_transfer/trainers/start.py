@@ -38,6 +38,7 @@ class Start(NamedTuple):
     fill: Callable[[Learner], Method]
     check: Callable[[Learner], TransferCheck | None] = lambda learner: None
     checkpoint: Checkpoint | None = None  # that it resumes from
+    rating: float | None = None  # the source's ELO
 
 
 _FRESH = Start(Method, "", Method)
@@ -68,7 +69,8 @@ def transfer_start(method: type[Method], transfer: Transfer) -> Start:
         functools.partial(method.start, transfer),
         functools.partial(TransferCheck.start, transfer, method),
     )
-    return Start(method, str(transfer.source.path), fill, check)
+    rating = transfer.source.rating() if transfer.settings.self_play and method.uses_mapping() else None
+    return Start(method, str(transfer.source.path), fill, check, rating=rating)
 
 
 def resumed_start(agent: Manifest, folder: Path) -> Start:

@@ -3,7 +3,6 @@
 Under self-play a return does not measure skill, so it does none of these.
 """
 
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -84,8 +83,9 @@ class Supervisor:
 
     def work(self) -> None:
         """Let the method work, and begin to hold the skill once it has arrived."""
-        with self.hold.moving_anchor() if self.hold and self._method.wants_rollouts else nullcontext():
-            self._method.work()
+        self._method.work()
+        if self.hold is not None and self._method.wants_rollouts:
+            self.hold.keep_teaching()
         if self.hold is None and self._may_hold and self._method.has_skill:
             self.hold = Hold(self._learner)
 

@@ -11,12 +11,14 @@ from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpoint
 from mlagents.trainers.settings import TrainerSettings
+from mlagents.trainers.stats import StatsAggregationMethod
 from mlagents.trainers.trainer.rl_trainer import RLTrainer
 from mlagents.trainers.trajectory import Trajectory
 from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.algorithms.poca import POCALearner
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.ppo import PPOLearner
 from mlagents_transfer.algorithms.rollout import Rollouts
@@ -24,12 +26,13 @@ from mlagents_transfer.algorithms.sac import SACLearner
 from mlagents_transfer.algorithms.trajectories import Trajectories
 from mlagents_transfer.checkpoint.manifest import History, Manifest
 from mlagents_transfer.config.plan import Plan, layout_of
-from mlagents_transfer.config.settings import PPO, SAC
+from mlagents_transfer.config.settings import POCA, PPO, SAC
 from mlagents_transfer.methods.choice import config_warnings
 from mlagents_transfer.methods.method import Method
 from mlagents_transfer.methods.search.check import TransferCheck
 from mlagents_transfer.methods.transfer import teacher_sensors
 from mlagents_transfer.scene.spec import sensors_of
+from mlagents_transfer.sources.level import GROUP_REWARD
 from mlagents_transfer.trainers.inputs import InputWatch
 from mlagents_transfer.trainers.recordings import check_recordings
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
@@ -114,6 +117,7 @@ class LatentTrainer(RLTrainer):
             else first_start(behavior, policy, settings, first_obs)
         )
         self._begin(start)
+        self.source_rating = start.rating
         learner = self.optimizer
         for warning in config_warnings(start.method, settings, self.plan):
             logger.warning(f"{behavior}: {warning}")
@@ -124,7 +128,7 @@ class LatentTrainer(RLTrainer):
             model_of(learner)  # an export that cannot work fails now, not after days
             learner.open_buffer(self._folder, resumed)
             policy.observer = self.check = start.check(learner)
-            if self.check is not None and self.check.search is not None:
+            if self.is_searching:
                 learner.held_warnings = []
 
     def _begin(self, start: Start, skipped_steps: int = 0) -> None:
@@ -157,7 +161,7 @@ class LatentTrainer(RLTrainer):
             self.policy.reset_actor()
             self._begin(transfer_start(*restart), skipped_steps=self._step)
             self.optimizer.monitor.gradient_steps = gradient_steps
-            self.check.restarted(restart[0])
+            self.check.restarted(restart[0], self._step)
             if self._lesson is not None:
                 self.supervisor.enter_lesson(self._lesson)
         if self.policy.observer is not None and self.check.is_over:
@@ -182,9 +186,14 @@ class LatentTrainer(RLTrainer):
         self.policy.under_way.clear()
 
     @property
+    def is_searching(self) -> bool:
+        """Whether the mapping is still in doubt."""
+        return self.check is not None and self.check.search is not None
+
+    @property
     def may_overlap_player(self) -> bool:
         """Whether the next actions may be chosen before `advance`. A search needs its results first."""
-        return not self.threaded and (self.check is None or self.check.search is None)
+        return not (self.threaded or self.is_searching)
 
     @property
     def may_batch(self) -> bool:
@@ -238,7 +247,9 @@ class LatentTrainer(RLTrainer):
             self.supervisor.enter_lesson(trajectory)
             return
         if isinstance(trajectory, Trajectory):
-            trajectory = Trajectories.of(trajectory, self.policy.scene.action_spec)
+            trajectory = Trajectories.of(
+                trajectory, self.policy.scene.action_spec, self.optimizer.NEEDS_GROUPMATES
+            )
         for batch in self._pieces(trajectory):
             steps = int(batch.ends[-1])
             self._maybe_write_summary(self._step + steps)
@@ -288,8 +299,7 @@ class LatentTrainer(RLTrainer):
             self.optimizer.keep_for_sample(rollouts)
             self.optimizer.store(rollouts)
             self._hand_to_method(rollouts)
-            is_settled = not self.method.is_teaching and (self.check is None or self.check.search is None)
-            self.supervisor.take_in(rollouts, may_stop=is_settled)
+            self.supervisor.take_in(rollouts, may_stop=not (self.method.is_teaching or self.is_searching))
         self.policy.under_way.difference_update(batch.agent_ids)
         self._report(rollouts)
 
@@ -304,7 +314,7 @@ class LatentTrainer(RLTrainer):
     def _report(self, rollouts: Rollouts) -> None:
         """Stock's statistics."""
         batch, learner = rollouts.trajectories, self.optimizer
-        self._warn_if_group_reward(batch.fields)
+        self._report_groups(batch)
         rewards = {"environment": batch.fields[BufferKey.ENVIRONMENT_REWARDS], **rollouts.rewards}
         for name, values in rewards.items():
             for agent_id, total in zip(batch.agent_ids, batch.sums(values).tolist(), strict=True):
@@ -316,6 +326,9 @@ class LatentTrainer(RLTrainer):
         for agent_id in itertools.compress(batch.agent_ids, batch.done):
             self._update_end_episode_stats(agent_id, learner)
 
+    def _report_groups(self, batch: Trajectories) -> None:
+        self._warn_if_group_reward(batch.fields)
+
 
 class PPOTransferTrainer(LatentTrainer):
     learner_type = PPOLearner
@@ -325,4 +338,27 @@ class SACTransferTrainer(LatentTrainer):
     learner_type = SACLearner
 
 
-TRAINERS = {PPO: PPOTransferTrainer, SAC: SACTransferTrainer}
+class POCATransferTrainer(LatentTrainer):
+    learner_type = POCALearner
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._group_returns: defaultdict[str, float] = defaultdict(float)
+
+    def _forget_episodes(self) -> None:
+        super()._forget_episodes()
+        self._group_returns.clear()
+
+    def _report_groups(self, batch: Trajectories) -> None:
+        """As in stock, an agent that has left its group early does not count."""
+        rewards = batch.sums(batch.fields[BufferKey.GROUP_REWARD]).tolist()
+        for agent_id, reward, done, left in zip(
+            batch.agent_ids, rewards, batch.done, batch.left_early, strict=True
+        ):
+            self._group_returns[agent_id] += reward
+            total = self._group_returns.pop(agent_id) if done else None
+            if total is not None and not left:
+                self.stats_reporter.add_stat(GROUP_REWARD, total, StatsAggregationMethod.HISTOGRAM)
+
+
+TRAINERS = {PPO: PPOTransferTrainer, SAC: SACTransferTrainer, POCA: POCATransferTrainer}

@@ -16,12 +16,13 @@ from mlagents_envs.base_env import DecisionSteps, TerminalSteps
 
 from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.algorithms.experience import ExtraKey, with_next_obs
+from mlagents_transfer.algorithms.groups import Groupmates
 from mlagents_transfer.algorithms.trajectories import Trajectories
 from mlagents_transfer.algorithms.values import advantages
 from tests.agents import MEMORY, PPO, build, scene
 
 SPEC = scene(3, ("Entities", 2, 2), branches=(2, 3))
-AGENTS = st.lists(st.integers(0, 4), unique=True, max_size=4)
+AGENTS = st.lists(st.integers(0, 5), unique=True, max_size=5)
 # A message is a worker, the agents that end and those that decide. None is a reset of the scene.
 MESSAGES = st.lists(st.tuples(st.integers(0, 1), AGENTS, AGENTS) | st.just(None), min_size=12, max_size=40)
 
@@ -34,14 +35,19 @@ class Stats(defaultdict):
 def message(rng, ids):
     obs = [rng.standard_normal((len(ids), *item.shape), np.float32) for item in SPEC.observation_specs]
     rewards = {key: rng.standard_normal(len(ids), np.float32) for key in ("reward", "group_reward")}
-    return {"obs": obs, "agent_id": np.array(ids, np.int32), "group_id": [1] * len(ids), **rewards}
+    return {
+        "obs": obs,
+        "agent_id": np.array(ids, np.int32),
+        "group_id": [(0, 1, 1, 1, 2, 2, 2)[i] for i in ids],
+        **rewards,
+    }
 
 
-def collect(kind, policy, messages, horizon, may_wait=False):
+def collect(kind, policy, messages, horizon, may_wait=False, with_groupmates=False):
     rng, stats, actions = np.random.default_rng(0), Stats(list), defaultdict(ActionInfo.empty)
     torch.manual_seed(0)
     manager = kind(policy, "Agent", stats, horizon, threaded=False)
-    manager.may_wait = may_wait
+    manager.may_wait, manager.with_groupmates = may_wait, with_groupmates
 
     def reset():
         manager.end_episode()
@@ -49,6 +55,8 @@ def collect(kind, policy, messages, horizon, may_wait=False):
         # Stock forgets only the agents that have finished a step, and would join the others' steps across it.
         for agent_id in list(manager._last_step_result):
             manager._clean_agent_data(agent_id)
+        manager._group_status.clear()
+        manager._current_group_obs.clear()
 
     for item in messages:
         if item is None:
@@ -85,10 +93,33 @@ def test_the_buffers_are_stocks(trainer, messages, horizon, may_wait):
         )
         for batch in (found, Trajectories.of(trajectory, SPEC.action_spec)):
             assert (batch.agent_ids, batch.interrupted) == ([trajectory.agent_id], [trajectory.interrupted])
+            assert batch.left_early == (trajectory.done_reached and not trajectory.all_group_dones_reached)
             steps = with_next_obs(trainer.optimizer.read(batch), batch.ends)
             assert len(steps) == 11 + trainer.policy.use_recurrent
             for key, values in steps.items():
                 np.testing.assert_array_equal(values, np.array(expected[key], values.dtype), err_msg=str(key))
+
+
+@budget(max_examples=40)
+@given(messages=MESSAGES, horizon=st.integers(1, 4), may_wait=st.booleans())
+def test_the_groupmates_are_stocks(trainer, messages, horizon, may_wait):
+    stock = collect(AgentManager, trainer.policy, messages, horizon)[0]
+    batches = collect(Collector, trainer.policy, messages, horizon, may_wait, with_groupmates=True)[0]
+    ours = [batch.where(one) for batch in batches for one in np.eye(len(batch.lengths), dtype=bool)]
+    for found, trajectory in zip(ours, stock, strict=True):
+        for batch in (found, Trajectories.of(trajectory, SPEC.action_spec, groupmates=True)):
+            mates = Groupmates.unpack(batch.fields[ExtraKey.GROUPMATES], SPEC)
+            for row, step in enumerate(trajectory.steps):
+                assert mates.present[row].sum() == len(step.group_status)
+                for place, mate in enumerate(step.group_status):
+                    expected = [*mate.obs, mate.action.continuous, mate.action.discrete, mate.reward]
+                    arrays = [*mates.obs, mates.continuous, mates.discrete, mates.rewards]
+                    np.testing.assert_equal([values[row, place] for values in arrays], expected)
+            after = Groupmates.unpack(batch.next_groupmates, SPEC)
+            places = np.flatnonzero(after.present[0])
+            np.testing.assert_equal(
+                [[x[0, place] for x in after.obs] for place in places], trajectory.next_group_obs
+            )
 
 
 def test_one_pass_gives_the_values_of_one_trajectory_after_another(trainer):

@@ -209,3 +209,14 @@ def test_a_target_may_not_overwrite_the_first_runs_source(project):
 def test_deterministic_reaches_the_target(project):
     write_target(project)
     assert project.learn(source(), "--deterministic").count("deterministic:\tTrue") == 2
+
+
+def test_a_source_that_stops_early_has_completed(project):
+    write_target(project)
+    config = source(steps=100_000)
+    config["hyperparameters"]["stop_return"] = -2
+    log = project.learn(config)
+    step = project.checkpoint().step
+    assert "stops early" in log and "The source is complete" in log and step < 5000
+    assert (project.results / "run/Toy-best.onnx").is_file() and project.checkpoint("run_transfer", "Hard")
+    assert "The source is complete" in project.learn(config, "--resume") and project.checkpoint().step == step

@@ -10,6 +10,9 @@ import torch
 from mlagents.plugins import trainer_type as registry
 from mlagents.trainers import cli_utils, learn, settings, subprocess_env_manager
 from mlagents.trainers.agent_processor import AgentProcessor
+from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
+from mlagents.trainers.ghost.controller import GhostController
+from mlagents.trainers.ghost.trainer import GhostTrainer
 from mlagents.trainers.trainer_controller import TrainerController
 from mlagents_envs import rpc_communicator
 from mlagents_envs.environment import UnityEnvironment
@@ -32,6 +35,7 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
             plugin._stock_run_training,
             {
                 "TrainerController",
+                "TrainerFactory",
                 "SubprocessEnvManager",
                 "write_run_options",
                 "write_training_status",
@@ -57,6 +61,12 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
         ),
         (_ENV_MANAGER._restart_failed_workers, {"reset"}),
         (AgentProcessor._clean_agent_data, {"remove_memories"}),
+        (GhostTrainer.advance, {"_process_trajectory", "steps"}),
+        (
+            GhostController.compute_elo_rating_changes,
+            {"get_opponent_elo", "change_opponent_elo", "_ghost_trainers"},
+        ),
+        (EnvironmentParameterManager.get_current_lesson_number, {"_dict_settings"}),
         (_ENV_MANAGER.__init__, {"create_worker"}),
         (_ENV_MANAGER._restart_failed_workers, {"_assert_worker_can_restart"}),
     ],
@@ -69,7 +79,7 @@ def test_ml_agents_looks_up_what_we_replace_by_name(caller, looked_up):
 def test_our_overrides_take_what_stocks_methods_take(ours):
     for name in [name for name in vars(ours) if inspect.isfunction(getattr(ours, name))]:
         if (stock := getattr(ours.__base__, name, None)) is None:
-            assert name == "send_actions"
+            assert name in ("send_actions", "_lesson")
             continue
         stock = inspect.getclosurevars(stock).nonlocals.get("func", stock)  # under @timed
         assert (

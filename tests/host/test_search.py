@@ -90,11 +90,14 @@ def test_with_nothing_to_compare_with_the_log_says_so(project, old):
     shutil.copy(old / "Toy.onnx", project.folder)
     log = project.learn(target(steps=512), "--initialize-from", project.folder / "Toy.onnx", scene=OLD)
     assert "nothing to compare with" in log
-    config = target(steps=256) | {"self_play": {"team_change": 128}}
-    log = project.learn(
-        config, "--initialize-from", old, scene=[INSERTED, INSERTED | {"team": 1}], run="rivals"
-    )
-    assert "under self_play" in log and "no episode will check this guess" in log
+
+
+def test_a_source_that_does_worse_than_random_actions_is_dropped(project, old):
+    stated = {"action_map": {"options": {0: [0, 1]}}}  # or the search would swap them
+    config = toy(PPO, 8192, top=QUICK, learning_rate=0.01, **stated)
+    log = project.learn(config, "--initialize-from", old, scene=OLD | {"inverted": True})
+    assert "starts again from scratch" in log and "did not arrive" in log
+    assert project.checkpoint().history.method is None and project.curve()[-1] > 5
 
 
 def test_preview_prints_the_mapping_and_its_return_and_writes_nothing(project, old, capsys, monkeypatch):

@@ -20,6 +20,8 @@ FAMILIES = {
     ),
     "3DBallHard": ("3DBallHard", {}),
     "Forager": ("Forager", {}),
+    "Dungeon": ("Dungeon", {}),
+    "Race": ("Race", {}),
     "CrawlerStatic": ("CrawlerStatic", {"CrawlerStaticTransfer": "CrawlerStaticTarget"}),
     "CrawlerStaticOpbuffer": ("CrawlerStatic", {}),
     "CrawlerStaticVar": ("CrawlerStatic", {}),
@@ -40,6 +42,8 @@ def shortened(path):
     settings.pop("transfer", None)
     settings.update(max_steps=96, time_horizon=4, summary_freq=32)
     settings["hyperparameters"].update(batch_size=16, buffer_size=32)
+    if "self_play" in settings:
+        settings["self_play"]["team_change"] = 64
     if "buffer_init_steps" in settings["hyperparameters"]:
         settings["hyperparameters"]["buffer_init_steps"] = 0
     return config

@@ -217,3 +217,13 @@ def test_no_fit_holds_the_scene_for_more_than_a_slice(source, monkeypatch):
         trainer.advance()
         slices += 1
     assert slices > 10
+
+
+def test_rare_rewards_cost_no_trial(tmp_path, caplog):
+    source = build(PPO, run=tmp_path, **IDLE[PPO])
+    for reward in [0.0] * 30 + [1.0] * 30:
+        trajectory = episode(source, 100)
+        steps = [step._replace(reward=reward * step.done) for step in trajectory.steps]
+        source._process_trajectory(trajectory._replace(steps=steps))
+    source.save_model()
+    assert not target(PPO, tmp_path).method.is_teaching and "too rare" in caplog.text

@@ -36,12 +36,10 @@ def test_a_clear_loss_pulls_the_actor_back_and_each_slows_the_release(hold):
     judge(hold, NOISY)
     stray(hold)
     assert judge(hold, Score(4.0, 0.1)) == 1
-    for _ in range(30):
-        hold.pull()
     assert distance(hold) < 1e-3
     first = judge(hold, NOISY)
     assert judge(hold, Score(4.0, 0.1)) == 1 > judge(hold, NOISY) > first
-    assert judge(hold, *[NOISY] * 20) == 0
+    assert judge(hold, *[NOISY] * 40) == 0
 
 
 def test_a_slow_slide_is_a_loss_too(hold):
@@ -55,8 +53,7 @@ def test_an_agent_that_never_fails_is_held_until_it_does(hold):
 
 def test_a_rare_reward_is_not_held_back_by_the_blanks_after_it(hold):
     nothing = Score(0.0, 0.0)
-    judge(hold, nothing, nothing, Score(0.1, 0.1))
-    assert judge(hold, *[nothing] * 8) == 0
+    assert judge(hold, nothing, nothing, Score(0.1, 0.1)) == 0 == judge(hold, *[nothing] * 8)
 
 
 @pytest.mark.parametrize("better", [[Score(6.0, 0.1)] * 3, [Score(6.0, 0.0)]])
@@ -68,13 +65,18 @@ def test_the_anchor_follows_a_gain(hold, better):
 
 
 def test_a_scene_that_has_become_harder_does_not_hold_rl_for_ever(hold):
-    assert judge(hold, NOISY, *[Score(2.0, 0.1)] * 30) == 0
+    assert judge(hold, NOISY, *[Score(2.0, 0.1)] * 40) == 0
 
 
 def test_a_teachers_steps_are_not_undone(hold):
-    with hold.moving_anchor():
-        stray(hold)
-    assert distance(hold) < 1e-6
+    judge(hold, PERFECT)
+    stray(hold)
+    hold.keep_teaching()
+    assert distance(hold) == 0
+    judge(hold, Score(4.7, 0.3))
+    stray(hold)
+    hold.keep_teaching()
+    assert distance(hold) > 0.9
 
 
 def steady(trajectory):

@@ -7,6 +7,7 @@ from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.model.unity_model import UnityModel, contract_problems
+from mlagents_transfer.sources.level import REWARD
 from tests.agents import MEMORY, PPO, SAC, build, episode, saved, scene, stats, train
 
 CHEAP = ("ZCheap", 5)
@@ -169,3 +170,14 @@ def test_a_resume_just_before_rl_begins_keeps_the_normalisers_statistics(tmp_pat
     normalizer = resumed.optimizer.networks.normalizers[0]
     assert normalizer.normalization_steps.min() >= 100_000
     assert normalizer.running_mean.abs().max() < 0.12  # of 32 steps, it would be about 0.3
+
+
+@pytest.mark.parametrize(("final", "gain", "taught"), [(1, 1, False), (9, 1, True), (1, 30, True)])
+def test_only_a_source_that_never_improved_and_acts_at_random_is_left_out(
+    tmp_path, write_events, final, gain, taught
+):
+    source = build(PPO, scene(5, branches=(3,)), tmp_path)
+    source.policy.actor.action_model._continuous_distribution.mu.weight.detach().mul_(gain)
+    train(source, 32).save_model()
+    write_events(tmp_path / "Agent", {16: {REWARD: 1}, 32: {REWARD: final}})
+    assert build(SAC, scene(5, branches=(3,)), transfer_path=tmp_path).method.is_teaching == taught

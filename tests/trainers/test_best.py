@@ -30,8 +30,8 @@ def bias_in(path):
 
 
 def test_the_best_model_outlives_a_collapse_and_a_resume(tmp_path, caplog):
-    play(build(PPO, run=tmp_path, **IDLE), 1, 4, 9, 9, 2, 2, 2).save_model()
-    assert "started at 1.0, was best at step 3,000 with 9.0, and ended at 2.0" in caplog.text
+    play(build(PPO, run=tmp_path, **IDLE), 3, 4, 9, 9, 2, 2, 2).save_model()
+    assert "started at 3.0, was best at step 3,000 with 9.0, and ended at 2.0" in caplog.text
     assert f"Put {tmp_path / 'Agent-best.onnx'} in Unity" in caplog.text
     play(build(PPO, run=tmp_path, resume=True, **IDLE), 3, 3, 3).save_model()
     assert bias_in(tmp_path / "Agent/best.pt") == pytest.approx(9)

@@ -22,7 +22,7 @@ from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.methods.align.aligner import Aligner
 from mlagents_transfer.methods.align.decoder import UPDATES
 from mlagents_transfer.methods.align.hand_over import HandOver
-from mlagents_transfer.methods.align.reference import Reference, has_learned, last_score
+from mlagents_transfer.methods.align.reference import Reference, has_learned, has_rare_rewards, last_score
 from mlagents_transfer.methods.align.world import annealed
 from mlagents_transfer.methods.method import Method, give_up
 from mlagents_transfer.methods.score import Score, Trial
@@ -54,6 +54,26 @@ _GREED = 0.8  # a decoder's errors add enough randomness to the teacher's choice
 
 def _give_up(learner: Learner, reason: str) -> Method:
     return give_up(learner, "align to", reason)
+
+
+def _reference(source: Source) -> Reference:
+    try:
+        return Reference(*source.sample())
+    except MALFORMED as error:
+        raise UserError(f"{source.path} is damaged: its sample cannot be used ({reason(error)}).") from None
+
+
+def _why_hopeless(reference: Reference, transfer: Transfer) -> str:
+    """Empty if a round is worth its steps."""
+    assert transfer.source.checkpoint is not None
+    if len(reference.sample) < MIN_STEPS:
+        return f"the source's sample has fewer than {MIN_STEPS:,} steps"
+    # A source that had a source of its own may have been good from its first step.
+    if transfer.source.checkpoint.history.method is None and not has_learned(reference, transfer.settings):
+        return "the source scored no better at its end than at its start"
+    if has_rare_rewards(reference.sample):
+        return "a beginner's rewards and episode ends are too rare to show what the source would see"
+    return ""
 
 
 class _Student(NamedTuple):
@@ -109,20 +129,15 @@ class Align(Method):
         return [] if theirs == ours else [f"the actions are {theirs} there and {ours} here"]
 
     @classmethod
+    def is_promising(cls, transfer: Transfer) -> bool:
+        return not (cls.obstacles(transfer) or _why_hopeless(_reference(transfer.source), transfer))
+
+    @classmethod
     def start(cls, transfer: Transfer, learner: Learner) -> Method:
-        source = transfer.source
+        source, reference = transfer.source, _reference(transfer.source)
         assert source.checkpoint is not None
-        try:
-            reference = Reference(*source.sample())
-        except MALFORMED as error:
-            raise UserError(
-                f"{source.path} is damaged: its sample cannot be used ({reason(error)})."
-            ) from None
-        if len(reference.sample) < MIN_STEPS:
-            return _give_up(learner, f"the source's sample has fewer than {MIN_STEPS:,} steps")
-        # A source that had a source of its own may have been good from its first step.
-        if source.checkpoint.history.method is None and not has_learned(reference, transfer.settings):
-            return _give_up(learner, "the source scored no better at its end than at its start")
+        if why := _why_hopeless(reference, transfer):
+            return _give_up(learner, why)
         teacher = Teacher(source.export(), learner.policy.seed, source.actions)
         # In as many steps as the source took, scratch might have passed it.
         length = learner.hyperparameters.teacher_steps or min(default_length(learner), source.checkpoint.step)

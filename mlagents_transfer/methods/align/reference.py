@@ -11,6 +11,7 @@ from mlagents_transfer.methods.align.world import WORLD_KEY, World, fit_world
 from mlagents_transfer.methods.score import Score, Tally
 from mlagents_transfer.model.cost import Job
 
+_MIN_EVENT_SHARE = 0.015  # of the steps
 _SOURCE_FIRST_STEPS = 1000
 _SOURCE_LAST_STEPS = 3000
 
@@ -50,6 +51,13 @@ def has_learned(reference: Reference, settings: TrainerSettings) -> bool:
     """
     first = _score(reference.sample.trajectories(), _SOURCE_FIRST_STEPS, settings)
     return last_score(reference, settings).beats(first)
+
+
+def has_rare_rewards(sample: Sample) -> bool:
+    """Whether a beginner's rewards and episode ends are too few to reveal its state."""
+    steps = sample.steps("early")
+    events = (steps.rewards != steps.rewards.median()) | steps.terminal
+    return events.float().mean().item() < _MIN_EVENT_SHARE
 
 
 def last_score(reference: Reference, settings: TrainerSettings) -> Score:

@@ -18,8 +18,10 @@ from mlagents_transfer.methods.graft.actions import action_wiring, map_critics, 
 from mlagents_transfer.methods.graft.inputs import Wiring, channel_wiring, vector_wiring
 from mlagents_transfer.model.encoder import NORMALIZER_STATE
 from mlagents_transfer.model.layers import Body
+from mlagents_transfer.model.team_critic import TeamCritic
 from mlagents_transfer.scene.link import Link
 from mlagents_transfer.scene.mapping import SceneMapping
+from mlagents_transfer.scene.origins import places_of
 from mlagents_transfer.scene.spec import SensorSpec
 
 _ATTENTION = ObservationEncoder.ATTENTION_EMBEDDING_SIZE
@@ -62,6 +64,8 @@ class Surgeon:
         for name, tower in module.named_modules():
             if isinstance(tower, Body):
                 self._body(f"{name}.", tower, state, fresh, with_action=name.startswith("q"))
+            elif isinstance(tower, TeamCritic):
+                self._team_critic(f"{name}.", tower, state, fresh)
         if part is Part.POLICY:
             map_policy(state, fresh, self._mapping.actions)
         elif part is Part.VALUE:
@@ -84,7 +88,21 @@ class Surgeon:
                 fresh[f"{link.sensor}.{name}"][list(origins)] = values[list(origins.values())]
         return fresh
 
-    def _body(self, prefix: str, body: Body, state: Weights, fresh: Weights, with_action: bool) -> None:
+    def _team_critic(self, prefix: str, critic: TeamCritic, state: Weights, fresh: Weights) -> None:
+        """The agent and its groupmates pass through the same layers."""
+        encoded = self._sensors(prefix, critic.sensors, state, fresh)
+        actions, start = self._mapping.actions, critic.sensors.total_enc_size
+        options = places_of(actions.option_origins(), sum(actions.source.branches))
+        acting = [
+            encoded,
+            action_wiring(actions, start),
+            Wiring.of(options, start + actions.scene.continuous),
+        ]
+        for name, inputs in (("obs_encoder", encoded), ("obs_action_encoder", Wiring.join(acting))):
+            _rewire(f"{prefix}{name}.self_ent_encoder.seq_layers.0.", 1, inputs, state, fresh)
+
+    def _sensors(self, prefix: str, encoder: ObservationEncoder, state: Weights, fresh: Weights) -> Wiring:
+        """Rewire each sensor's own layers. Returns the wiring of their joint encoding."""
         had_entities = count_sensors(self._source.sensors, 2) > 0
         linked = {link.sensor for link in self._links.values()}
         new = [f"processors.{i}." for i in range(len(self._agent.sensors)) if i not in linked]
@@ -94,7 +112,7 @@ class Surgeon:
             for name, tensor in fresh.items()
             if name.startswith(tuple(f"{prefix}sensors.{item}" for item in new))
         }
-        size = sum(body.sensors.embedding_sizes)
+        size = sum(encoder.embedding_sizes)
         for old, link in self._links.items():
             processor = f"{prefix}sensors.processors.{link.sensor}."
             if len(self._source.sensors[old].shape) == 3:
@@ -109,6 +127,10 @@ class Surgeon:
             if size:
                 _rewire(f"{prefix}sensors.x_self_encoder.seq_layers.0.", 1, parts[0], state, fresh)
             parts.append(Wiring.of(range(_ATTENTION), size))
+        return Wiring.join(parts)
+
+    def _body(self, prefix: str, body: Body, state: Weights, fresh: Weights, with_action: bool) -> None:
+        parts = [self._sensors(prefix, body.sensors, state, fresh)]
         if with_action:
             parts.append(action_wiring(self._mapping.actions, body.sensors.total_enc_size))
         inputs = Wiring.join(parts)

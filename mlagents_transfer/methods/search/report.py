@@ -27,7 +27,8 @@ def likely_causes(uses_mapping: bool) -> str:
     if uses_mapping:
         first = (
             "the mapping is wrong (state your edit in sensor_map or action_map); the agent needed a sensor "
-            "that is gone (put it back while training, and list it in teacher_sensors)"
+            "that is gone (put it back while training, and list it in teacher_sensors; or see "
+            "`mlagents-transfer convert`)"
         )
     else:
         first = "this method carries over only part of a skill, or none at first"
@@ -42,6 +43,15 @@ class SkillReport:
         self.episodes: list[Episode] = []
         self.start: float | None = None
         self.is_done = False
+
+    @property
+    def wants_episodes(self) -> bool:
+        return not self.is_done
+
+    def restart(self, step: int) -> None:
+        """For a run that starts again."""
+        if not self.is_done:
+            self.episodes, self.start = [], None
 
     def stats(self) -> dict[str, float]:
         values = {SOURCE_RETURN: self.level and self.level.final, START_RETURN: self.start}
@@ -95,3 +105,7 @@ class SkillReport:
 
     def state_dict(self) -> dict[str, Any]:
         return {"level": self.level and tuple(self.level), "start": self.start, "is_done": self.is_done}
+
+    def load_state_dict(self, state: dict[str, Any], step: int) -> None:
+        self.level = state["level"] and Level(*state["level"])
+        self.start, self.is_done = state["start"], bool(state["is_done"])

@@ -13,6 +13,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionTuple
 
 from mlagents_transfer.methods.search.episodes import Episode, finished_returns
+from mlagents_transfer.methods.search.matches import describe_games
 from mlagents_transfer.methods.search.posterior import Belief, believe, distances_of, next_trials
 from mlagents_transfer.methods.search.report import figure
 from mlagents_transfer.methods.search.verdict import (
@@ -34,6 +35,9 @@ _CONTROL_EPISODES = 12
 _DEFAULT_EPISODES = 400
 _EPISODES_PER_AGENT = 4
 _LEADER_EPISODES = 10
+# Under self-play. A win or a loss says less than a return.
+_CONTROL_GAMES = 40
+_LEADER_GAMES = 30
 _PATIENCE = 160  # episodes without a better mapping
 _PATIENCE_PER_GUESS = 16
 _DOUBTFUL_COST = 1.0
@@ -52,9 +56,10 @@ def is_doubtful(transfer: Transfer) -> bool:
 def is_worth_trying(transfer: Transfer, level: Level | None) -> bool:
     keys = transfer.settings.hyperparameters
     stated = len(transfer.guesses) == 1 and (keys.sensor_map or keys.action_map)
-    if stated or transfer.settings.self_play or keys.search_episodes == 0 or transfer.is_untrained:
+    if stated or keys.search_episodes == 0 or transfer.is_untrained:
         return False
-    return level is not None or is_doubtful(transfer)
+    # Under self-play there is no return by which a first guess could pass.
+    return level is not None or is_doubtful(transfer) or transfer.settings.self_play is not None
 
 
 def _beats(returns: Sequence[float], others: Sequence[float]) -> bool:
@@ -86,6 +91,9 @@ class MappingSearch:
         self.winner = 0
         self._episodes: defaultdict[int, list[Episode]] = defaultdict(list)
         self._control: list[Episode] = []
+        self._is_contest = transfer.settings.self_play is not None  # a return is then a game's result
+        self._control_episodes = _CONTROL_GAMES if self._is_contest else _CONTROL_EPISODES
+        self._leader_episodes = _LEADER_GAMES if self._is_contest else _LEADER_EPISODES
         self._rng = np.random.default_rng(seed)
         self._mappings = [transfer.mapping]
         self._planned: deque[int] = deque()
@@ -100,10 +108,18 @@ class MappingSearch:
         source = self.transfer.mapped_source
         return Teacher(source.export(), self._seed, source.actions)
 
+    @property
+    def mapping(self) -> SceneMapping:
+        return self._mappings[self.winner]
+
     def returns(self, guess: int) -> list[float]:
         return finished_returns(self._episodes.get(guess, ()))
 
     def describe_start(self) -> str:
+        if self._is_contest:
+            return (
+                f"the likeliest of {len(self.guesses) - 1} other mappings now play against the first guess."
+            )
         source = f"ended at {figure(self.level.final)}" if self.level else "left no record of its return"
         return (
             f"the first guess at the mapping has a return of {figure(np.mean(self.returns(0)))}, and the "
@@ -117,8 +133,13 @@ class MappingSearch:
             verdict = "this one is best" if self.winner else "none is clearly better than the first"
             episodes = sum(map(len, self._episodes.values()))
             tried = f"of {len(self._episodes)} mappings, tried in {episodes} episodes"
-            mean = figure(np.mean(self.returns(self.winner)))
-            return [f"{tried}, {verdict}, with a return of {mean}. {paste}", *as_yaml(guess)]
+            returns = self.returns(self.winner)
+            result = (
+                f"and it {describe_games(returns)}"
+                if self._is_contest
+                else f"with a return of {figure(np.mean(returns))}"
+            )
+            return [f"{tried}, {verdict}, {result}. {paste}", *as_yaml(guess)]
         if self.transfer.mapping.keeps_shapes or not (
             self.level and plays_as_source(self.returns(0), self.level)
         ):
@@ -139,16 +160,28 @@ class MappingSearch:
 
     @property
     def wants_control(self) -> bool:
-        begun = sum(not episode.dropped for episode in self._control)
-        return self.stage is Stage.CONTROL and begun < _CONTROL_EPISODES
+        begun = sum(not (episode.dropped or episode.left_early) for episode in self._control)
+        return self.stage is Stage.CONTROL and begun < self._control_episodes
 
     @property
-    def random_return(self) -> float | None:
-        """That of random actions, if they did clearly better than the source through its best mapping."""
-        random, own = finished_returns(self._control), self.returns(self.winner)
-        return float(np.mean(random)) if len(random) >= MIN_EPISODES and _beats(random, own) else None
+    def random_return(self) -> float:
+        return float(np.mean(finished_returns(self._control)))
 
-    def begin_trial(self, agent_id: str) -> Episode:
+    @property
+    def loses_to_random(self) -> bool:
+        random = finished_returns(self._control)
+        return len(random) >= MIN_EPISODES and _beats(random, self.returns(self.winner))
+
+    @property
+    def beats_random(self) -> bool | None:
+        """None if random actions were not tried."""
+        random = finished_returns(self._control)
+        return _beats(self.returns(self.winner), random) if len(random) >= MIN_EPISODES else None
+
+    def forget_memory(self, agent_id: str) -> None:
+        self._player.memories.pop(agent_id, None)
+
+    def begin_trial(self) -> Episode:
         with self._lock:
             if self.wants_control:
                 self._control.append(Episode(RANDOM))
@@ -157,7 +190,6 @@ class MappingSearch:
                 self._plan()
             guess = self._planned.popleft() if self.stage is Stage.SEARCHING else self.winner
             self._episodes[guess].append(episode := Episode(guess))
-        self._player.memories.pop(agent_id, None)
         return episode
 
     def act(
@@ -206,13 +238,16 @@ class MappingSearch:
                 self._planned.clear()
                 if self._is_settled():
                     self._end_trials()
-            elif self.stage is Stage.CONTROL and len(finished_returns(self._control)) >= _CONTROL_EPISODES:
+            elif (
+                self.stage is Stage.CONTROL and len(finished_returns(self._control)) >= self._control_episodes
+            ):
                 self.stage = Stage.DONE
         return False
 
     def _end_trials(self) -> None:
         self.conclude()
-        if self.level is not None and is_far_below(self.returns(self.winner), self.level):
+        is_poor = self.level is not None and is_far_below(self.returns(self.winner), self.level)
+        if is_poor or (self._is_contest and not self.winner):
             self.stage = Stage.CONTROL
 
     def conclude(self) -> None:
@@ -285,12 +320,12 @@ class MappingSearch:
     def _plan(self) -> None:
         played, playing = np.zeros((2, len(self.guesses)))
         for guess, episodes in self._episodes.items():
-            played[guess] = sum(episode.done for episode in episodes)
+            played[guess] = sum(episode.done and not episode.left_early for episode in episodes)
             playing[guess] = sum(not (episode.done or episode.dropped) for episode in episodes)
         returns = self.returns(leader := self._leader())
         gains = self._belief().gains(float(np.mean(returns)) - standard_error(returns, self.level))
         chosen = next_trials(gains, played, playing, max(self._agents, _REPLAN_EVERY))
-        unproven = int(_LEADER_EPISODES - played[leader] - playing[leader])
+        unproven = int(self._leader_episodes - played[leader] - playing[leader])
         chosen = [leader] * unproven + chosen
         for guess in set(chosen) - set(self._episodes):
             self._mappings[guess] = self._mappings[guess].with_estimates(self.transfer.clues.statistics)
@@ -307,10 +342,12 @@ class MappingSearch:
         patience = max(min(_PATIENCE, _PATIENCE_PER_GUESS * len(self.guesses)), 2 * self._agents)
         if played >= min(budget, self._record.episodes + patience):
             return True
-        if len(returns) < _LEADER_EPISODES or len(results) == 1:
+        if len(returns) < self._leader_episodes or len(results) == 1:
             return False
         if self.level is not None and not self.level.is_rough and plays_as_source(returns, self.level):
             return True
+        if self._is_contest and played < patience:
+            return False
         belief = self._belief()
         regret = belief.gains(float(np.mean(returns)) - standard_error(returns, self.level) / 2).sum()
         return bool(regret < _TOLERATED_REGRET * belief.gap)

@@ -1,6 +1,7 @@
 """An agent like most in Unity games: rays, a small vector, discrete branches and rare rewards."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -44,18 +45,22 @@ class Forager:
     def step(self, actions: Mapping[int, Action]) -> list[Report]:
         controls = self._actuators.controls([actions[agent] for agent in range(self.world.agents)])
         rewards = self._reward_scales * self.world.step(controls)
-        if self.world.steps == EPISODE_STEPS:
+        if self.world.steps[0] == EPISODE_STEPS:
             return self._reports(rewards, done=True) + self.reset()
         return self._reports(rewards, done=False)
 
     def _reports(self, rewards: np.ndarray, done: bool) -> list[Report]:
-        batches = [view.observe(self.world) for view in self._views]
-        # Vectors are packed for the trainer faster from lists.
-        by_agent = zip(*(batch.tolist() if batch.ndim == 2 else batch for batch in batches), strict=True)
+        by_agent = observe(self._views, self.world)
         return [
             Report(agent, self._behavior, obs, reward, done, timed_out=done)
             for agent, (obs, reward) in enumerate(zip(by_agent, rewards.tolist(), strict=True))
         ]
+
+
+def observe(views: Sequence[View], world: World) -> list[tuple[Any, ...]]:
+    """Each agent's value for each sensor. Vectors are packed for the trainer faster from lists."""
+    batches = [view.observe(world) for view in views]
+    return list(zip(*(batch.tolist() if batch.ndim == 2 else batch for batch in batches), strict=True))
 
 
 def _views(agent: Inspector, variants: Collection[str]) -> list[View]:
@@ -78,12 +83,17 @@ def _views(agent: Inspector, variants: Collection[str]) -> list[View]:
     return sorted(views, key=lambda view: view.sensor.name)
 
 
-def build(name: str, context: Context) -> Scene:
+def equip(name: str, context: Context, edits: Sequence[str]) -> tuple[Inspector, list[View]]:
+    """The agent's settings and sensors, as the command line asks."""
     variant = context.observation or "rays"
     if variant not in VARIANTS:
         raise UserError(f"{name} has no --observation {variant!r}. Choose from {', '.join(VARIANTS)}.")
     if context.teacher_sensor and variant == "rays":
         raise UserError(f"{name} has its rays already. --teacher-sensor needs --observation grid or buffer.")
     variants = {variant, "rays"} if context.teacher_sensor else {variant}
-    agent = edited(context.edits, variants)
-    return Forager(name, agent, _views(agent, variants), context)
+    agent = edited(edits, variants)
+    return agent, _views(agent, variants)
+
+
+def build(name: str, context: Context) -> Scene:
+    return Forager(name, *equip(name, context, context.edits), context)

@@ -87,6 +87,7 @@ EDITS = {
     "remove-branch": Edit(lambda agent: agent.branch_names.remove("lean")),
     "add-actuator": Edit(lambda agent: agent.branch_names.insert(0, "nudge")),
     "add-continuous": Edit(lambda agent: agent.continuous.extend(["throttle", "trim"])),
+    "remove-colour": Edit(lambda agent: agent.values.remove("good colour")),
     "scramble": Edit(_set("scrambled", True)),
 }
 

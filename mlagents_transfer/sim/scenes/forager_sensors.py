@@ -166,10 +166,10 @@ class Stacked:
         self._inner = inner
         name = f"StackingSensor_size{frames}_{inner.sensor.name}"
         self.sensor = replace(inner.sensor, name=name, shape=(frames * inner.sensor.shape[0],))
+        self._stack = np.zeros(self.sensor.shape)
 
     def observe(self, world: World) -> np.ndarray:
-        if world.steps == 0:
-            self._stack = np.zeros((world.agents, *self.sensor.shape))
+        self._stack = np.where(world.steps == 0, np.zeros(self.sensor.shape), self._stack)
         frame = self._inner.observe(world)
         self._stack = np.hstack([self._stack[:, frame.shape[1] :], frame])
         return self._stack

@@ -37,7 +37,7 @@ class World:
     def begin(self, rng: np.random.Generator) -> None:
         """Start an episode in every arena."""
         self._rng = rng
-        self.steps = 0
+        self.steps = np.zeros((self.agents, 1), int)
         self.position = self._in_square(HALF_WIDTH - _PATCH_SPREAD)
         self.rotation = np.exp(2j * np.pi * rng.random(self.agents))
         self.velocity = np.zeros(self.agents, complex)
@@ -50,7 +50,15 @@ class World:
         self._weather_phases = rng.uniform(0, 2 * np.pi, (self.agents, len(_WEATHER_RATES)))
 
     def step(self, controls: np.ndarray) -> np.ndarray:
-        """Return the rewards for (agents, 3) controls: a push ahead, a push right and a turn right."""
+        """Return the rewards."""
+        eaten = self.move(controls)[:, :BERRIES]
+        if eaten.any():
+            arenas, berries = eaten.nonzero()
+            self.objects[arenas, berries] = self._in_patch(arenas)
+        return eaten @ REWARDS
+
+    def move(self, controls: np.ndarray) -> np.ndarray:
+        """Return what each touches. `controls` are (agents, 3): push ahead, push right and turn right."""
         ahead, right, turn = controls.T
         self.steps += 1
         self.rotation = self.rotation * np.exp(-1j * TURN * turn)
@@ -58,11 +66,7 @@ class World:
         moved = _inside_walls(self.position + _INERTIA * self.velocity + (1 - _INERTIA) * push)
         self.velocity = moved - self.position
         self.position = moved
-        eaten = np.abs(self.objects[:, :BERRIES] - moved[:, None]) < OBJECT_RADIUS + AGENT_RADIUS
-        if eaten.any():
-            arenas, berries = eaten.nonzero()
-            self.objects[arenas, berries] = self._in_patch(arenas)
-        return eaten @ REWARDS
+        return np.abs(self.objects - moved[:, None]) < OBJECT_RADIUS + AGENT_RADIUS
 
     def local_objects(self) -> np.ndarray:
         """(agents, objects) places as each agent sees them: real to its right, and imaginary ahead."""

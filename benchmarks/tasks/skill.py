@@ -1,0 +1,103 @@
+"""Whether a skill is kept, built on, and dropped where it does harm."""
+
+from pathlib import Path
+
+from benchmarks.tasks.task import (
+    BALL,
+    FIVE,
+    GAMMA,
+    NO_SAMPLE,
+    ONE,
+    OURS,
+    SCRATCH,
+    SHIPPED,
+    STOCK,
+    TEN,
+    THREE,
+    TRANSFER,
+    UNITY_MODEL,
+    Task,
+    goal_keys,
+    plain_config,
+)
+from mlagents_transfer.experiments.running.arms import SOURCE, Arm
+
+_ADDED = "3DBallHard --teacher-sensor"
+_TAGGED = "Forager --edit add-tag"
+
+
+def _forager(trainer: str) -> Path:
+    return SHIPPED / f"{trainer}_transfer/Forager.yaml"
+
+
+def _grafts(trainer: str) -> dict[str, Task]:
+    plain, rays = plain_config(trainer), _forager(trainer)
+    source = BALL | {"max_steps": {"ppo": 48000, "sac": 36000}[trainer]}
+    tasks = {
+        "source-plain": Task(plain, "3DBall", [OURS], ONE, source | NO_SAMPLE),
+        "source-stock": Task(plain, "3DBall", [STOCK], ONE, source),
+        "source-rays": Task(rays, "Forager", [OURS], ONE),
+        "source-stock-rays": Task(rays, "Forager", [STOCK], ONE),
+    }
+    ball, short = BALL | NO_SAMPLE | {"max_steps": 36000}, NO_SAMPLE | {"max_steps": 32000}
+    for kind, balls, foragers in (("ours", "plain", "rays"), ("stock", "stock", "stock-rays")):
+        tasks[f"graft-{kind}"] = Task(plain, _ADDED, [TRANSFER], TEN, ball, 90, f"source-{balls}-{trainer}")
+        tasks[f"graft-rays-{kind}"] = Task(
+            rays, _TAGGED, [TRANSFER], TEN, short, 6, f"source-{foragers}-{trainer}"
+        )
+    heavy = NO_SAMPLE | {"max_steps": 20000, "summary_freq": 4000, "environment_parameters.gravity": 105}
+    arms = [TRANSFER, Arm("stock", {"init_path": SOURCE})]
+    return tasks | {"physics": Task(plain, "3DBall", arms, FIVE, heavy, 90, f"source-stock-{trainer}")}
+
+
+def _new_inputs(trainer: str) -> dict[str, Task]:
+    plain, rays, arms = plain_config(trainer), _forager(trainer), [TRANSFER, SCRATCH]
+    goal = goal_keys(trainer) | NO_SAMPLE | {"summary_freq": {"ppo": 2000, "sac": 1000}[trainer]}
+    keys = NO_SAMPLE | {"max_steps": {"ppo": 128000, "sac": 64000}[trainer]}
+    return {
+        "source-partial": Task(plain, "Goal2D --observation partial", [OURS], ONE, goal),
+        "source-blind": Task(rays, "Forager --edit remove-colour", [OURS], ONE, NO_SAMPLE),
+        "input-goal": Task(plain, "Goal2D", arms, TEN, goal, 8, f"source-partial-{trainer}"),
+        "input-rays": Task(rays, "Forager", arms, FIVE, keys, 5, f"source-blind-{trainer}"),
+    }
+
+
+def _students(trainer: str) -> dict[str, Task]:
+    """Vector runs last three times the default `teacher_steps`."""
+    shipped, teach = SHIPPED / f"{trainer}_transfer", {"transfer_method": "teach"}
+    ball = NO_SAMPLE | {"max_steps": {"ppo": 72000, "sac": 120000}[trainer]}
+    rays = NO_SAMPLE | teach | {"max_steps": 72000}
+    camera, scene = shipped / "Visual3DBallTeach.yaml", "Visual3DBall --teacher-sensor"
+    short = {"max_steps": 32000}
+    alone = short | {"learning_rate_schedule": "constant"}
+    return {
+        "teach-ball": Task(
+            shipped / "3DBallHardTeach.yaml", _ADDED, [TRANSFER], TEN, ball, 90, f"source-stock-{trainer}"
+        ),
+        "teach-rays": Task(
+            _forager(trainer), _TAGGED, [TRANSFER], TEN, rays, 6, f"source-stock-rays-{trainer}"
+        ),
+        "camera-teach": Task(camera, scene, [TRANSFER], FIVE, short, 90, UNITY_MODEL),
+        "camera-scratch": Task(camera, scene, [SCRATCH], THREE, alone, 90),
+    }
+
+
+def _wrong_sources(trainer: str) -> dict[str, Task]:
+    """Those on Goal2D are to be held against input-goal's scratch."""
+    plain = plain_config(trainer)
+    arms = [Arm(method, {"transfer_method": method}) for method in ("graft", "teach", "align")]
+    goal = goal_keys(trainer) | NO_SAMPLE | {"summary_freq": {"ppo": 2000, "sac": 1000}[trainer]}
+    tasks = {
+        f"wrong-{name}": Task(plain, "Goal2D", arms, FIVE, goal, 8, f"source-{name}-{trainer}")
+        for name in ("untrained", "ball")
+    }
+    if trainer == "ppo":  # this source's seed never gets past diving forward
+        keys = {GAMMA: 0.99, "max_steps": 80000, "batch_size": 128, "buffer_size": 1024, "summary_freq": 4000}
+        tasks["source-stuck"] = Task(plain, "Hopper", [OURS], ONE, keys)
+        tasks["wrong-stuck"] = Task(
+            plain, "Hopper", [*arms, SCRATCH], FIVE, keys | NO_SAMPLE, 200, "source-stuck-ppo"
+        )
+    return tasks
+
+
+GROUPS = (_grafts, _new_inputs, _students, _wrong_sources)

@@ -1,0 +1,94 @@
+"""POCA and self-play through the real command. In the toy game, the team that better repeats its cue wins."""
+
+import contextlib
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from mlagents_transfer.checkpoint.reading import read_checkpoint
+from mlagents_transfer.host.launch import PLAYER
+from mlagents_transfer.sources.events import read_points
+from tests.agents import POCA, PPO, same
+from tests.conftest import ROOT
+from tests.running import Project, toy
+
+OLD = {"continuous": 0, "branches": [2], "rounds": 3, "sensors": [2], "cue_at": 1, "game": True}
+INSERTED = OLD | {"sensors": [3], "cue_at": 2}
+SELF_PLAY = {"self_play": {"save_steps": 1000, "team_change": 2500, "swap_steps": 500}, "summary_freq": 256}
+
+
+@pytest.fixture(scope="module")
+def old(tmp_path_factory):
+    with contextlib.closing(Project(tmp_path_factory.mktemp("old"))) as project:
+        project.learn(toy("poca", 3000, top=SELF_PLAY, learning_rate=0.01), scene=OLD)
+        return project.results / "run"
+
+
+def last(run, name, behavior="Toy"):
+    return [point.scalars[name] for point in read_points(run / behavior) if name in point.scalars][-1]
+
+
+def test_the_source_is_the_opponent_by_which_the_mapping_is_found_and_the_skill_judged(project, old):
+    copy = shutil.copytree(old, project.folder / "copy")
+    config = toy(POCA, 12000, top=SELF_PLAY, learning_rate=0)
+    log = project.learn(config, "--initialize-from", copy, scene=INSERTED)
+    assert (
+        "new_columns: [" in log and "against its source. The skill arrived" in log and "[WARNING]" not in log
+    )
+    rating = last(old, "Self-play/ELO")
+    assert f"its source's ELO, {rating:,.0f}" in log and rating > 1205
+    assert last(project.results / "run", "Self-play/ELO") == pytest.approx(rating, abs=20)
+    assert 0.3 < last(project.results / "run", "Transfer/Win Rate") < 0.7
+    shutil.rmtree(copy)
+    log = project.learn(config | {"max_steps": 13500}, "--resume", scene=INSERTED)
+    assert "decided games against its source." in log and "arrived" not in log
+    status = json.loads((project.results / "run/run_logs/training_status.json").read_text())
+    assert status["Toy"]["source_elo"] == pytest.approx(rating)
+
+
+def test_a_source_that_is_only_a_match_for_itself_gets_the_warning(project, old):
+    config = toy(PPO, 12000, top=SELF_PLAY, learning_rate=0)
+    log = project.learn(config, "--initialize-from", old, scene=INSERTED | {"cue_at": 9})
+    assert "no better than random actions. The skill did not arrive" in log and "skill arrived" not in log
+
+
+def test_a_student_catches_up_with_its_source(project, old):
+    config = toy(POCA, 8000, top=SELF_PLAY, learning_rate=0, search_episodes=0)
+    log = project.learn(config, "--initialize-from", old / "Toy.onnx", scene=OLD)
+    rates = [int(rate) for rate in re.findall(r"wins (\d+)% of \d+ decided games against", log)]
+    assert rates[0] < 30 < rates[-1] and "still being taught" in log and "The skill arrived" in log
+
+
+def test_two_behaviours_each_play_the_others_source(project):
+    scene, config = (
+        OLD | {"second_name": "Other"},
+        {"default_settings": toy(PPO, 3000, top=SELF_PLAY, learning_rate=0.01)},
+    )
+    project.learn(config, scene=scene, run="old")
+    config["default_settings"]["hyperparameters"] |= {"learning_rate": 0, "search_episodes": 0}
+    log = project.learn(config, "--initialize-from", "old", scene=scene)
+    assert all(re.search(rf"{name} wins \d+% of \d+ decided games against", log) for name in ("Toy", "Other"))
+
+
+def test_the_benchmarks_scene_in_the_trainers_process_gives_the_same_weights(project):
+    """It also shows that groups cross the wire, and that stock's statistics are there."""
+    config = project.write({"default_settings": toy(POCA, 4000, top={"time_horizon": 16}, buffer_size=1000)})
+    project.learn(config, env=PLAYER, scene="Dungeon")
+    flags = [f"--results-dir={project.results}", "--run-id=direct", "--seed=1", f"--env={PLAYER}"]
+    command = [sys.executable, "-m", "benchmarks.direct", config, *flags, "--env-args", "--scene", "Dungeon"]
+    subprocess.run(command, cwd=ROOT, check=True, capture_output=True)
+    wired, direct = (
+        read_checkpoint(project.results / run / "Dungeon/checkpoint.pt") for run in ("run", "direct")
+    )
+    assert all(same(wired.states[key], direct.states[key]) for key in ("Part:policy", "Part:value"))
+    assert wired.states["Part:value"]["v.max_agents"] == 2
+    for name in (
+        "Environment/Group Cumulative Reward",
+        "Policy/Extrinsic Baseline Estimate",
+        "Losses/Baseline Loss",
+    ):
+        assert abs(last(project.results / "run", name, "Dungeon")) < 10
