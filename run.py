@@ -22,12 +22,18 @@ ENV = ROOT / ".env"
 STAMP = ENV / "mlagents-transfer.stamp"
 WINDOWS = os.name == "nt"
 PYTHON_VERSION = "3.10.12"
-# Builds that work together with mlagents 1.1.0. grpcio 1.48 has no wheel for Apple Silicon.
-CONDA_PACKAGES = ["pytorch-cpu=2.8", "numpy=1.23.5", "setuptools<80", "pip"]
-CONDA_PACKAGES += ["grpcio=1.48"] if sys.platform == "darwin" else []
 # For the C# and Docker checks, which skip without them.
 TOOLS, TOOL_PACKAGES = ROOT / ".tools", ["dotnet-sdk=8", "shellcheck", "docker-compose"]
 EXTRAS = {"demo": "", "test": "[dev]"}
+
+
+def conda_packages(platform: str = sys.platform) -> list[str]:
+    """Builds that work together with mlagents 1.1.0. pip adds the rest.
+
+    grpcio 1.48 has no wheel for Apple Silicon, and conda's cannot share an environment with conda's torch.
+    """
+    special = "grpcio=1.48" if platform == "darwin" else "pytorch-cpu=2.8"
+    return [f"python={PYTHON_VERSION}", special, "numpy=1.23.5", "setuptools<80", "pip"]
 
 
 def python() -> Path:
@@ -71,7 +77,7 @@ def create_environment() -> None:
     if ENV.exists():
         shutil.rmtree(ENV)  # left by a set-up that was cut short
     print(f"Creating a Python {PYTHON_VERSION} environment in {ENV}.", flush=True)
-    if not conda_create(ENV, [f"python={PYTHON_VERSION}", *CONDA_PACKAGES]):
+    if not conda_create(ENV, conda_packages()):
         call(uv(), "venv", "--python", PYTHON_VERSION, ENV)
     STAMP.touch()
 
@@ -85,7 +91,7 @@ def prepare(extras: str) -> None:
         return
     print("Installing mlagents-transfer and what it needs.", flush=True)
     if (ENV / "conda-meta").is_dir():
-        call(python(), "-m", "pip", "install", "-q", "-e", f".{extras}")
+        call(python(), "-m", "pip", "install", "-q", "torch<2.9", "-e", f".{extras}")
     else:
         call(uv(), "pip", "install", "-q", "--python", python(), "torch<2.9", "-e", f".{extras}")
     STAMP.write_text(requirements + extras)

@@ -4,11 +4,11 @@ import argparse
 import importlib
 import sys
 
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, print_any_text
 
 # Each name is a module of `commands` with `add_arguments(parser)` and `run(args) -> int`.
 COMMANDS = {
-    "demo": "train on 3DBall and transfer to 3DBallHard, with no Unity needed",
+    "demo": "train an agent, change its sensors, and run a transfer beside scratch, with no Unity needed",
     "doctor": "check the installation, and name the fix for each fault",
     "preview": "show what a transfer would keep, add and lose, and the return that it starts with",
     "convert": "play a stock run in its old scene, so that an agent with other sensors can align to it",
@@ -21,6 +21,7 @@ COMMANDS = {
 
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    print_any_text()
     parser = argparse.ArgumentParser(
         prog="mlagents-transfer", description="Change the scene, keep the skill."
     )

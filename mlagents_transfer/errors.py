@@ -1,6 +1,8 @@
 """The one exception that stands for a user's mistake, and how a message shows a value."""
 
+import io
 import json
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,3 +24,9 @@ def reason(error: Exception) -> str:
 def some_of(items: Sequence[Any], limit: int) -> str:
     """A list for a message, cut short if it is long."""
     return ", ".join(map(str, [*items[:limit], "..."] if len(items) > limit else items))
+
+
+def print_any_text() -> None:
+    """A Windows code page lacks most scripts, which must not make a name an error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

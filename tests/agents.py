@@ -1,6 +1,9 @@
 """Trainers in this process, fed with noise."""
 
 import copy
+import itertools
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,6 +14,7 @@ from mlagents_transfer.config.run_options import parse_options
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 
 PPO, SAC, POCA = "ppo_transfer", "sac_transfer", "poca_transfer"
+_SCRATCH, _RUNS = tempfile.TemporaryDirectory(), itertools.count()  # for runs that a test does not name
 PAPER = {"feature_size": 4, "predict_return": True}
 MEMORY = {"memory": {"memory_size": 8, "sequence_length": 4}}
 
@@ -45,9 +49,10 @@ def settings(trainer_type, **keys):
     return parse_options({"behaviors": {"Agent": section(trainer_type, **keys)}}).behaviors["Agent"]
 
 
-def build(trainer_type, spec=None, run="unused", resume=False, **keys):
+def build(trainer_type, spec=None, run=None, resume=False, **keys):
     if "transfer_path" in keys:
         keys["transfer_path"] = str(keys["transfer_path"])
+    run = run or Path(_SCRATCH.name, str(next(_RUNS)))
     return synthetic.make_trainer(section(trainer_type, **keys), spec or scene(), f"{run}/Agent", resume)
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "mlagents_transfer"
-LAYERS = "errors config scene model checkpoint sources algorithms methods trainers host experiments commands"
+LAYERS = "errors config scene model checkpoint sources algorithms methods novelty trainers host"
+LAYERS += " experiments commands"
 
 
 def imported(path):

@@ -34,7 +34,7 @@ def _grafts(trainer: str) -> dict[str, Task]:
     plain, rays = plain_config(trainer), _forager(trainer)
     source = BALL | {"max_steps": {"ppo": 48000, "sac": 36000}[trainer]}
     tasks = {
-        "source-plain": Task(plain, "3DBall", [OURS], ONE, source | NO_SAMPLE),
+        "source-plain": Task(plain, "3DBall", [OURS], ONE, source),
         "source-stock": Task(plain, "3DBall", [STOCK], ONE, source),
         "source-rays": Task(rays, "Forager", [OURS], ONE),
         "source-stock-rays": Task(rays, "Forager", [STOCK], ONE),
@@ -88,8 +88,8 @@ def _wrong_sources(trainer: str) -> dict[str, Task]:
     arms = [Arm(method, {"transfer_method": method}) for method in ("graft", "teach", "align")]
     goal = goal_keys(trainer) | NO_SAMPLE | {"summary_freq": {"ppo": 2000, "sac": 1000}[trainer]}
     tasks = {
-        f"wrong-{name}": Task(plain, "Goal2D", arms, FIVE, goal, 8, f"source-{name}-{trainer}")
-        for name in ("untrained", "ball")
+        f"wrong-{name}": Task(plain, "Goal2D", arms, FIVE, goal, 8, f"source-{source}-{trainer}")
+        for name, source in (("untrained", "untrained"), ("ball", "plain"))
     }
     if trainer == "ppo":  # this source's seed never gets past diving forward
         keys = {GAMMA: 0.99, "max_steps": 80000, "batch_size": 128, "buffer_size": 1024, "summary_freq": 4000}

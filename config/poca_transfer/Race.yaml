@@ -3,9 +3,9 @@ behaviors:
   Race:
     trainer_type: poca_transfer
     hyperparameters:
-      batch_size: 256
-      buffer_size: 2048
-      learning_rate: 0.002
+      batch_size: 512
+      buffer_size: 4096
+      learning_rate: 0.001
       learning_rate_schedule: linear
       beta: 0.005
       epsilon: 0.2

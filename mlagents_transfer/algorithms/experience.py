@@ -5,7 +5,13 @@ from functools import cached_property
 
 import numpy as np
 from mlagents.torch_utils import default_device, torch
-from mlagents.trainers.buffer import AgentBuffer, AgentBufferKey, BufferKey, ObservationKeyPrefix
+from mlagents.trainers.buffer import (
+    AgentBuffer,
+    AgentBufferKey,
+    BufferKey,
+    ObservationKeyPrefix,
+    RewardSignalUtil,
+)
 from mlagents.trainers.trajectory import ObsUtil
 from numpy.typing import ArrayLike
 from torch import Tensor
@@ -15,6 +21,7 @@ from mlagents_transfer.model.actions import one_hot
 from mlagents_transfer.model.actor import LatentActor
 
 PER_SEQUENCE = (BufferKey.MEMORY, BufferKey.CRITIC_MEMORY)  # only the memory before a sequence is read
+NOVELTY = RewardSignalUtil.rewards_key("novelty")
 
 
 class ExtraKey(Enum):

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from mlagents_transfer.algorithms.ema import EmaCopies
 from mlagents_transfer.algorithms.experience import (
+    NOVELTY,
     Batch,
     ExtraKey,
     as_buffer,
@@ -57,10 +58,12 @@ class Learner(TorchOptimizer):
         self.held = False  # by a method, which wants no update yet
         self.first_update_at = 0
         self.overlaps_player = False  # whether the scene takes its next step during `train`
-        self.after_step: Callable[[], None] = lambda: None  # called after each minibatch
+        self.before_step: Callable[[], None] = lambda: None  # called around each minibatch
+        self.after_step: Callable[[], None] = lambda: None
         self.skipped_steps = 0
         self.held_warnings: list[str] | None = None  # a list while the mapping may yet be replaced
         self.kl_coefficient = 0.0
+        self.novelty_weight = self.novelty_mean = 0.0
         self.monitor = UpdateMonitor(behavior, policy)
         self.ema = EmaCopies(tau)
         self._actor_rate_scale = 1.0
@@ -140,6 +143,12 @@ class Learner(TorchOptimizer):
         """The steps as stock hands them to reward signals."""
         return steps
 
+    def with_novelty(self, rewards: list[np.ndarray], steps: AgentBuffer) -> list[np.ndarray]:
+        """It joins the first signal's rewards, so that the critic keeps the shape of a source's."""
+        if not self.novelty_weight:
+            return rewards
+        return [rewards[0] + self.novelty_weight * (steps[NOVELTY] - self.novelty_mean), *rewards[1:]]
+
     def cloning_step(self) -> dict[str, Any]:
         if not self.bc_module:
             return {}
@@ -151,7 +160,7 @@ class Learner(TorchOptimizer):
     def scale_actor_rate(self, scale: float) -> None:
         """A factor on the learning rate of every step that moves the actor."""
         self._actor_rate_scale = scale
-        self.model_losses.adam.scale = scale * self.plan.losses.model_weight
+        self.model_losses.adam.scale = scale * self.model_losses.weight()
         for adam in (*self.agent_adams, self.model_losses.bisimulation_adam):
             adam.scale = scale
 
@@ -160,6 +169,17 @@ class Learner(TorchOptimizer):
         for critic in self.networks.critics.values():
             for weight in critic.get_submodule(f"heads.{signal}").parameters():
                 weight.mul_(factor)
+        self.ema.refresh()
+        self.forget_estimates()
+
+    @torch.no_grad()
+    def reset_outputs(self) -> None:
+        """Make the policy random and the critics blank. What they have learned to see remains."""
+        heads = [critic.heads for critic in self.networks.critics.values()]
+        for layer in (self.policy.actor.action_model, *heads):
+            for weight in layer.parameters():
+                if weight.requires_grad:
+                    weight.zero_()
         self.ema.refresh()
         self.forget_estimates()
 

@@ -14,6 +14,7 @@ from mlagents_transfer.algorithms.experience import Batch
 from mlagents_transfer.algorithms.monitor import LATENT_SPREAD, Stats
 from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import Plan
+from mlagents_transfer.config.settings import ModelLoss
 from mlagents_transfer.model import losses
 from mlagents_transfer.model.actions import one_hot
 from mlagents_transfer.model.adam import Adam
@@ -37,6 +38,11 @@ class ModelLosses:
         self._learning_rate = ModelUtils.DecayedValue(
             plan.model_schedule, settings.hyperparameters.learning_rate, MIN_LEARNING_RATE, settings.max_steps
         )
+        self._weight = ModelUtils.DecayedValue(
+            plan.losses.weight_schedule, plan.losses.model_weight, 0, settings.max_steps
+        )
+        self._error = losses.mean_huber if plan.losses.kind is ModelLoss.HUBER else losses.mean_squared_error
+        self._weights = _WEIGHTS | ({} if plan.losses.kind is ModelLoss.DISTANCE else {"Reward": 1.0})
         self.ema_encoder = ema.add("encoder", networks.encoder) if plan.losses.ema_next else None
         encoder = networks.trainable(Part.ENCODER)
         self.moves_encoder = bool(encoder) and plan.losses.model_moves_encoder
@@ -49,34 +55,43 @@ class ModelLosses:
     def learning_rate(self) -> float:
         return self._learning_rate.get_value(self._policy.get_current_step())
 
+    def weight(self) -> float:
+        return self._weight.get_value(self._policy.get_current_step())
+
+    def added_to(self, loss: Tensor, model_loss: Tensor) -> Tensor:
+        """The loss of a joint step."""
+        return torch.add(loss, model_loss, alpha=self.weight() if self.moves_encoder else 1.0)
+
     def model_loss(self, batch: Batch, latent: Gaussian, z: Tensor, stats: Stats) -> Tensor:
         """`z` is a sample of `latent`, the encoding of `batch.obs`. Each term is added to `stats`."""
         models, dynamics, mask = self._models, self._models.dynamics, batch.mask
         action = self._encode_action(batch.env_action, batch.discrete if self._branches else None)
         if not self._losses.model_moves_encoder:
             z, action = z.detach(), action.detach()
-        z_and_action = torch.cat([z, action], dim=1)
+        z_and_action = models.join(z, action)
         prediction = dynamics(z, z_and_action)
         predicted = dynamics.squash(prediction.mean)
 
         next_z = None
-        if self.ema_encoder is None or self._losses.two_sided or models.inverse is not None:
-            pulled = self.moves_encoder and (self._losses.two_sided or models.inverse is not None)
-            with torch.set_grad_enabled(pulled):
+        pulls_next = self._losses.two_sided or self._losses.moves_next or models.inverse is not None
+        if self.ema_encoder is None or pulls_next:
+            with torch.set_grad_enabled(self.moves_encoder and pulls_next):
                 next_z = self._networks.encoder(batch.next_obs).sample()
-        label = next_z.detach() if self.ema_encoder is None else self.ema_encoder(batch.next_obs).mean  # type: ignore[union-attr]
+        label: Any = next_z if self.ema_encoder is None else self.ema_encoder(batch.next_obs).mean
+        if not self._losses.moves_next:
+            label = label.detach()
 
-        terms = {"Forward": losses.mean_distance(predicted, label, mask)}
+        terms = {"Forward": self._latent_error(predicted, label, mask)}
         if self._losses.two_sided:
             assert next_z is not None
-            back = losses.mean_distance(self._slow_prediction(batch, predicted, action), next_z, mask)
+            back = self._latent_error(self._slow_prediction(batch, predicted, action), next_z, mask)
             terms["Forward"] = 0.5 * (terms["Forward"] + back)
         if prediction.log_std is not None:
             error = (dynamics.unsquash(label) - prediction.mean).detach()
             terms["Forward Spread"] = losses.masked_mean(losses.gaussian_nll(error, prediction.log_std), mask)
         if models.reward is not None:
             reward = batch[BufferKey.ENVIRONMENT_REWARDS] * self._extrinsic.strength
-            terms["Reward"] = losses.mean_squared_error(models.reward(z_and_action).squeeze(1), reward, mask)
+            terms["Reward"] = self._error(models.reward(z_and_action).squeeze(1), reward, mask)
         if models.inverse is not None:
             assert next_z is not None
             guess = models.inverse(torch.cat([z, next_z], dim=1))
@@ -90,7 +105,7 @@ class ModelLosses:
         total = None
         for name, term in terms.items():
             stats[f"Losses/{name} Loss"] = term
-            total = term if total is None else torch.add(total, term, alpha=_WEIGHTS[name])
+            total = term if total is None else torch.add(total, term, alpha=self._weights[name])
         assert total is not None
         stats[MODEL_LOSS] = total
         return total
@@ -118,6 +133,11 @@ class ModelLosses:
     def get_modules(self) -> dict[str, Any]:
         return {"Optimizer:model": self.adam, "Optimizer:bisimulation": self.bisimulation_adam}
 
+    def _latent_error(self, a: Tensor, b: Tensor, mask: Tensor | None) -> Tensor:
+        if self._losses.kind is ModelLoss.DISTANCE:
+            return losses.mean_distance(a, b, mask)
+        return self._error(a, b, None if mask is None else mask[:, None])
+
     def _encode_action(self, continuous: Tensor, discrete: Tensor | None) -> Tensor:
         if discrete is not None:
             continuous = torch.cat([continuous, one_hot(discrete, self._branches)], dim=1)
@@ -128,7 +148,7 @@ class ModelLosses:
         if self.ema_encoder is None:
             return predicted.detach()
         ema_z, dynamics = self.ema_encoder(batch.obs).mean, self._models.dynamics
-        return dynamics.squash(dynamics(ema_z, torch.cat([ema_z, action], dim=1)).mean)
+        return dynamics.squash(dynamics(ema_z, self._models.join(ema_z, action)).mean)
 
     def _predictions(self, batch: Batch) -> list[Tensor]:
         """The latent; and without gradient, the reward, mean and spread predicted under a fresh action."""
@@ -139,7 +159,7 @@ class ModelLosses:
             action = self._encode_action(
                 actor.action_model.to_env(continuous), discrete if self._branches else None
             )
-            z_and_action = torch.cat([z, action], dim=1)
+            z_and_action = models.join(z, action)
             mean, log_std = models.dynamics(z, z_and_action)
             assert models.reward is not None
             return [z, models.reward(z_and_action).squeeze(1), mean, log_std.exp()]

@@ -70,12 +70,11 @@ class PPOLearner(Learner):
     def _returns(self, rollouts: Rollouts) -> np.ndarray:
         """Lambda returns, (signals, steps)."""
         ends, lambd, returns = rollouts.trajectories.ends, self.hyperparameters.lambd, []
-        for index, (name, signal) in enumerate(self.reward_signals.items()):
+        rewards = self.with_novelty(list(rollouts.rewards.values()), rollouts.steps)
+        for index, signal in enumerate(self.reward_signals.values()):
             values = rollouts.values[index]
             bootstraps = np.where(rollouts.ended & (not signal.ignore_done), 0, rollouts.next_values[index])
-            returns.append(
-                values + advantages(rollouts.rewards[name], values, bootstraps, ends, signal.gamma, lambd)
-            )
+            returns.append(values + advantages(rewards[index], values, bootstraps, ends, signal.gamma, lambd))
         return np.array(returns)
 
     def _as_targets(self, returns: np.ndarray, baselines: np.ndarray) -> Arrays:
@@ -136,6 +135,7 @@ class PPOLearner(Learner):
             batch = self.batch(
                 buffer.gather(sequences, next_obs=self.signals_learn or steps != [Step.POLICY])
             )
+            self.before_step()
             stats: Stats = {}
             for step in steps:
                 if step is Step.BISIMULATION:
@@ -159,8 +159,7 @@ class PPOLearner(Learner):
             self.model_losses.record_spread(batch, latent, stats)
         if step is Step.JOINT:
             self._turns.saw_model_loss(model_loss.detach())
-            weight = self.plan.losses.model_weight if self.model_losses.moves_encoder else 1.0
-            loss, adam = torch.add(loss, model_loss, alpha=weight), self._joint_adam
+            loss, adam = self.model_losses.added_to(loss, model_loss), self._joint_adam
         elif step is Step.POLICY_AND_FIT:
             self.model_losses.adam.minimize(model_loss, self._model_rate)
         adam.minimize(loss, self._rate)

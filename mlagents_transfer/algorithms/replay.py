@@ -109,7 +109,7 @@ class Replay(AgentBuffer):
         return self._next_obs(key, rows) if key in self._end_obs else self.take(key, rows)
 
     def __setitem__(self, key: AgentBufferKey, values: np.ndarray) -> None:
-        self._columns[key].put(self._oldest_first(), values)
+        self._columns.setdefault(key, _Column(self.capacity)).put(self._oldest_first(), values)
 
     def append(self, steps: AgentBuffer, lengths: np.ndarray | None = None) -> None:
         """Add trajectories, by default one. Each has one next observation, and a memory for each sequence."""

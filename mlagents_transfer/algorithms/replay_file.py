@@ -7,7 +7,7 @@ from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.replay import Replay, bytes_per_step
-from mlagents_transfer.checkpoint.atomic import atomic_path
+from mlagents_transfer.checkpoint.atomic import atomic_path, newest_version
 from mlagents_transfer.errors import reason
 
 logger = get_logger(__name__)
@@ -23,7 +23,7 @@ def save_replay(replay: Replay, folder: Path) -> None:
 
 
 def load_replay(replay: Replay, folder: Path) -> None:
-    path = folder / REPLAY_NAME
+    path = newest_version(folder / REPLAY_NAME)
     try:
         with open(path, "rb") as file:
             replay.load_from_file(file)

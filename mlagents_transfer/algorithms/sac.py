@@ -12,7 +12,7 @@ from mlagents.trainers.buffer import AgentBuffer, BufferKey
 from mlagents.trainers.settings import TrainerSettings
 from torch import Tensor, nn
 
-from mlagents_transfer.algorithms.experience import Batch, ExtraKey, as_buffer, to_tensor
+from mlagents_transfer.algorithms.experience import NOVELTY, Batch, ExtraKey, as_buffer, to_tensor
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.monitor import Stats
 from mlagents_transfer.algorithms.policy import LatentPolicy
@@ -20,8 +20,8 @@ from mlagents_transfer.algorithms.replay import Replay
 from mlagents_transfer.algorithms.replay_file import load_replay, log_size, save_replay
 from mlagents_transfer.algorithms.rollout import Rollouts
 from mlagents_transfer.checkpoint.reading import TEMPERATURE
-from mlagents_transfer.config.layout import Part
-from mlagents_transfer.config.plan import Plan
+from mlagents_transfer.config.layout import MODEL_PARTS, Part
+from mlagents_transfer.config.plan import Plan, Schedule
 from mlagents_transfer.model.actions import one_hot
 from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.losses import masked_mean, mean_squared_error
@@ -88,8 +88,10 @@ class SACLearner(Learner):
             [[not signal.ignore_done] for signal in signals]
         )
         actor = self.networks.trainable(Part.ENCODER, Part.POLICY)
+        self._is_joint = plan.schedule is Schedule.JOINT
         self._adam = Adam(
-            self.networks.trainable(Part.VALUE), actor | {"temperature": self.temperature.log_coefficients}
+            self.networks.trainable(Part.VALUE, *(MODEL_PARTS if self._is_joint else ())),
+            actor | {"temperature": self.temperature.log_coefficients},
         )
         self.agent_adams = [self._adam]
 
@@ -119,6 +121,10 @@ class SACLearner(Learner):
         super().scale_values(signal, factor)
         self.temperature.log_coefficients.detach().add_(math.log(factor))
 
+    def reset_outputs(self) -> None:
+        super().reset_outputs()
+        self.temperature.log_coefficients.detach().fill_(math.log(self.hyperparameters.init_entcoef))
+
     def for_signals(self, steps: AgentBuffer) -> AgentBuffer:
         """We store the action before tanh. The scene and its recordings have it after."""
         if not self.signals_learn:
@@ -132,6 +138,8 @@ class SACLearner(Learner):
         if resumed:
             if keys.save_replay_buffer:
                 load_replay(self.buffer, folder)
+                if keys.novelty and self.buffer.num_experiences and NOVELTY not in self.buffer:
+                    self.buffer[NOVELTY] = np.zeros(self.buffer.num_experiences, np.float32)
             refill = max(keys.buffer_init_steps, min(keys.buffer_size, _REFILL_BATCHES * keys.batch_size))
             refilled_at = self.step + max(refill - self.buffer.num_experiences, 0)
             self.first_update_at = max(self.first_update_at, refilled_at)
@@ -179,17 +187,21 @@ class SACLearner(Learner):
         model_rate = self.model_losses.learning_rate()
         bisimulation = bool(self.model_losses.bisimulation_adam.weights)
         for index in range(updates):
+            self.before_step()
             stats: Stats = {}
             rows = replay.sample(self.hyperparameters.batch_size)
             batch = self.batch(replay.gather(rows))
             latent = self.networks.encoder(batch.obs)
             z = latent.sample()
-            model_gradients = self.model_losses.adam.gradients(
-                self.model_losses.model_loss(batch, latent, z, stats), retain_graph=True
-            )
-            gradients = self._adam.gradients(self.sac_loss(batch, z, stats, rows))
-            self.model_losses.adam.apply(model_gradients, model_rate)
-            self._adam.apply(gradients, rate)
+            model_loss = self.model_losses.model_loss(batch, latent, z, stats)
+            loss = self.sac_loss(batch, z, stats, rows)
+            if self._is_joint:
+                self._adam.minimize(self.model_losses.added_to(loss, model_loss), rate)
+            else:
+                model_gradients = self.model_losses.adam.gradients(model_loss, retain_graph=True)
+                gradients = self._adam.gradients(loss)
+                self.model_losses.adam.apply(model_gradients, model_rate)
+                self._adam.apply(gradients, rate)
             if bisimulation:
                 self.model_losses.bisimulation_step(
                     batch, self.batch(replay.sample_mini_batch(self.hyperparameters.batch_size)), stats
@@ -200,9 +212,8 @@ class SACLearner(Learner):
                 stats |= {"Policy/Learning Rate": rate, **self._coefficients()}
             self.after_step()
             self.ema.follow()
-            self.monitor.minibatch_done(
-                stats, gradient_steps=1 + self.model_losses.moves_encoder + bisimulation
-            )
+            model_step = self.model_losses.moves_encoder and not self._is_joint
+            self.monitor.minibatch_done(stats, gradient_steps=1 + model_step + bisimulation)
         self.monitor.update_done()
 
     def sac_loss(self, batch: Batch, z: Tensor, stats: Stats, rows: np.ndarray | None = None) -> Tensor:
@@ -278,8 +289,8 @@ class SACLearner(Learner):
         if self.signals_learn:
             rewarded = self.buffer.gather(runs.ravel())
         else:
-            key = BufferKey.ENVIRONMENT_REWARDS
-            rewarded = as_buffer({key: self.buffer.take(key, runs.ravel())})
+            keys = [key for key in (BufferKey.ENVIRONMENT_REWARDS, NOVELTY) if key in self.buffer]
+            rewarded = as_buffer({key: self.buffer.take(key, runs.ravel()) for key in keys})
         discounts = self._gamma[..., None] ** to_tensor(np.arange(len(runs))[:, None]) * to_tensor(real)
         earned = (self._rewards(rewarded).view_as(discounts) * discounts).sum(1)
         last = self.batch(self.buffer.gather(runs[-1]))
@@ -295,9 +306,8 @@ class SACLearner(Learner):
     def _rewards(self, steps: AgentBuffer) -> Tensor:
         """(signals, steps)"""
         seen = self.for_signals(steps)
-        return to_tensor(
-            np.array([signal.evaluate(seen) * signal.strength for signal in self.reward_signals.values()])
-        )
+        rewards = [signal.evaluate(seen) * signal.strength for signal in self.reward_signals.values()]
+        return to_tensor(np.array(self.with_novelty(rewards, steps)))
 
     def _coefficients(self) -> Stats:
         alpha = self.temperature.log_coefficients.detach().exp()

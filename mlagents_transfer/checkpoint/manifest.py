@@ -37,13 +37,13 @@ class Manifest:
             int(stored["actions"]["continuous"]), tuple(map(int, stored["actions"]["branches"]))
         )
         check_sizes(sensors, actions)
-        layout = stored["layout"]
+        layout = Layout(**stored["layout"])
         for field in dataclasses.fields(Layout):
-            value = layout[field.name]
+            value = getattr(layout, field.name)
             limit = MAX_LAYERS if field.name.endswith("_layers") else MAX_WIDTH
             if not isinstance(value, field.type) or (isinstance(value, int) and not -1 <= value <= limit):  # type: ignore[arg-type]
                 raise ValueError(f"its {field.name} is {quoted(value)}")
-        return cls(str(stored["behavior"]), sensors, actions, Layout(**layout))
+        return cls(str(stored["behavior"]), sensors, actions, layout)
 
     def as_dict(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from mlagents.torch_utils import torch
 from torch import Tensor, nn
 
+from mlagents_transfer.checkpoint.atomic import newest_version
 from mlagents_transfer.checkpoint.manifest import FORMAT_VERSION, History, Manifest
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError, reason
@@ -96,7 +97,7 @@ def newest_checkpoint(folder: Path) -> tuple[Checkpoint, list[str]]:
     # By time, not by step: a run started with --force leaves its predecessor's files behind.
     numbered = sorted(folder.glob("*-*.pt"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
     faults: list[str] = []
-    for path in [folder / CHECKPOINT_NAME, *numbered]:
+    for path in [newest_version(folder / CHECKPOINT_NAME), *numbered]:
         try:
             return read_checkpoint(path), faults
         except DamagedCheckpointError as error:

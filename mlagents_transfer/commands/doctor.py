@@ -87,6 +87,7 @@ _CHECKS = [
     ("Python", _python, "make an environment with Python 3.10.12, as `python3 run.py demo` does"),
     ("setuptools", _package("setuptools", "pkg_resources", (0,), (1000,)), 'pip install "setuptools<80"'),
     ("protobuf", _package("protobuf", "google.protobuf", (3, 6), (3, 21)), 'pip install "protobuf<3.21"'),
+    ("numpy", _package("numpy", "numpy", (1, 23), (1, 24)), "pip install numpy==1.23.5"),
     ("torch", _package("torch", "torch", (2, 1), (3,)), 'pip install "torch>=2.1.1,<2.9"'),
     (
         "ML-Agents",

@@ -29,7 +29,7 @@ def _idle_keys(settings: TrainerSettings, plan: Plan) -> list[tuple[bool, list[s
     layout, losses, schedule = plan.layout, plan.losses, plan.schedule
     sac = settings.trainer_type == SAC
     model_steps = plan.model_buffer or schedule not in (Schedule.JOINT, Schedule.UNTIL_SETTLED)
-    bisimulation_steps = plan.model_buffer or schedule in (Schedule.IN_EPOCH, Schedule.IN_BATCH)
+    bisimulation_steps = plan.model_buffer or sac or schedule in (Schedule.IN_EPOCH, Schedule.IN_BATCH)
     return [
         (
             sac,
@@ -48,6 +48,7 @@ def _idle_keys(settings: TrainerSettings, plan: Plan) -> list[tuple[bool, list[s
             ["separate_policy_train", "policy_layers"],
             "the policy has its own network",
         ),
+        (layout.model_input == "product", ["action_feature_size"], "a product has the latent's width"),
         (not layout.use_inverse_model, ["inverse_layers"], "use_inverse_model is not on"),
         (
             layout.action_layers < 0,
@@ -57,7 +58,7 @@ def _idle_keys(settings: TrainerSettings, plan: Plan) -> list[tuple[bool, list[s
         (not (layout.use_var_encoder or layout.use_var_predict), ["with_prior"], "nothing is variational"),
         (
             not losses.model_moves_encoder,
-            ["model_weight"],
+            ["model_weight", "model_weight_schedule", "detach_next"],
             "the models only follow the latent (separate_model_train)",
         ),
         (

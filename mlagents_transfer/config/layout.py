@@ -57,6 +57,9 @@ class Layout:
     use_var_predict: bool
     predict_return: bool
     use_inverse_model: bool
+    # Format 1 has none of these.
+    unit_latent: bool = False
+    model_input: str = "concat"
 
     @property
     def latent_size(self) -> int:
@@ -65,7 +68,7 @@ class Layout:
     @property
     def bounded(self) -> bool:
         """Whether the latent ends in tanh."""
-        return self.feature_size is not None and not self.use_var_encoder
+        return self.feature_size is not None and not (self.use_var_encoder or self.unit_latent)
 
     @property
     def model_units(self) -> int:
@@ -88,11 +91,12 @@ class Layout:
 
     def shape_of(self, part: Part) -> dict[str, Any]:
         """The settings that must agree for this part's weights to mean the same in another run."""
-        latent = ["feature_size", "use_var_encoder"]
+        latent = ["feature_size", "use_var_encoder", "unit_latent"]
         if self.feature_size is None:
             latent.append("hidden_units")
         body = ["normalize", "hidden_units", "vis_encode_type", "goal_conditioning_type"]
         action = ["action_layers", "action_feature_size"] if self.action_layers >= 0 else ["action_layers"]
+        action.append("model_input")
         head = ["trainer_type", "memory_size", *(body if self.reads_observations(part) else latent)]
         policy_depth = "num_layers" if self.separate_policy_net else "policy_layers"
         keys, hidden_layers = {

@@ -9,7 +9,7 @@ import attr
 from mlagents.trainers.settings import ScheduleType, TrainerSettings
 
 from mlagents_transfer.config.layout import KEY_OF, Layout, Part
-from mlagents_transfer.config.settings import POCA, SAC, TrainType
+from mlagents_transfer.config.settings import POCA, SAC, ModelInput, ModelLoss, TrainType
 from mlagents_transfer.errors import UserError
 
 T = TypeVar("T")
@@ -36,7 +36,10 @@ class Losses:
     model_moves_encoder: bool
     model_weight: float
     ema_next: bool  # the next latent comes from the slow copy of the encoder
-    two_sided: bool
+    two_sided: bool  # half of the forward loss moves the prediction, and half the next latent
+    moves_next: bool  # the whole of it moves both
+    kind: ModelLoss
+    weight_schedule: ScheduleType
     prior: bool
     bisimulation: bool
 
@@ -73,8 +76,11 @@ def make_plan(
         model_weight=if_unset(
             keys.model_weight, _SOURCE_MODEL_WEIGHT if regularizes and (by_policy or by_value) else 1.0
         ),
-        ema_next=not if_unset(keys.reuse_encoder, not paper),
-        two_sided=regularizes,
+        ema_next=not if_unset(keys.reuse_encoder, not paper or keys.detach_next is False),
+        two_sided=regularizes and keys.detach_next is None,
+        moves_next=keys.detach_next is False,
+        kind=keys.model_loss,
+        weight_schedule=keys.model_weight_schedule,
         prior=keys.with_prior,
         bisimulation=keys.use_bisim,
     )
@@ -117,6 +123,8 @@ def layout_of(settings: TrainerSettings) -> Layout:
         value_layers = depth if own_critic else if_unset(keys.value_layers, 1)
     else:
         value_layers = if_unset(keys.value_layers, 1 if paper else own_depth)
+    multiplies = keys.model_input is ModelInput.PRODUCT
+    encodes_action = paper and keys.model_input is not ModelInput.PER_ACTION
     return Layout(
         trainer_type=settings.trainer_type,
         normalize=network.normalize,
@@ -131,14 +139,16 @@ def layout_of(settings: TrainerSettings) -> Layout:
         value_layers=value_layers,
         forward_layers=keys.forward_layers,
         inverse_layers=keys.inverse_layers,
-        action_layers=max(if_unset(keys.action_layers, 1 if paper else -1), -1),
-        action_feature_size=keys.action_feature_size,
+        action_layers=max(if_unset(keys.action_layers, 1 if encodes_action else -1), -1),
+        action_feature_size=keys.feature_size if multiplies and paper else keys.action_feature_size,
         separate_value_net=own_critic,
         separate_policy_net=keys.separate_policy_net,
         use_var_encoder=keys.use_var_encoder,
         use_var_predict=keys.use_var_predict,
         predict_return=if_unset(keys.predict_return, not paper),
         use_inverse_model=keys.use_inverse_model,
+        unit_latent=keys.unit_latent,
+        model_input=keys.model_input.value,
     )
 
 
@@ -157,7 +167,7 @@ def _frozen(keys: Any, layout: Layout, loaded: set[Part]) -> set[Part]:
 
 def _schedule(settings: TrainerSettings, regularizes: bool, fit_only: bool) -> Schedule:
     if settings.trainer_type == SAC:
-        return Schedule.IN_BATCH
+        return Schedule.JOINT if settings.hyperparameters.joint_step else Schedule.IN_BATCH
     keys = attr.asdict(settings.hyperparameters)
     keys["smart_transfer"] &= regularizes
     asked = (schedule for schedule in Schedule if keys.get(schedule.value))
@@ -170,6 +180,14 @@ def _contradiction(settings: TrainerSettings, plan: Plan) -> str | None:
         return "use_bisim needs use_var_predict: true and predict_return: true."
     if layout.feature_size is None and layout.use_var_encoder:
         return "use_var_encoder needs feature_size, the width of the Gaussian."
+    if layout.unit_latent and (layout.feature_size is None or layout.use_var_encoder):
+        return "unit_latent needs feature_size, and does not work with use_var_encoder."
+    if keys.model_input is not ModelInput.CONCAT and layout.feature_size is None:
+        return f"model_input: {layout.model_input} needs feature_size."
+    if keys.model_input is ModelInput.PRODUCT and layout.action_layers < 0:
+        return "model_input: product needs an encoded action. Set action_layers to 0 or more."
+    if keys.detach_next is False and keys.reuse_encoder is False:
+        return "detach_next: false needs reuse_encoder: true, since no loss moves the slow copy."
     if layout.feature_size is None and layout.encoder_layers == 0:
         return "encoder_layers: 0 needs feature_size, or there is no encoder."
     if settings.trainer_type == POCA and keys.separate_value_net is False:
@@ -184,6 +202,8 @@ def _contradiction(settings: TrainerSettings, plan: Plan) -> str | None:
         return "return_steps above 1 does not work with memory. Remove one."
     if settings.self_play and (keys.stop_return is not None or keys.stop_patience):
         return "stop_return and stop_patience go by the return, which does not measure skill under self_play."
+    if keys.novelty is not None and not keys.novelty.pool:
+        return "novelty.pool is empty. Name a run to differ from, or remove the block."
     actor = {Part.POLICY} if layout.separate_policy_net else {Part.POLICY, Part.ENCODER}
     if settings.behavioral_cloning and actor <= plan.frozen:
         return "behavioral_cloning has nothing to train: train_policy and train_encoder freeze the actor."

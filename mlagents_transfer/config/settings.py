@@ -19,6 +19,7 @@ PPO = "ppo_transfer"
 SAC = "sac_transfer"
 POCA = "poca_transfer"
 NEW = "new"  # in a sensor_map or an action_map
+SELF, SOURCE = "self", "source"  # in a novelty pool
 SAMPLE_STEPS = 24_000
 STOCK_TRAINER = {PPO: "ppo", SAC: "sac", POCA: "poca"}
 
@@ -28,6 +29,20 @@ class TransferType(Enum):
 
     DYNAMICS = "dynamics"
     OBSERVATION = "observation"
+
+
+class ModelInput(Enum):
+    """How the latent models combine the latent with the action."""
+
+    CONCAT = "concat"
+    PER_ACTION = "per_action"
+    PRODUCT = "product"
+
+
+class ModelLoss(Enum):
+    DISTANCE = "distance"
+    MSE = "mse"
+    HUBER = "huber"
 
 
 class Resize(Enum):
@@ -53,8 +68,9 @@ def _unset(default: str, meaning: str) -> Any:
 class NetworkKeys:
     feature_size: Optional[int] = _unset(
         "none",
-        "Width of the latent. Setting it selects the paper's network; without it the network is stock's.",
+        "Width of the latent. Setting it puts policy and critic on it; without it the network is stock's.",
     )
+    unit_latent: bool = _key(False, "The latent has length 1, in place of a tanh. Needs `feature_size`.")
     encoder_layers: Optional[int] = _unset("`num_layers` / 1", "Hidden layers of the encoder.")
     policy_layers: Optional[int] = _unset("0 / 1", "Hidden layers between the latent and the actions.")
     value_layers: Optional[int] = _unset(
@@ -66,6 +82,11 @@ class NetworkKeys:
         "-1 / 1", "Hidden layers of the action encoder; 0 is one projection, and -1 the raw action."
     )
     action_feature_size: int = _key(16, "Width of the encoded action.")
+    model_input: ModelInput = _key(
+        ModelInput.CONCAT,
+        "What the models read: `concat` is the latent beside the action; `per_action` gives each action its "
+        "own weights; `product` is the latent times the encoded action, whose sum is the reward.",
+    )
     separate_value_net: Optional[bool] = _unset(
         "true / false", "The critics have their own networks on the observations."
     )
@@ -88,6 +109,17 @@ class LossKeys:
         "1; 0.01 under `regularize`, if RL trains the encoder too",
         "How hard the model loss pulls on the encoder: its weight in a joint step, "
         "and a factor on the encoder's learning rate in a model step.",
+    )
+    model_weight_schedule: ScheduleType = _key(
+        ScheduleType.CONSTANT, "`linear` lowers `model_weight` to 0 at `max_steps`."
+    )
+    model_loss: ModelLoss = _key(
+        ModelLoss.DISTANCE,
+        "`distance` is half the squared error, summed over the latent. `mse` and `huber` are means over it.",
+    )
+    detach_next: Optional[bool] = _unset(
+        "true; under `regularize`, half of each",
+        "The model loss moves the encoder only through this step's latent, not through the next one.",
     )
     separate_policy_train: bool = _key(False, "The policy loss leaves the encoder alone.")
     separate_value_train: bool = _key(False, "The critics' losses leave the encoder alone.")
@@ -200,7 +232,32 @@ class StopKeys:
 
 
 @attr.s(auto_attribs=True)
-class LatentSettings(StopKeys, PartKeys, SourceKeys, ScheduleKeys, LossKeys, NetworkKeys):
+class NoveltyBlock:
+    pool: List[str] = attr.ib(
+        metadata={
+            "meaning": "What to differ from: run ids, paths, other behaviours of this run, `source` for the "
+            "run's source, or `self` for a delayed copy of the agent."
+        }
+    )
+    target: float = _key(0.3, "The mean novelty to hold: from 0, as the pool plays, to 1, never as it plays.")
+    max_multiplier: float = _key(
+        0.8,
+        "The most that novelty may weigh, as a multiple of the scene's mean reward for a step. "
+        "Above 1, doing nothing can pay better than playing.",
+    )
+    may_reset: bool = _key(
+        True, "If a transferred agent keeps playing as its pool does, reset its last layers, once."
+    )
+    delay_steps: int = _key(20_000, "About how many steps `self` lags behind the agent.")
+
+
+@attr.s(auto_attribs=True)
+class NoveltyKeys:
+    novelty: Optional[NoveltyBlock] = _unset("none", "Reward the agent for playing unlike a pool of others.")
+
+
+@attr.s(auto_attribs=True)
+class LatentSettings(NoveltyKeys, StopKeys, PartKeys, SourceKeys, ScheduleKeys, LossKeys, NetworkKeys):
     """What all our trainers accept."""
 
 
@@ -223,6 +280,7 @@ class POCATransferSettings(OnPolicyKeys, LatentSettings, POCASettings):
 
 @attr.s(auto_attribs=True)
 class SACTransferSettings(LatentSettings, SACSettings):
+    joint_step: bool = _key(False, "SAC: add the model loss to RL's, in place of a model step of its own.")
     return_steps: int = _key(
         1, "SAC: how many steps of real rewards a critic's target holds. Not with `memory`."
     )

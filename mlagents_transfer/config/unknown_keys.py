@@ -8,7 +8,7 @@ from typing import Any, get_args
 import attr
 from mlagents.trainers import settings as stock
 
-from mlagents_transfer.config.settings import PPO, SAC, SETTINGS, TransferBlock
+from mlagents_transfer.config.settings import PPO, SAC, SETTINGS, NoveltyBlock, TransferBlock
 from mlagents_transfer.errors import UserError
 
 # Stock skips the unknown keys of these sections, and refuses those of all others.
@@ -26,6 +26,7 @@ _HOMES = {
     "directly under the behaviour": stock.TrainerSettings,
     f"under hyperparameters of {PPO}": SETTINGS[PPO],
     f"under hyperparameters of {SAC}": SETTINGS[SAC],
+    "under hyperparameters: novelty": NoveltyBlock,
     "under network_settings": stock.NetworkSettings,
     "under network_settings: memory": stock.NetworkSettings.MemorySettings,
     "under a reward signal": stock.RewardSignalSettings,

@@ -29,12 +29,14 @@ _RANGES = {
         "action_layers": (-MAX_LAYERS, MAX_LAYERS),
         "batch_size buffer_size sequence_length": (1, MAX_STEPS_IN_MEMORY),
         "num_epoch time_horizon summary_freq checkpoint_interval num_envs num_areas window": (1, math.inf),
-        "max_steps timeout_wait teacher_steps source_stacks stop_patience": (1, math.inf),
+        "max_steps timeout_wait teacher_steps source_stacks stop_patience delay_steps": (1, math.inf),
         "warmup_steps sample_steps search_episodes new_columns removed_columns": (0, math.inf),
         "old_rays_per_direction new_rays_per_direction": (0, MAX_WIDTH),
         "old_max_ray_degrees new_max_ray_degrees": (0, 180),
         "buffer_init_steps beta epsilon model_weight conv_thres learning_rate steps": (0, math.inf),
         "steps_per_update reward_signal_steps_per_update init_entcoef kl_target": (_TINY, math.inf),
+        "max_multiplier": (_TINY, math.inf),
+        "target": (_TINY, 1),
         "gamma lambd tau play_against_latest_model_ratio": (0, 1),
     }.items()
     for key in keys.split()

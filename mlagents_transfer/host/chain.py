@@ -106,7 +106,7 @@ def launch(source: Config, target: Target, passed_flags: list[str]) -> int:
     """Run the target in a new process, as ML-Agents keeps a run in globals. Returns its exit code."""
     assert source.block is not None
     path = Path(source.options.checkpoint_settings.write_path) / TARGET_CONFIG_NAME
-    with atomic_path(path) as partial:
+    with atomic_path(path, must_replace=True) as partial:
         partial.write_text(yaml.safe_dump(target.content, sort_keys=False), encoding="utf-8")
     options, scene = target.config.options, source.block.scene
     flags = ["--force"] if target.force else []

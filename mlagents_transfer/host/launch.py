@@ -1,11 +1,16 @@
 """Where to find the programs that we start, and ports for them."""
 
+import contextlib
+import hashlib
 import os
 import random
+import re
 import shutil
 import socket
 import sys
 import sysconfig
+import tempfile
+from pathlib import Path
 
 from mlagents_transfer.errors import UserError
 
@@ -29,7 +34,20 @@ def learn_command() -> list[str]:
 
 
 def player_path() -> str:
-    return _script(PLAYER)
+    """In the form that ML-Agents can launch: with ".exe" in lower case, and on macOS as a bundle."""
+    script = _script(PLAYER)
+    return _bundle_of(script) if sys.platform == "darwin" else re.sub(r"(?i)\.exe$", ".exe", script)
+
+
+def _bundle_of(script: str) -> str:
+    """On macOS the temporary folder is the user's own."""
+    environment = hashlib.sha256(os.fsencode(script)).hexdigest()[:16]
+    bundle = Path(tempfile.gettempdir(), f"mlagents-transfer-{environment}", f"{PLAYER}.app")
+    program = bundle / "Contents" / "MacOS" / PLAYER
+    program.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(FileExistsError):
+        program.symlink_to(script)
+    return str(bundle)
 
 
 def resolve_env(path: str | None) -> str | None:

@@ -24,6 +24,7 @@ from mlagents.trainers import learn, settings
 from mlagents.trainers.cli_utils import DetectDefault, StoreConfigFile
 from mlagents.trainers.directory_utils import validate_existing_directories
 from mlagents.trainers.exception import TrainerConfigError
+from mlagents.trainers.policy.checkpoint_manager import ModelCheckpointManager
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 from mlagents_envs import environment, rpc_communicator
 from mlagents_envs.environment import UnityEnvironment
@@ -40,12 +41,13 @@ from mlagents_transfer.config.run_options import (
     anchor_blocks,
     clean_top_level,
     concerns_us,
+    our_behaviors,
     parse_config,
     read_anchored,
 )
 from mlagents_transfer.config.settings import SETTINGS
 from mlagents_transfer.config.yaml_file import MAX_BYTES
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, print_any_text
 from mlagents_transfer.host import chain
 from mlagents_transfer.host.controller import Controller
 from mlagents_transfer.host.env_manager import PlayerManager
@@ -55,9 +57,10 @@ from mlagents_transfer.host.preflight import check_run
 from mlagents_transfer.host.protocol import read_steps, write_actions
 from mlagents_transfer.host.signals import stop_signals
 from mlagents_transfer.host.thread_pipe import thread_pipe
-from mlagents_transfer.trainers.saver import save_status
+from mlagents_transfer.trainers.saver import remove_checkpoint, save_status
 from mlagents_transfer.trainers.self_play import Factory
-from mlagents_transfer.trainers.trainer import TRAINERS
+from mlagents_transfer.trainers.trainer import LatentTrainer
+from mlagents_transfer.trainers.types import TRAINERS
 
 logger = get_logger(__name__)
 
@@ -144,6 +147,7 @@ def _run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
     if not (_parsed and _parsed[0].options is options):
         return _stock_run_training(run_seed, options, num_areas)
     config = _parsed[0]
+    print_any_text()
     with _message_without_traceback():
         options.env_settings.env_path = resolve_env(options.env_settings.env_path)
         Controller.handover = handover = chain.take_handover()
@@ -168,6 +172,7 @@ def _passed_flags() -> list[str]:
 def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
     """Stock's `run_training` with our controller and env manager. True if it completed."""
     Controller.completed = Controller.ending = False
+    LatentTrainer.peers = dict.fromkeys(our_behaviors(options))
     with ExitStack() as stack:
 
         def claim_folder(run: str, *flags: Any) -> None:
@@ -186,6 +191,9 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
                 write_training_status=save_status,
             )
         )
+        stack.enter_context(
+            _replaced(ModelCheckpointManager, remove_checkpoint=staticmethod(remove_checkpoint))
+        )
         if threading.current_thread() is threading.main_thread():
             for number in stop_signals():
                 stack.callback(signal.signal, number, signal.signal(number, _stop_once))
@@ -195,13 +203,12 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
 
 
 @contextmanager
-def _replaced(module: ModuleType, **replacements: Any) -> Iterator[None]:
-    originals = {name: getattr(module, name) for name in replacements}
-    vars(module).update(replacements)
-    try:
+def _replaced(owner: ModuleType | type, **replacements: Any) -> Iterator[None]:
+    with ExitStack() as stack:
+        for name, replacement in replacements.items():
+            stack.callback(setattr, owner, name, vars(owner)[name])
+            setattr(owner, name, replacement)
         yield
-    finally:
-        vars(module).update(originals)
 
 
 def _write_run_options(output_dir: str, options: RunOptions) -> None:

@@ -18,6 +18,7 @@ from mlagents_transfer.config.plan import source_of
 from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.choice import asks_for_transfer, requested, requested_plan
+from mlagents_transfer.novelty.pool import files_in_pool, open_member
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint, locate_run
 from mlagents_transfer.trainers.recordings import check_recordings
@@ -43,8 +44,21 @@ def check_run(options: RunOptions, planned: PlannedLayouts) -> list[str]:
         _check_resume(options, run)
         return []
     _apply_initialize_from(options)
-    notices = (_check_source(name, options, run, planned) for name in our_behaviors(options))
+    notices = [_check_source(name, options, run, planned) for name in our_behaviors(options)]
+    for name, settings in our_behaviors(options).items():
+        if settings.hyperparameters.novelty:
+            _check_pool(name, options, run, planned)
     return [notice for notice in notices if notice]
+
+
+def _check_pool(name: str, options: RunOptions, run: Path, planned: PlannedLayouts) -> None:
+    ours = our_behaviors(options)
+    for entry, path in files_in_pool(ours[name], ours, options.checkpoint_settings.results_dir).items():
+        if path.resolve().is_relative_to(run.resolve()):
+            raise UserError(f"{name} would overwrite {entry}, which is in its pool. Choose another run id.")
+        is_open = name == DEFAULTS and len(behaviors_in(path)) > 1  # the scene will tell which is needed
+        if not is_open and _planned_layout(path.resolve(), name, planned) is None:
+            open_member(path, name)
 
 
 def _check_resume(options: RunOptions, run: Path) -> None:

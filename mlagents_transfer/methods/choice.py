@@ -103,6 +103,8 @@ def config_warnings(method: type[Method], settings: TrainerSettings, plan: Plan)
     unread = {key for other in METHODS for key in other.keys if not key.startswith("train_")} - set(
         method.keys
     )
+    if settings.hyperparameters.novelty:  # its pool reads them too
+        unread -= {"sensor_map", "action_map"}
     if method.name is None:
         return warnings_for(
             settings, plan, sorted(unread | {"transfer_path", "transfer_method"}), "use_transfer is not on"

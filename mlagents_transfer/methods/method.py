@@ -77,6 +77,9 @@ class Method:
     def work(self) -> None:
         """Called after each step of the scene, for one slice of whatever takes long."""
 
+    def before_step(self) -> None:
+        """Called before each minibatch of RL."""
+
     def after_step(self) -> None:
         """Called after each minibatch of RL."""
 

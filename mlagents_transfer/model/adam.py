@@ -33,6 +33,11 @@ def has_fused_kernel() -> bool:
     return True
 
 
+def _laid_out_as(weight: Tensor, gradient: Tensor) -> Tensor:
+    """The fused kernel needs equal strides, which `contiguous` does not give a one-channel convolution."""
+    return gradient if gradient.stride() == weight.stride() else torch.empty_like(weight).copy_(gradient)
+
+
 class Adam:
     """`scaled` weights move at `scale` times the learning rate."""
 
@@ -66,8 +71,7 @@ class Adam:
         rows = list(zip(self.weights, gradients, self._moments.values(), strict=True))
         with torch.no_grad():
             for group, scale in ((slice(self._unscaled), 1.0), (slice(self._unscaled, None), self.scale)):
-                # The fused kernel reads memory in order, whatever the strides.
-                used = [(w, g.contiguous(), *moments) for w, g, moments in rows[group] if g is not None]
+                used = [(w, _laid_out_as(w, g), *moments) for w, g, moments in rows[group] if g is not None]
                 if used:
                     self._move([list(column) for column in zip(*used, strict=True)], learning_rate * scale)
 

@@ -14,6 +14,7 @@ NORMALIZER_STATE = ("normalization_steps", "running_mean", "running_variance")
 LOG_STD_RANGE = (-7.0, 2.0)
 # A latent that starts with unit noise hides the observation from the policy.
 _INITIAL_LOG_STD = -3.0
+_MIN_LENGTH = 1e-6
 
 
 class Gaussian(NamedTuple):
@@ -55,6 +56,7 @@ class Encoder(nn.Module):
     def __init__(self, sensors: list[ObservationSpec], layout: Layout) -> None:
         super().__init__()
         self.body = Body(sensors, layout, layout.encoder_layers)
+        self._is_unit = layout.unit_latent
         self.projection = Dense(self.body.size, layout.feature_size) if layout.feature_size else None
         self.log_std = Dense(self.body.size, layout.latent_size, 0.01) if layout.use_var_encoder else None
 
@@ -63,6 +65,8 @@ class Encoder(nn.Module):
         hidden = self.body(obs)
         if self.projection is None:
             return Gaussian(hidden)
+        if self._is_unit:
+            return Gaussian(nn.functional.normalize(self.projection(hidden), eps=_MIN_LENGTH))
         if self.log_std is None:
             return Gaussian(torch.tanh(self.projection(hidden)))
         return Gaussian(

@@ -35,6 +35,11 @@ def mean_distance(a: Tensor, b: Tensor, mask: Tensor | None) -> Tensor:
     return mean_squared_error(a, b, None if mask is None else mask[:, None]) * (0.5 * a.shape[1])
 
 
+def mean_huber(a: Tensor, b: Tensor, mask: Tensor | None) -> Tensor:
+    """Half the squared error up to 1, and linear beyond."""
+    return masked_mean(functional.smooth_l1_loss(a, b, reduction="none"), mask)
+
+
 def gaussian_nll(error: Tensor, log_std: Tensor) -> Tensor:
     """Negative log-likelihood, less its constant."""
     return (0.5 * (error * torch.exp(-log_std)).square() + log_std).sum(1)

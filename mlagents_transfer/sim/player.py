@@ -17,8 +17,11 @@ SCENES = {
     "Forager": "forager",
     "Dungeon": "teams",
     "Race": "teams",
-    "CartPole": "cartpole",
-    "CartPolePixels": "cartpole",
+    "Routes": "routes",
+    "CartPole": "control",
+    "CartPolePixels": "control",
+    "Acrobot": "control",
+    "AcrobotPixels": "control",
     "Hopper": "locomotion",
     "HopperSensors": "locomotion",
     "Walker2d": "locomotion",
@@ -28,7 +31,7 @@ SCENES = {
 }
 
 _WITH_EDITS = ("Forager", "Dungeon", "Race")
-_WITH_VARIANTS = ("Goal2D", "Goal2DDiscrete", *_WITH_EDITS, "CartPole", "Hopper", "Walker2d", "CrawlerStatic")
+_WITH_VARIANTS = ("Goal2D", "Goal2DDiscrete", *_WITH_EDITS, "Hopper", "Walker2d", "CrawlerStatic")
 _WITH_TEACHER = (
     "3DBallHard",
     "Visual3DBall",
@@ -36,6 +39,7 @@ _WITH_TEACHER = (
     "Goal2DDiscrete",
     *_WITH_EDITS,
     "CartPolePixels",
+    "AcrobotPixels",
     "CrawlerStaticTarget",
 )
 
@@ -45,7 +49,7 @@ def build_scene(context: Context) -> Scene:
     module = "gym" if name.startswith("gym:") else SCENES.get(name)
     if module is None:
         raise UnknownSceneError(f"There is no scene {name!r}. The scenes are {', '.join(SCENES)} and gym:ID.")
-    if context.observation is not None and not (name in _WITH_VARIANTS or module == "gym"):
+    if context.observation is not None and not (name in _WITH_VARIANTS or module in ("gym", "control")):
         raise UserError(f"{name} has no --observation variants. Leave the flag out.")
     if context.teacher_sensor and name not in _WITH_TEACHER:
         raise UserError(

@@ -4,6 +4,7 @@ import glob
 import os
 from pathlib import Path
 
+from mlagents_transfer.checkpoint.atomic import newest_version
 from mlagents_transfer.checkpoint.reading import BEST_NAME, BEST_SUFFIX, CHECKPOINT_NAME
 from mlagents_transfer.errors import UserError, some_of
 
@@ -69,7 +70,7 @@ def _checkpoint_of_best(export: Path) -> Path:
 def _latest_in(folder: Path) -> Path | None:
     """A behaviour folder's latest checkpoint, or else its final export, or else its latest one."""
     if (folder / CHECKPOINT_NAME).is_file():
-        return folder / CHECKPOINT_NAME
+        return newest_version(folder / CHECKPOINT_NAME)
     name = glob.escape(folder.absolute().name)
     if checkpoints := numbered_files(folder, name, ".pt"):
         return checkpoints[max(checkpoints)]

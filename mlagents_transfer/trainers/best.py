@@ -9,7 +9,7 @@ from mlagents.torch_utils import torch
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
-from mlagents_transfer.checkpoint.atomic import write_whole
+from mlagents_transfer.checkpoint.atomic import remove, write_whole
 from mlagents_transfer.checkpoint.reading import BEST_NAME, BEST_SUFFIX, MALFORMED, part_key, read_checkpoint
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY
 from mlagents_transfer.errors import UserError
@@ -32,8 +32,8 @@ class BestFiles:
         """`run_states` are those of the run's latest checkpoint."""
         best = progress.best
         if best is None:  # they may be an earlier lesson's, or those of a run that --force has replaced
-            self._checkpoint.unlink(missing_ok=True)
-            self._export.unlink(missing_ok=True)
+            remove(self._checkpoint)
+            remove(self._export)
         elif best != self._written:
             actor = copy.deepcopy(learner.policy.actor)
             for part, module in actor_parts(actor).items():

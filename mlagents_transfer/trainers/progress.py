@@ -72,7 +72,7 @@ class Progress:
         self._totals.clear()
         self._stale.clear()
 
-    def take_in(self, batch: Trajectories, learner: Learner) -> None:
+    def take_in(self, batch: Trajectories, learner: Learner, may_be_best: bool = True) -> None:
         rewards = batch.fields[BufferKey.ENVIRONMENT_REWARDS] + batch.fields[BufferKey.GROUP_REWARD]
         rows = zip(batch.agent_ids, batch.sums(rewards).tolist(), batch.done, batch.left_early, strict=True)
         for agent_id, reward, done, left_early in rows:
@@ -86,6 +86,8 @@ class Progress:
         step = learner.policy.get_current_step()
         if batch.done.any() and self._is_window_full(step, learner):
             self._close_window(step, learner)
+        if not may_be_best:
+            self._candidate = None
 
     def _is_window_full(self, step: int, learner: Learner) -> bool:
         steps = step - self._window_start

@@ -13,7 +13,7 @@ from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.monitor import NonFiniteLossError
-from mlagents_transfer.checkpoint.atomic import atomic_path, write_whole
+from mlagents_transfer.checkpoint.atomic import atomic_path, remove, write_whole
 from mlagents_transfer.checkpoint.manifest import History, Manifest
 from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME, Weights, part_key
 from mlagents_transfer.checkpoint.status import STATUS_NAME
@@ -27,9 +27,15 @@ _status_lock = threading.Lock()
 
 
 def save_status(run_logs: str | Path) -> None:
-    """Distillation and the list of checkpoints, which stock writes only when a run ends in good order."""
+    """Lessons and the list of checkpoints, which stock writes only when a run ends in good order."""
     with _status_lock, atomic_path(Path(run_logs) / STATUS_NAME) as partial:
         GlobalTrainingStatus.save_state(str(partial))
+
+
+def remove_checkpoint(checkpoint: dict[str, Any]) -> None:
+    """Stock's ends the run if one of the files is in use."""
+    for path in [checkpoint["file_path"], *checkpoint["auxillary_file_paths"]]:
+        remove(path)
 
 
 class Saver(TorchModelSaver):

@@ -39,6 +39,7 @@ class Start(NamedTuple):
     check: Callable[[Learner], TransferCheck | None] = lambda learner: None
     checkpoint: Checkpoint | None = None  # that it resumes from
     rating: float | None = None  # the source's ELO
+    transfer: Transfer | None = None
 
 
 _FRESH = Start(Method, "", Method)
@@ -70,7 +71,7 @@ def transfer_start(method: type[Method], transfer: Transfer) -> Start:
         functools.partial(TransferCheck.start, transfer, method),
     )
     rating = transfer.source.rating() if transfer.settings.self_play and method.uses_mapping() else None
-    return Start(method, str(transfer.source.path), fill, check, rating=rating)
+    return Start(method, str(transfer.source.path), fill, check, rating=rating, transfer=transfer)
 
 
 def resumed_start(agent: Manifest, folder: Path) -> Start:

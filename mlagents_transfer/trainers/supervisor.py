@@ -14,6 +14,8 @@ from mlagents_transfer.checkpoint.reading import Checkpoint
 from mlagents_transfer.checkpoint.status import STOPPED_EARLY, has_stopped_early, stop_keys
 from mlagents_transfer.methods.hold import Hold
 from mlagents_transfer.methods.method import Method
+from mlagents_transfer.methods.search.check import TransferCheck
+from mlagents_transfer.novelty.novelty import Novelty
 from mlagents_transfer.trainers.best import BestFiles
 from mlagents_transfer.trainers.progress import Progress
 from mlagents_transfer.trainers.start import as_training_state
@@ -27,19 +29,20 @@ class Lesson(NamedTuple):
 
 
 class Supervisor:
-    def __init__(self, method: Method, folder: Path) -> None:
+    def __init__(self, method: Method, folder: Path, novelty: Novelty | None) -> None:
+        self._novelty = novelty
         self._method, self._learner, self._folder = method, method.learner, folder
         self._settings = method.learner.trainer_settings
         self.hold: Hold | None = None
         self.progress, self._files = Progress(), BestFiles(folder)
         self.has_stopped = False
         self._is_last_lesson = True
-        self._learner.after_step = self._after_step
+        self._learner.before_step, self._learner.after_step = method.before_step, self._after_step
 
     def _after_step(self) -> None:
+        self._method.after_step()
         if self.hold is not None:
             self.hold.pull()
-        self._method.after_step()
 
     @property
     def _status(self) -> dict[str, Any]:
@@ -61,7 +64,8 @@ class Supervisor:
 
     @property
     def _may_hold(self) -> bool:
-        return self._settings.hyperparameters.hold_skill and not self._settings.self_play
+        """The way to another strategy leads through worse returns."""
+        return self._settings.hyperparameters.hold_skill and not (self._settings.self_play or self._novelty)
 
     def enter_lesson(self, lesson: Lesson) -> None:
         self._is_last_lesson = lesson.is_last
@@ -69,14 +73,17 @@ class Supervisor:
             self.hold.forget_scores()
         self.progress.enter_lesson(lesson.numbers, self._learner.policy.get_current_step())
 
-    def take_in(self, rollouts: Rollouts, may_stop: bool) -> None:
+    def take_in(self, rollouts: Rollouts, check: TransferCheck | None) -> None:
         if self._settings.self_play:
             return
         if self.hold is not None:
-            self.hold.take_in(rollouts)
-        self.progress.take_in(rollouts.trajectories, self._learner)
+            self.hold.take_in(rollouts, is_missing=check is not None and check.report.is_missing)
+        # An agent that still plays as its pool does is not the one that was asked for.
+        is_wanted = self._novelty is None or self._novelty.is_met
+        self.progress.take_in(rollouts.trajectories, self._learner, is_wanted)
         reason = self.progress.reason_to_stop(self._settings.hyperparameters)
-        if reason and may_stop and self._is_last_lesson:
+        is_arriving = self._method.is_teaching or (check is not None and check.search is not None)
+        if reason and self._is_last_lesson and not is_arriving:
             logger.info(f"{self._learner.behavior} stops early: {reason}.")
             self.has_stopped = True
             self._status[STOPPED_EARLY] = stop_keys(self._settings)
@@ -97,6 +104,8 @@ class Supervisor:
 
     def conclude(self) -> None:
         behavior, step = self._learner.behavior, self._learner.policy.get_current_step()
+        if self._novelty is not None:
+            self._novelty.conclude(self.progress.start, self.progress.best and self.progress.best.mean)
         if self._settings.self_play:
             logger.info(f"Self-play has no best model. Put {self._folder}.onnx in Unity.")
         else:

@@ -1,4 +1,4 @@
-"""The trainers that ML-Agents sees. They hand trajectories to a learner and a method, report, and save."""
+"""The trainer that ML-Agents sees. It hands trajectories to a learner and a method, reports, and saves."""
 
 import itertools
 from collections import defaultdict
@@ -11,32 +11,34 @@ from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpoint
 from mlagents.trainers.settings import TrainerSettings
-from mlagents.trainers.stats import StatsAggregationMethod
 from mlagents.trainers.trainer.rl_trainer import RLTrainer
 from mlagents.trainers.trajectory import Trajectory
 from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
-from mlagents_transfer.algorithms.poca import POCALearner
 from mlagents_transfer.algorithms.policy import LatentPolicy
-from mlagents_transfer.algorithms.ppo import PPOLearner
 from mlagents_transfer.algorithms.rollout import Rollouts
-from mlagents_transfer.algorithms.sac import SACLearner
 from mlagents_transfer.algorithms.trajectories import Trajectories
 from mlagents_transfer.checkpoint.manifest import History, Manifest
 from mlagents_transfer.config.plan import Plan, layout_of
-from mlagents_transfer.config.settings import POCA, PPO, SAC
 from mlagents_transfer.methods.choice import config_warnings
 from mlagents_transfer.methods.method import Method
 from mlagents_transfer.methods.search.check import TransferCheck
 from mlagents_transfer.methods.transfer import teacher_sensors
+from mlagents_transfer.novelty.novelty import Novelty
+from mlagents_transfer.novelty.pool import Pool
 from mlagents_transfer.scene.spec import sensors_of
-from mlagents_transfer.sources.level import GROUP_REWARD
 from mlagents_transfer.trainers.inputs import InputWatch
 from mlagents_transfer.trainers.recordings import check_recordings
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
-from mlagents_transfer.trainers.start import Start, first_start, resumed_start, transfer_start
+from mlagents_transfer.trainers.start import (
+    Start,
+    as_training_state,
+    first_start,
+    resumed_start,
+    transfer_start,
+)
 from mlagents_transfer.trainers.supervisor import Lesson, Supervisor
 
 logger = get_logger(__name__)
@@ -48,6 +50,7 @@ _MAX_VALUES_A_PASS = 2**24
 class LatentTrainer(RLTrainer):
     learner_type: ClassVar[Any]  # a kind of `Learner`
     first_obs: ClassVar[dict[str, list[np.ndarray]]] = {}  # by behaviour id. ML-Agents passes only shapes.
+    peers: ClassVar[dict[str, LatentPolicy | None]] = {}  # of the run's behaviours, for novelty pools
     optimizer: Learner  # ML-Agents' name for it
     model_saver: Saver
     method: Method
@@ -104,6 +107,8 @@ class LatentTrainer(RLTrainer):
             return
         self.policy: LatentPolicy = policy
         self.policies[parsed_behavior_id.behavior_id] = policy
+        if behavior in self.peers:
+            self.peers[behavior] = policy
         self._watch = InputWatch(behavior, policy.behavior_spec)
         check_recordings(behavior, settings, policy.behavior_spec)
         self._agent = Manifest.describe(behavior, policy.behavior_spec, self._layout)
@@ -137,7 +142,8 @@ class LatentTrainer(RLTrainer):
         self.update_buffer = learner.buffer
         learner.skipped_steps = skipped_steps
         self.method = start.fill(learner)
-        self.supervisor = Supervisor(self.method, self._folder)
+        self.novelty = self._novelty_for(start)
+        self.supervisor = Supervisor(self.method, self._folder, self.novelty)
         if start.checkpoint is not None:
             self.supervisor.restore(start.checkpoint)
         self.model_saver.run_states, self.model_saver.after_save = self._run_states, self.supervisor.save_best
@@ -145,8 +151,22 @@ class LatentTrainer(RLTrainer):
         logger.info("\n\t".join([f"Parts of {self.brain_name}:", *history.table()]))
         self.model_saver.begin(self.method, self._agent, history)
 
+    def _novelty_for(self, start: Start) -> Novelty | None:
+        if not (self.is_training and self.trainer_settings.hyperparameters.novelty):
+            return None
+        novelty = Novelty(self.optimizer, Pool(self.optimizer, self.peers), start.transfer is not None)
+        if start.checkpoint is None or not (state := start.checkpoint.states.get("novelty")):
+            novelty.pool.open(self._folder.parents[1], start.transfer, {})
+            return novelty
+        with as_training_state(start.checkpoint):
+            novelty.pool.open(self._folder.parents[1], None, state["pool"])
+            novelty.load_state_dict(state)
+        return novelty
+
     def _run_states(self) -> dict[str, Any]:
-        return {"check": self.check.state_dict() if self.check else {}, **self.supervisor.state_dict()}
+        parts = {"check": self.check, "novelty": self.novelty}
+        states = {name: part.state_dict() if part else {} for name, part in parts.items()}
+        return states | self.supervisor.state_dict()
 
     @property
     def should_still_train(self) -> bool:
@@ -230,11 +250,16 @@ class LatentTrainer(RLTrainer):
     def _update_policy(self) -> bool:
         self.cumulative_returns_since_policy_update.clear()
         self.optimizer.train()
+        if self.novelty is not None:
+            is_checking = self.check is not None and (self.is_searching or self.check.report.is_pending)
+            is_warm = self.method.actor_rate_scale(self.optimizer.step) == 1
+            self.novelty.adapt(is_free=is_warm and not (is_checking or self.method.is_teaching))
         return True
 
     def _write_summary(self, step: int) -> None:
         self.optimizer.monitor.report()
-        for name, value in self.check.report.stats().items() if self.check else ():
+        stats = self.check.report.stats() if self.check else {}
+        for name, value in (stats | (self.novelty.stats() if self.novelty else {})).items():
             self.stats_reporter.set_stat(name, value)
         super()._write_summary(step)
 
@@ -297,9 +322,9 @@ class LatentTrainer(RLTrainer):
         rollouts = self._evaluate(batch, began)
         if self.should_still_train:
             self.optimizer.keep_for_sample(rollouts)
-            self.optimizer.store(rollouts)
+            self.optimizer.store(self.novelty.marked(rollouts) if self.novelty else rollouts)
             self._hand_to_method(rollouts)
-            self.supervisor.take_in(rollouts, may_stop=not (self.method.is_teaching or self.is_searching))
+            self.supervisor.take_in(rollouts, self.check)
         self.policy.under_way.difference_update(batch.agent_ids)
         self._report(rollouts)
 
@@ -328,37 +353,3 @@ class LatentTrainer(RLTrainer):
 
     def _report_groups(self, batch: Trajectories) -> None:
         self._warn_if_group_reward(batch.fields)
-
-
-class PPOTransferTrainer(LatentTrainer):
-    learner_type = PPOLearner
-
-
-class SACTransferTrainer(LatentTrainer):
-    learner_type = SACLearner
-
-
-class POCATransferTrainer(LatentTrainer):
-    learner_type = POCALearner
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._group_returns: defaultdict[str, float] = defaultdict(float)
-
-    def _forget_episodes(self) -> None:
-        super()._forget_episodes()
-        self._group_returns.clear()
-
-    def _report_groups(self, batch: Trajectories) -> None:
-        """As in stock, an agent that has left its group early does not count."""
-        rewards = batch.sums(batch.fields[BufferKey.GROUP_REWARD]).tolist()
-        for agent_id, reward, done, left in zip(
-            batch.agent_ids, rewards, batch.done, batch.left_early, strict=True
-        ):
-            self._group_returns[agent_id] += reward
-            total = self._group_returns.pop(agent_id) if done else None
-            if total is not None and not left:
-                self.stats_reporter.add_stat(GROUP_REWARD, total, StatsAggregationMethod.HISTOGRAM)
-
-
-TRAINERS = {PPO: PPOTransferTrainer, SAC: SACTransferTrainer, POCA: POCATransferTrainer}

@@ -10,7 +10,7 @@ from mlagents_transfer.commands import doctor
 
 def test_a_sound_installation(capsys):
     assert main(["doctor"]) == 0
-    assert capsys.readouterr().out.count("ok    ") == 7
+    assert capsys.readouterr().out.count("ok    ") == 8
 
 
 def reporting(package, version):
@@ -26,6 +26,7 @@ def reporting(package, version):
         (lambda patch: patch.setattr(sys, "version_info", (3, 10, 13)), "Python: 3.10.13", "Python 3.10.12"),
         (lambda patch: patch.setitem(sys.modules, "pkg_resources", None), "setuptools", "setuptools<80"),
         (reporting("protobuf", "4.25.1"), "protobuf: 4.25.1", "protobuf<3.21"),
+        (reporting("numpy", "2.1.0"), "numpy: 2.1.0", "numpy==1.23.5"),
         (reporting("torch", "1.13.1+cpu"), "torch: 1.13.1", "torch>=2.1.1"),
         (reporting("mlagents", "0.28.0"), "ML-Agents: 0.28.0", "mlagents==1.1.0"),
         (

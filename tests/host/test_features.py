@@ -12,7 +12,7 @@ from mlagents_transfer.host import launch
 from mlagents_transfer.model.unity_model import UnityModel, contract_problems
 from mlagents_transfer.scene.spec import behavior_spec
 from mlagents_transfer.sources.events import read_points
-from tests.agents import PPO, SAC
+from tests.agents import POCA, PPO, SAC
 from tests.running import toy
 
 PAPER = {"feature_size": 8, "predict_return": True}
@@ -24,6 +24,7 @@ EVERYTHING = PAPER | {
     "use_inverse_model": True,
     "in_batch_alter": True,
 }
+WITH_POCA = pytest.mark.parametrize("trainer_type", [PPO, SAC, POCA])
 
 
 def check(project, behavior="Toy", *statistics):
@@ -41,9 +42,12 @@ def check(project, behavior="Toy", *statistics):
     return scalars
 
 
+@WITH_POCA
 def test_every_kind_of_sensor_and_camera_encoder(project, trainer_type):
-    # Both trainers build encoders with the same code, so they share out the kinds.
-    cameras = ["simple", "nature_cnn", "resnet"] if trainer_type == PPO else ["match3", "fully_connected"]
+    # The trainers build encoders with the same code, so they share out the kinds.
+    cameras = {PPO: ["nature_cnn", "resnet"], SAC: ["match3", "fully_connected"], POCA: ["simple"]}[
+        trainer_type
+    ]
     sensors = ["vector", "rays", "goal", "entities", "grid", "small camera"]
     behaviors = {
         name: toy(
@@ -52,7 +56,7 @@ def test_every_kind_of_sensor_and_camera_encoder(project, trainer_type):
             {"vis_encode_type": name},
             batch_size=8,
             **PAPER,
-            **({"buffer_size": 16, "num_epoch": 1} if trainer_type == PPO else {}),
+            **({"buffer_size": 16, "num_epoch": 1} if trainer_type != SAC else {}),
         )
         for name in cameras
     }
@@ -76,6 +80,7 @@ def test_every_kind_of_sensor_and_camera_encoder(project, trainer_type):
     ],
     ids=["continuous", "discrete with masks", "hybrid", "camera", "memory"],
 )
+@WITH_POCA
 def test_it_learns(project, trainer_type, scene, network, keys):
     own = {"init_entcoef": 0.02, "steps_per_update": 8, "tau": 0.05} if trainer_type == SAC else {}
     rounds = 1 if network else 8

@@ -93,9 +93,8 @@ def test_with_nothing_to_compare_with_the_log_says_so(project, old):
 
 
 def test_a_source_that_does_worse_than_random_actions_is_dropped(project, old):
-    stated = {"action_map": {"options": {0: [0, 1]}}}  # or the search would swap them
-    config = toy(PPO, 8192, top=QUICK, learning_rate=0.01, **stated)
-    log = project.learn(config, "--initialize-from", old, scene=OLD | {"inverted": True})
+    config = toy(PPO, 8192, top=QUICK, learning_rate=0.01)
+    log = project.learn(config, "--initialize-from", old, scene=INSERTED | {"inverted": True})
     assert "starts again from scratch" in log and "did not arrive" in log
     assert project.checkpoint().history.method is None and project.curve()[-1] > 5
 

@@ -54,7 +54,7 @@ def source(tmp_path):
     return source_at(tmp_path / "source")
 
 
-def target(trainer_type, source, run="unused", spec=None, **keys):
+def target(trainer_type, source, run=None, spec=None, **keys):
     return build(trainer_type, spec or scene(RAYS), run, transfer_path=source, **IDLE[trainer_type], **keys)
 
 

@@ -51,6 +51,12 @@ def test_an_agent_that_never_fails_is_held_until_it_does(hold):
     assert judge(hold, Score(4.7, 0.3)) < 1
 
 
+def test_an_agent_that_fails_now_and_then_is_set_free_to_improve(hold):
+    strengths = [judge(hold, score) for score in [PERFECT, PERFECT, PERFECT, Score(4.8, 0.2)] * 8]
+    assert strengths[0] == 1 and max(strengths[-8:]) < 0.01
+    assert judge(hold, *[PERFECT] * 8) == 1
+
+
 def test_a_rare_reward_is_not_held_back_by_the_blanks_after_it(hold):
     nothing = Score(0.0, 0.0)
     assert judge(hold, nothing, nothing, Score(0.1, 0.1)) == 0 == judge(hold, *[nothing] * 8)
@@ -79,8 +85,8 @@ def test_a_teachers_steps_are_not_undone(hold):
     assert distance(hold) > 0.9
 
 
-def steady(trajectory):
-    return trajectory._replace(steps=[step._replace(reward=1.0) for step in trajectory.steps])
+def steady(trajectory, reward=1.0):
+    return trajectory._replace(steps=[step._replace(reward=reward) for step in trajectory.steps])
 
 
 @pytest.mark.parametrize("method", [{}, {"transfer_method": "teach", "teacher_steps": 64}])
@@ -94,6 +100,15 @@ def test_every_algorithm_and_method_is_held_unless_the_config_declines(trainer_t
         after = train(trainer, 2000, steady).optimizer.actor_weights()
         drift[held] = torch.cat([(after[name] - before[name]).flatten() for name in before]).norm()
     assert drift[True] < drift[False] / 3
+
+
+@pytest.mark.parametrize(("reward", "is_missing"), [(0.0, False), (-0.1, False), (1.0, True)])
+def test_a_steady_failure_is_not_held_but_a_recovery_is(tmp_path, reward, is_missing):
+    saved(PPO, tmp_path)
+    trainer = build(PPO, transfer_path=tmp_path, buffer_size=1000, warmup_steps=0)
+    trainer.check.report.is_missing = is_missing
+    assert train(trainer, 2200, lambda item: steady(item, reward)).supervisor.hold.strength == 0
+    assert train(trainer, 2200, lambda item: steady(item, reward + 0.1)).supervisor.hold.strength == 1
 
 
 def test_curiosity_gives_rl_something_to_go_by(tmp_path):
@@ -125,3 +140,12 @@ def test_only_the_weights_of_a_new_input_learn_faster(tmp_path, monkeypatch):
         trainer.advance()
         steps.append((weight.detach() - before).abs().amax(1))
     assert (steps[1] / steps[0]).tolist() == pytest.approx([1] * 5 + [1 + 9 * (1 - 48 / 768)], rel=0.02)
+
+
+def test_the_pull_back_is_not_lengthened_as_a_step_of_a_new_input(trainer_type, tmp_path):
+    saved(trainer_type, tmp_path)
+    trainer = train(build(trainer_type, scene(6), transfer_path=tmp_path, warmup_steps=512), 640)
+    hold = trainer.supervisor.hold
+    judge(hold, PERFECT)
+    train(trainer, 128)
+    assert trainer.method.state_dict()["boosts"] and hold.strength == 1 and distance(hold) == 0

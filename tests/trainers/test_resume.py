@@ -14,7 +14,7 @@ from mlagents_transfer.algorithms.replay import FORMAT_VERSION as REPLAY_VERSION
 from mlagents_transfer.checkpoint.manifest import FORMAT_VERSION
 from mlagents_transfer.checkpoint.reading import read_checkpoint
 from mlagents_transfer.errors import UserError
-from tests.agents import MEMORY, PAPER, PPO, SAC, build, same, saved, scene, train, weights
+from tests.agents import MEMORY, PAPER, POCA, PPO, SAC, build, same, saved, scene, train, weights
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OPTIONS = [
@@ -28,7 +28,7 @@ OPTIONS = [
 
 
 # What a resumed run starts anew: experience, episodes under way, and statistics that await a report.
-TRANSIENT = {"buffer", "model_buffer", "critic_memory_dict", "_pending", "_pending_minibatches"}
+TRANSIENT = {"buffer", "model_buffer", "critic_memory_dict", "_pending", "_pending_minibatches", "after_step"}
 # What it works out from the step before its next update. SAC counts its updates from the replay's refill.
 DERIVED = {"_rate", "_model_rate", "_clip", "_entropy_weight", "_actor_rate_scale", "scale"}
 DERIVED |= {"updates", "_signal_updates", "first_update_at"}
@@ -166,3 +166,12 @@ def test_stored_runs_resume_and_serve_as_sources(folder, tmp_path):
             ).model_saver._history.method
             == method
         )
+
+
+def test_a_stored_hold_best_model_and_opponent_open(tmp_path):
+    shutil.copytree(FIXTURES / "format-2", tmp_path / "runs")
+    held = build(PPO, run=tmp_path / "runs/holding", resume=True).supervisor
+    assert held.hold.strength == 1 and held.progress.best.mean == 16
+    assert build(PPO, transfer_path=tmp_path / "runs/holding/Agent-best.onnx").method.name == "graft"
+    check = build(POCA, scene(6), tmp_path / "runs/playing", resume=True, top={"self_play": {}}).check
+    assert check.wants_rival and check.rival.mapping.scene[0].shape == (6,) and check.search is not None

@@ -21,13 +21,15 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
-def render(summary: Summary) -> str:
+def render(summary: Summary, headline: str | None = None) -> str:
+    """A `headline` takes the place of the verdict."""
     axes = get_args(Axis) if summary.threshold is not None and summary.horizon else ()
     return _TEMPLATES.get_template("report.html.jinja").render(
         signature=SIGNATURE,
         summary=summary,
         behaviors=", ".join(dict.fromkeys(run.behavior for run in summary.runs if run.behavior)),
         horizon=f"{summary.horizon:,}",
+        headline=headline or wording.headline(summary),
         evidence=wording.evidence(summary),
         notes=wording.notes(summary),
         plots={axis: base64.b64encode(curves_svg(summary, axis)).decode() for axis in axes},

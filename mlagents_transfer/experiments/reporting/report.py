@@ -15,20 +15,20 @@ _SIGNATURES = {CSV_NAME: spreadsheet.SIGNATURE, PAGE_NAME: page.SIGNATURE}
 
 
 def write_report(
-    runs: Sequence[Run], out: Path, *, baseline: str | None = None, threshold: float | None = None
+    runs: Sequence[Run],
+    out: Path,
+    *,
+    baseline: str | None = None,
+    threshold: float | None = None,
+    headline: str | None = None,
 ) -> Summary:
     """Runs with the same `arm` are seeds of one arm. `wording.terminal_text` prints the result."""
     summary = summarize(runs, baseline, threshold)
     prepare_folder(out)
-    texts = {CSV_NAME: spreadsheet.render(summary, out), PAGE_NAME: page.render(summary)}
+    texts = {CSV_NAME: spreadsheet.render(summary, out), PAGE_NAME: page.render(summary, headline)}
     for name, text in texts.items():
-        try:
-            with atomic_path(out / name) as partial:
-                partial.write_bytes(text.encode(errors="replace"))
-        except OSError as error:
-            raise UserError(
-                f"Cannot write {out / name}: {error.strerror}. If it is open, close it and run this again."
-            ) from error
+        with atomic_path(out / name, must_replace=True) as partial:
+            partial.write_bytes(text.encode(errors="replace"))
     return summary
 
 

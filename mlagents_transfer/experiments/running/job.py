@@ -66,7 +66,7 @@ def write_config(job: Job, folder: Path, inputs: Path) -> dict[str, Any]:
 
 def _run(command: list[str], environment: dict[str, str], log: Path, cancelled: Callable[[], bool]) -> int:
     guarded = [sys.executable, "-m", f"{__package__}.guard", *command]
-    # In a new session, so that Ctrl-C reaches only us. On leaving, Popen closes the guard's stdin and waits.
+    # On leaving, Popen closes the guard's stdin and waits.
     with (
         log.open("wb") as output,
         subprocess.Popen(
@@ -75,13 +75,19 @@ def _run(command: list[str], environment: dict[str, str], log: Path, cancelled: 
             stdout=output,
             stderr=output,
             env=environment,
-            start_new_session=True,
+            **_out_of_reach_of_ctrl_c(),
         ) as guard,
     ):
         while guard.poll() is None and not cancelled():
             with contextlib.suppress(subprocess.TimeoutExpired):
                 guard.wait(0.2)
     return guard.returncode
+
+
+def _out_of_reach_of_ctrl_c() -> dict[str, Any]:
+    if sys.platform == "win32":
+        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    return {"start_new_session": True}
 
 
 @contextlib.contextmanager

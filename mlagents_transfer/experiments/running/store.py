@@ -91,7 +91,7 @@ class Store:
         """Runs read copies, since the source may train on, or be deleted, while they wait their turn."""
         for name, original in files.items():
             if not (self.inputs / name).exists():
-                with atomic_path(self.inputs / name) as partial:
+                with atomic_path(self.inputs / name, must_replace=True) as partial:
                     shutil.copyfile(original, partial)
 
     def source_levels(self) -> dict[str, SourceLevel]:
@@ -188,5 +188,5 @@ def _read(path: Path, kind: type) -> Any:
 
 
 def _write(path: Path, content: Comparison | JobRecord | _Sources) -> None:
-    with atomic_path(path) as partial:
+    with atomic_path(path, must_replace=True) as partial:
         partial.write_text(json.dumps({"format": FORMAT, **dataclasses.asdict(content)}, indent=2))

@@ -115,6 +115,10 @@ class Graft(Method):
             self._watch.conclude()
             self._watch, self.learner.held = None, False
 
+    def before_step(self) -> None:
+        if self._boost_share() > 0:
+            self._booster.begin_step()
+
     def after_step(self) -> None:
         if (share := self._boost_share()) > 0:
             self._booster.lengthen_step(share)

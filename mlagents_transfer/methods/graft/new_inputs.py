@@ -32,7 +32,11 @@ class Booster:
         self._weights = {name: weights[name].detach() for name in self.boosts}
         self._before = {name: weight.clone() for name, weight in self._weights.items()}
 
+    def begin_step(self) -> None:
+        """Whatever else moves the weights, such as a hold, must not count as part of a step."""
+        for name, weight in self._weights.items():
+            self._before[name].copy_(weight)
+
     def lengthen_step(self, share: float) -> None:
         for name, weight in self._weights.items():
             weight.addcmul_(weight - self._before[name], self.boosts[name], value=share)
-            self._before[name].copy_(weight)

@@ -175,7 +175,7 @@ class TransferCheck:
             self.search = None
             restart = self._after_search(search)
             if self.rival is not None:
-                self._after_contest(search, self.rival, step)
+                self._after_contest(search, self.rival, step, cut_short=out_of_steps or last_chance)
                 if restart and not (out_of_steps or last_chance):
                     # Almost any guess beats a very poor one, so the winner must now defend its place.
                     self.search = MappingSearch(restart[1], None, learner.policy.seed)
@@ -189,14 +189,20 @@ class TransferCheck:
         self.method_type = method_type
         self.report.restart(step)
 
-    def _after_contest(self, search: MappingSearch, rival: Rival, step: int) -> None:
+    def _after_contest(self, search: MappingSearch, rival: Rival, step: int, cut_short: bool) -> None:
         """The source is a match for itself through any mapping, so it must also beat random actions."""
         assert isinstance(self.report, MatchReport)
         rival.mapping = search.mapping
         self.report.restart(step)
         if not search.winner:  # otherwise its games were against the wrong mapping
             self.report.expect(search.returns(0))
-        if search.beats_random is False:
+        if cut_short:
+            self.report.is_judged = True
+            logger.warning(
+                f"{self._behavior} ran out of steps to check its mapping, so its games against the source "
+                "cannot show that the skill arrived. Read the mapping above, or raise max_steps."
+            )
+        elif search.control.matches(search.returns(search.winner)):
             text = f"Through its best mapping, {self._behavior}'s source plays no better than random actions."
             self.report.warn(text, uses_mapping=True)
 
@@ -205,8 +211,9 @@ class TransferCheck:
 
         If every return is the same, a rare reward may yet show the source's worth.
         """
-        is_useless = search.beats_random is False and np.std(search.returns(search.winner)) > 0
-        harms = search.loses_to_random or (is_useless and not self.method_type.acts_as_source)
+        returns = search.returns(search.winner)
+        is_useless = search.control.matches(returns) and np.std(returns) > 0
+        harms = search.control.beats(returns) or (is_useless and not self.method_type.acts_as_source)
         return bool(harms) and not self._is_frozen
 
     def _after_search(self, search: MappingSearch) -> Restart | None:
@@ -225,7 +232,7 @@ class TransferCheck:
                 self.report.warn(
                     f"{self._behavior} starts again from scratch: its source has a return of "
                     f"{figure(self.report.start)} here, and random actions have "
-                    f"{figure(search.random_return)}.",
+                    f"{figure(np.mean(search.control.returns))}.",
                     uses_mapping=True,
                 )
                 return Method, transfer

@@ -42,6 +42,10 @@ class MatchReport(SkillReport):
     def wants_episodes(self) -> bool:
         return self.in_match and self.has_opponent
 
+    @property
+    def is_pending(self) -> bool:
+        return not self.is_judged
+
     def stats(self) -> dict[str, float]:
         return {} if self._win_rate is None else {WIN_RATE: self._win_rate}
 

@@ -42,10 +42,15 @@ class SkillReport:
         self._behavior, self.level = behavior, level
         self.episodes: list[Episode] = []
         self.start: float | None = None
-        self.is_done = False
+        self.is_done = self.is_missing = False
 
     @property
     def wants_episodes(self) -> bool:
+        return not self.is_done
+
+    @property
+    def is_pending(self) -> bool:
+        """Whether it has yet to say if the skill arrived."""
         return not self.is_done
 
     def restart(self, step: int) -> None:
@@ -86,7 +91,7 @@ class SkillReport:
 
     def warn(self, figures: str, uses_mapping: bool) -> None:
         logger.warning(f"{figures} The skill did not arrive. {likely_causes(uses_mapping)}")
-        self.is_done = True
+        self.is_done = self.is_missing = True
 
     def _outcome(self, returns: list[float], far: bool | None) -> str:
         assert self.level is not None
@@ -104,8 +109,10 @@ class SkillReport:
         )
 
     def state_dict(self) -> dict[str, Any]:
-        return {"level": self.level and tuple(self.level), "start": self.start, "is_done": self.is_done}
+        verdict = {"is_done": self.is_done, "is_missing": self.is_missing}
+        return {"level": self.level and tuple(self.level), "start": self.start, **verdict}
 
     def load_state_dict(self, state: dict[str, Any], step: int) -> None:
         self.level = state["level"] and Level(*state["level"])
         self.start, self.is_done = state["start"], bool(state["is_done"])
+        self.is_missing = bool(state.get("is_missing"))

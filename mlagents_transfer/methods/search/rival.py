@@ -1,4 +1,4 @@
-"""Under self-play, the source as an opponent."""
+"""An earlier agent that acts through its mapping: an opponent under self-play, or a member of a pool."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,6 +7,7 @@ import numpy as np
 from mlagents_envs.base_env import ActionTuple, DecisionSteps
 
 from mlagents_transfer.checkpoint.mappings import mapping_state, read_mapping
+from mlagents_transfer.methods.search.player import play
 from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.scene.mapping import SceneMapping
 
@@ -32,15 +33,20 @@ class Rival:
             "unseen": self._unseen,
         }
 
+    @property
+    def has_memory(self) -> bool:
+        return self._player.has_memory
+
+    def act(
+        self, obs: Sequence[np.ndarray], allowed: np.ndarray | None, agent_ids: Sequence[str]
+    ) -> ActionTuple:
+        seen = [values for index, values in enumerate(obs) if index not in self._unseen]
+        return play(self._player, [(self.mapping, np.arange(len(agent_ids)))], seen, allowed, agent_ids)
+
     def decide(self, decisions: DecisionSteps, agent_ids: Sequence[str], actions: ActionTuple) -> None:
-        obs = [values for index, values in enumerate(decisions.obs) if index not in self._unseen]
         allowed = None if decisions.action_mask is None else ~np.hstack(decisions.action_mask)
-        mapped = self.mapping.actions
-        played = self._player.act(
-            self.mapping.source_obs(obs), mapped.source_mask(allowed, len(agent_ids)), agent_ids
-        )
-        actions.continuous[:] = mapped.scene_continuous(played.continuous)
-        actions.discrete[:] = mapped.scene_discrete(played.discrete, allowed)
+        played = self.act(decisions.obs, allowed, agent_ids)
+        actions.continuous[:], actions.discrete[:] = played.continuous, played.discrete
 
     def end_episodes(self, agent_ids: Sequence[str]) -> None:
         for agent_id in agent_ids:

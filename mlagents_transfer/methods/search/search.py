@@ -12,25 +12,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from mlagents_envs.base_env import ActionTuple
 
+from mlagents_transfer.methods.search.control import RANDOM, Control
 from mlagents_transfer.methods.search.episodes import Episode, finished_returns
 from mlagents_transfer.methods.search.matches import describe_games
+from mlagents_transfer.methods.search.player import play
 from mlagents_transfer.methods.search.posterior import Belief, believe, distances_of, next_trials
 from mlagents_transfer.methods.search.report import figure
 from mlagents_transfer.methods.search.verdict import (
     MIN_EPISODES,
+    beats,
     is_far_below,
     plays_as_source,
     standard_error,
 )
 from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.methods.transfer import Transfer
-from mlagents_transfer.scene.actions import random_actions
 from mlagents_transfer.scene.guesses import Guess, guess_mappings
 from mlagents_transfer.scene.mapping import SceneMapping, as_yaml
 from mlagents_transfer.scene.statistics import ColumnStatistics
 from mlagents_transfer.sources.level import Level
 
-RANDOM = -1  # in place of a guess
 _CONTROL_EPISODES = 12
 _DEFAULT_EPISODES = 400
 _EPISODES_PER_AGENT = 4
@@ -62,11 +63,6 @@ def is_worth_trying(transfer: Transfer, level: Level | None) -> bool:
     return level is not None or is_doubtful(transfer) or transfer.settings.self_play is not None
 
 
-def _beats(returns: Sequence[float], others: Sequence[float]) -> bool:
-    margin = math.hypot(standard_error(returns, None), standard_error(others, None))
-    return bool(np.mean(returns) - np.mean(others) > 2 * margin)
-
-
 class Stage(Enum):
     CHECKING = "checking"  # whether the first guess plays as well as the source did
     SEARCHING = "searching"
@@ -90,11 +86,11 @@ class MappingSearch:
         self.guesses = [transfer.guess]
         self.winner = 0
         self._episodes: defaultdict[int, list[Episode]] = defaultdict(list)
-        self._control: list[Episode] = []
         self._is_contest = transfer.settings.self_play is not None  # a return is then a game's result
-        self._control_episodes = _CONTROL_GAMES if self._is_contest else _CONTROL_EPISODES
+        self.control = Control(
+            transfer.agent.actions, _CONTROL_GAMES if self._is_contest else _CONTROL_EPISODES, seed
+        )
         self._leader_episodes = _LEADER_GAMES if self._is_contest else _LEADER_EPISODES
-        self._rng = np.random.default_rng(seed)
         self._mappings = [transfer.mapping]
         self._planned: deque[int] = deque()
         self._rows: list[list[np.ndarray]] = []
@@ -160,23 +156,7 @@ class MappingSearch:
 
     @property
     def wants_control(self) -> bool:
-        begun = sum(not (episode.dropped or episode.left_early) for episode in self._control)
-        return self.stage is Stage.CONTROL and begun < self._control_episodes
-
-    @property
-    def random_return(self) -> float:
-        return float(np.mean(finished_returns(self._control)))
-
-    @property
-    def loses_to_random(self) -> bool:
-        random = finished_returns(self._control)
-        return len(random) >= MIN_EPISODES and _beats(random, self.returns(self.winner))
-
-    @property
-    def beats_random(self) -> bool | None:
-        """None if random actions were not tried."""
-        random = finished_returns(self._control)
-        return _beats(self.returns(self.winner), random) if len(random) >= MIN_EPISODES else None
+        return self.stage is Stage.CONTROL and self.control.wants_episode
 
     def forget_memory(self, agent_id: str) -> None:
         self._player.memories.pop(agent_id, None)
@@ -184,8 +164,7 @@ class MappingSearch:
     def begin_trial(self) -> Episode:
         with self._lock:
             if self.wants_control:
-                self._control.append(Episode(RANDOM))
-                return self._control[-1]
+                return self.control.begin()
             if self.stage is Stage.SEARCHING and not self._planned:
                 self._plan()
             guess = self._planned.popleft() if self.stage is Stage.SEARCHING else self.winner
@@ -200,33 +179,12 @@ class MappingSearch:
         agent_ids: Sequence[str],
     ) -> ActionTuple:
         """The source's actions in the scene's terms, each row through its own guess."""
-        is_random, guesses = np.equal(guesses, RANDOM), np.maximum(guesses, 0).tolist()
-        groups = {guess: np.flatnonzero(np.array(guesses) == guess) for guess in dict.fromkeys(guesses)}
-        masks = {guess: None if allowed is None else allowed[rows] for guess, rows in groups.items()}
-        inputs = [
-            self._mappings[guess].source_obs([values[rows] for values in obs])
-            for guess, rows in groups.items()
-        ]
-        source_masks = [
-            self._mappings[guess].actions.source_mask(masks[guess], len(rows))
-            for guess, rows in groups.items()
-        ]
-        order = np.concatenate(list(groups.values()))
-        joined = [np.concatenate(sensor) for sensor in zip(*inputs, strict=True)]
-        played = self._player.act(joined, np.concatenate(source_masks), [agent_ids[row] for row in order])
-        scene = self.transfer.agent.actions
-        continuous = np.zeros((len(order), scene.continuous), np.float32)
-        discrete = np.zeros((len(order), len(scene.branches)), np.int32)
-        position = np.argsort(order)
-        for guess, rows in groups.items():
-            actions = self._mappings[guess].actions
-            continuous[rows] = actions.scene_continuous(played.continuous[position[rows]])
-            discrete[rows] = actions.scene_discrete(played.discrete[position[rows]], masks[guess])
-        if is_random.any():
-            free = np.ones((len(order), sum(scene.branches)), bool) if allowed is None else allowed
-            random = random_actions(scene, free[is_random], self._rng)
-            continuous[is_random], discrete[is_random] = random.continuous, random.discrete
-        return ActionTuple(continuous, discrete)
+        known = np.maximum(guesses, 0)
+        mappings = [(self._mappings[guess], np.flatnonzero(known == guess)) for guess in dict.fromkeys(known)]
+        actions = play(self._player, mappings, obs, allowed, agent_ids)
+        if RANDOM in guesses:
+            self.control.overrule(actions, np.flatnonzero(np.equal(guesses, RANDOM)), allowed)
+        return actions
 
     def review(self) -> bool:
         """Move on to the next stage, if the episodes so far allow it. True if the search begins now."""
@@ -238,9 +196,7 @@ class MappingSearch:
                 self._planned.clear()
                 if self._is_settled():
                     self._end_trials()
-            elif (
-                self.stage is Stage.CONTROL and len(finished_returns(self._control)) >= self._control_episodes
-            ):
+            elif self.stage is Stage.CONTROL and self.control.is_complete:
                 self.stage = Stage.DONE
         return False
 
@@ -307,7 +263,7 @@ class MappingSearch:
         return is_edited and self._mappings[leader].loses_nothing
 
     def _beats_first(self, guess: int) -> bool:
-        return _beats(self.returns(guess), self.returns(0))
+        return beats(self.returns(guess), self.returns(0), 3 if self._is_contest else 2)
 
     def _leader(self) -> int:
         """The best of those that have played enough to be believed."""
@@ -325,8 +281,9 @@ class MappingSearch:
         returns = self.returns(leader := self._leader())
         gains = self._belief().gains(float(np.mean(returns)) - standard_error(returns, self.level))
         chosen = next_trials(gains, played, playing, max(self._agents, _REPLAN_EVERY))
-        unproven = int(self._leader_episodes - played[leader] - playing[leader])
-        chosen = [leader] * unproven + chosen
+        # In a contest the first guess, too, needs enough games for its luck to even out.
+        for guess in dict.fromkeys([leader, 0] if self._is_contest else [leader]):
+            chosen = [guess] * int(self._leader_episodes - played[guess] - playing[guess]) + chosen
         for guess in set(chosen) - set(self._episodes):
             self._mappings[guess] = self._mappings[guess].with_estimates(self.transfer.clues.statistics)
         self._planned.extend(chosen)

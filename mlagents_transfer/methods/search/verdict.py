@@ -21,6 +21,11 @@ def standard_error(returns: Sequence[float], level: Level | None) -> float:
     return math.hypot(spread / math.sqrt(len(returns)), level.error if level else 0.0)
 
 
+def beats(returns: Sequence[float], others: Sequence[float], standard_errors: float = 2) -> bool:
+    margin = math.hypot(standard_error(returns, None), standard_error(others, None))
+    return bool(np.mean(returns) - np.mean(others) > standard_errors * margin)
+
+
 def plays_as_source(returns: Sequence[float], level: Level) -> bool | None:
     """None while more episodes are needed."""
     if len(returns) < MIN_EPISODES:

@@ -22,6 +22,7 @@ _MAX_BYTES = 2**30
 _MAX_COUNT = 10**7
 _SPREAD_WEIGHT = 0.01
 _MIN_SPREAD = 0.02
+_CAMERA_NOISE_SHARE = 0.4  # of the teacher's. What a student misreads in a picture adds the rest.
 _LABEL_KEYS = (ExtraKey.TEACHER_CONTINUOUS, ExtraKey.TEACHER_NOISE, ExtraKey.TEACHER_DISCRETE)
 
 
@@ -31,6 +32,8 @@ class Distillation:
         size = bytes_per_step(policy.behavior_spec, policy.m_size, policy.sequence_length)
         self.replay = Replay(max(min(_MAX_STEPS, int(_MAX_BYTES / size)), BATCH_SIZE), policy.sequence_length)
         self.adam = Adam(learner.networks.trainable(Part.ENCODER, Part.POLICY))
+        has_camera = any(len(sensor.shape) == 3 for sensor in policy.behavior_spec.observation_specs)
+        self._noise_share = _CAMERA_NOISE_SHARE if has_camera else 1.0
         self._operations = actor_operations(policy.actor, policy.behavior_spec)
 
     def add(self, steps: AgentBuffer, labels: Labels | None = None) -> None:
@@ -86,7 +89,7 @@ class Distillation:
             action, log_std = student.mean / 3, student.log_std - np.log(3)
         rows = losses.squared_error(action, batch[ExtraKey.TEACHER_CONTINUOUS]).sum(1)
         rows = rows + _SPREAD_WEIGHT * losses.gaussian_nll(
-            batch[ExtraKey.TEACHER_NOISE].abs() + _MIN_SPREAD, log_std
+            self._noise_share * batch[ExtraKey.TEACHER_NOISE].abs() + _MIN_SPREAD, log_std
         )
         for index, branch in enumerate(student.branches):
             rows = rows - branch.gather(1, batch[ExtraKey.TEACHER_DISCRETE][:, index, None].long()).squeeze(1)

@@ -43,6 +43,7 @@ class Teacher:
         if problems := self._model.mismatches(self._spec, constants=False):
             raise UserError(f"The source cannot teach: {'; '.join(problems)}.")
         self._knows_mean = "deterministic_continuous_actions" in self._model.outputs
+        self.has_memory = bool(self._model.memory_size)
         self.memories: dict[str, np.ndarray] = {}
 
     @classmethod
