@@ -76,6 +76,8 @@ def _details(task: Task, summary: Summary) -> Iterator[str]:
         runs = [run for run in arm.runs if run.status != "failed"]
         lowest = ", ".join(f"{run.curve.returns.min():.3g}" for run in runs)
         yield f"{name}: lowest summary of each seed: {lowest}"
+        if task.figure is not None:
+            yield f"{name}: {task.figure(runs)}"
         for threshold in sorted(thresholds) if task.export_episodes else ():
             firsts = [first_good_export(run, task.scene, threshold, task.export_episodes) for run in runs]
             texts = [f"{first.step:,} ({first.seconds:.0f} s)" if first else "never" for first in firsts]

@@ -1,10 +1,11 @@
 """The learning experiments behind docs/results.md."""
 
-from benchmarks.tasks import align, parity, skill, teams
+from benchmarks.tasks import align, novelty, paper, parity, skill, teams
 
 TASKS = {
     f"{name}-{trainer}": task
     for trainer in ("ppo", "sac")
     for group in (*parity.GROUPS, *skill.GROUPS, *align.GROUPS)
     for name, task in group(trainer).items()
-} | teams.TASKS
+}
+TASKS |= teams.TASKS | paper.TASKS | novelty.TASKS

@@ -1,6 +1,7 @@
 """What a learning experiment is, and what many of them share."""
 
-from collections.abc import Mapping, Sequence
+from mlagents_transfer.experiments.reporting.runs import Run
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ class Task:
     source: str | Path | None = None  # a task, whose first run it is, or a file
     export_episodes: int = 0  # to play each exported model for, until one reaches the threshold
     converted: bool = False  # whether the source goes through `mlagents-transfer convert` first
+    figure: Callable[[Sequence[Run]], str] | None = None  # a measure of its own, from one arm's runs
 
     @property
     def env_args(self) -> list[str]:

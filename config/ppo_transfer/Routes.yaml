@@ -1,4 +1,4 @@
-# An agent finds one of two ways round a wall. With trainer_type: ppo, this is a stock config.
+# An agent finds one of two ways round a block. With trainer_type: ppo, this is a stock config.
 behaviors:
   Routes:
     trainer_type: ppo_transfer
@@ -14,6 +14,6 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.95
-    max_steps: 48000
+    max_steps: 32000
     time_horizon: 64
     summary_freq: 2000

@@ -163,6 +163,23 @@ def test_cartpoles_state_can_be_read_back_from_its_pixels():
         assert (cart / 6, (tip - cart) / 31.5) == pytest.approx(state.obs[0][::2], abs=0.005)
 
 
+def test_acrobots_tip_is_where_its_angles_say():
+    plain, pixels = make_scene("Acrobot", agents=1), make_scene("AcrobotPixels", agents=1)
+    difference = make_scene("AcrobotPixels", agents=1, observation="difference")
+    for scene in (plain, pixels, difference):
+        scene.reset()
+    for step in range(6):
+        state, view, change = (
+            s.step({0: Action((), (step % 2 * 2,))})[0] for s in (plain, pixels, difference)
+        )
+        first, second = np.arctan2(state.obs[0][1:4:2], state.obs[0][0:3:2])
+        middle = 9 * np.exp(1j * first) + 4.5 * np.exp(1j * (first + second))
+        rows, columns = np.nonzero(view.obs[0][2] == 255)
+        assert (rows.mean() - 19.5, columns.mean() - 19.5) == pytest.approx((middle.real, middle.imag), abs=1)
+        assert np.allclose(change.obs[0] * 255, np.diff(view.obs[0][1:].astype(float), axis=0), atol=1e-3)
+        assert state.reward == -4
+
+
 def test_an_unknown_id_is_an_unknown_scene(capsys):
     assert main(["--scene", "gym:Nothing-v0"]) == 22
     assert "Gymnasium has no environment 'Nothing-v0'" in capsys.readouterr().err

@@ -1,0 +1,25 @@
+"""From an agent that takes one route, a run with a pool and a run without."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from benchmarks.routes import play
+from benchmarks.tasks.task import NO_SAMPLE, ONE, SHIPPED, STOCK, TEN, TRANSFER, Task
+from mlagents_transfer.experiments.reporting.runs import Run
+from mlagents_transfer.experiments.running.arms import Arm
+
+_ROUTES = SHIPPED / "ppo_transfer/Routes.yaml"
+
+
+def _routes(runs: Sequence[Run]) -> str:
+    plays = [play(run.folder / "Routes.onnx") for run in runs]
+    lowest = min(each.mean_return for each in plays)
+    return f"routes of the exports: {dict(Counter(each.route for each in plays))}; lowest return {lowest:.3g}"
+
+
+_ARMS = [Arm("novelty", {"novelty": {"pool": ["source"]}}), TRANSFER]
+
+TASKS = {
+    "novelty-source": Task(_ROUTES, "Routes", [STOCK], ONE, figure=_routes),
+    "novelty": Task(_ROUTES, "Routes", _ARMS, TEN, NO_SAMPLE, 1.58, "novelty-source", figure=_routes),
+}
