@@ -53,7 +53,7 @@ def update_times(rounds: int) -> Iterator[str]:
                 "stock": make(algorithm, size),
                 "Stable-Baselines3": updates.stable_baselines3(algorithm, size),
                 "stock's network": make(f"{algorithm}_transfer", size),
-                "the paper's network": make(f"{algorithm}_transfer", size, **updates.paper_keys(size)),
+                "the narrow network": make(f"{algorithm}_transfer", size, **updates.narrow_keys(size)),
             }
             seconds = take_turns(contenders, rounds)
             yield (

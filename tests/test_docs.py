@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import attr
+import mlagents
 import pytest
 
 from mlagents_transfer.config import settings
@@ -21,7 +22,8 @@ def rows(cls):
 
 
 def test_the_settings_reference_is_in_step_with_the_code():
-    classes = [*settings.SETTINGS.values(), settings.TransferBlock, settings.SensorEntry, settings.ActionMap]
+    blocks = [settings.TransferBlock, settings.NoveltyBlock, settings.SensorEntry, settings.ActionMap]
+    classes = [*settings.SETTINGS.values(), *blocks]
     written = re.findall(r"^\| `\w+` \|.*", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
     assert sorted(written) == sorted({row for cls in classes for row in rows(cls)})
 
@@ -38,3 +40,12 @@ def test_links_and_named_configs_exist(page):
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
     assert [name for name in re.findall(r"config/\w+/\w+\.yaml", text) if not (ROOT / name).is_file()] == []
+
+
+def test_each_statistic_of_ours_is_explained():
+    sources = "".join(path.read_text() for path in (ROOT / "mlagents_transfer").rglob("*.py"))
+    stock = "".join(path.read_text() for path in Path(mlagents.__file__).parent.rglob("*.py"))
+    names = set(re.findall(r'"((?:Transfer|Novelty|Policy|Losses)/[\w ]+)"', sources))
+    ours = {name for name in names if f'"{name}"' not in stock}
+    page = (ROOT / "docs/tensorboard.md").read_text()
+    assert ours and {name for name in ours if f"`{name}`" not in page} == set()

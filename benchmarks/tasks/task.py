@@ -1,11 +1,11 @@
 """What a learning experiment is, and what many of them share."""
 
-from mlagents_transfer.experiments.reporting.runs import Run
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mlagents_transfer.experiments.reporting.runs import Run
 from mlagents_transfer.experiments.running.arms import AS_WRITTEN, Arm
 
 HERE = Path(__file__).resolve().parents[1]
@@ -47,7 +47,7 @@ class Task:
 
     @property
     def behavior(self) -> str:
-        return self.scene.split()[0].removeprefix("gym:").rsplit("-v", 1)[0]
+        return self.scene.rpartition("--behavior-name ")[2].split()[0].removeprefix("gym:").rsplit("-v", 1)[0]
 
 
 def plain_config(trainer: str) -> Path:

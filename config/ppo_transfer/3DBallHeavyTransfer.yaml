@@ -1,4 +1,4 @@
-# The paper's other direction: the encoder is kept and frozen, and the models and the policy start anew.
+# The 2020 branch's other direction: the encoder is kept and frozen, and the models and the policy start anew.
 # 3DBallEarth.yaml launches it.
 behaviors:
   3DBall:

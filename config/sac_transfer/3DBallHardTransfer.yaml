@@ -1,4 +1,4 @@
-# The paper's target: a new encoder and policy, regularised by the source's frozen models.
+# The 2020 research branch's target: a new encoder and policy, regularised by the source's frozen models.
 # 3DBall.yaml launches it. To start it by itself, add --initialize-from SOURCE_RUN.
 behaviors:
   3DBallHard:

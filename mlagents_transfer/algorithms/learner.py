@@ -176,10 +176,9 @@ class Learner(TorchOptimizer):
     def reset_outputs(self) -> None:
         """Make the policy random and the critics blank. What they have learned to see remains."""
         heads = [critic.heads for critic in self.networks.critics.values()]
-        for layer in (self.policy.actor.action_model, *heads):
-            for weight in layer.parameters():
-                if weight.requires_grad:
-                    weight.zero_()
+        for weight in torch.nn.ModuleList([self.policy.actor.action_model, *heads]).parameters():
+            if weight.requires_grad:
+                weight.zero_()
         self.ema.refresh()
         self.forget_estimates()
 

@@ -66,17 +66,17 @@ def make_plan(
 ) -> Plan:
     """The last three arguments are what a method adds to the config."""
     keys, layout = settings.hyperparameters, layout_of(settings)
-    paper = layout.feature_size is not None
+    narrow = layout.feature_size is not None
     by_policy = not (keys.separate_policy_train or layout.separate_policy_net)
     by_value = not (keys.separate_value_train or layout.separate_value_net)
     losses = Losses(
         policy_moves_encoder=by_policy,
         value_moves_encoder=by_value,
-        model_moves_encoder=not if_unset(keys.separate_model_train, not (paper or regularizes)),
+        model_moves_encoder=not if_unset(keys.separate_model_train, not (narrow or regularizes)),
         model_weight=if_unset(
             keys.model_weight, _SOURCE_MODEL_WEIGHT if regularizes and (by_policy or by_value) else 1.0
         ),
-        ema_next=not if_unset(keys.reuse_encoder, not paper or keys.detach_next is False),
+        ema_next=not if_unset(keys.reuse_encoder, not narrow or keys.detach_next is False),
         two_sided=regularizes and keys.detach_next is None,
         moves_next=keys.detach_next is False,
         kind=keys.model_loss,
@@ -87,9 +87,9 @@ def make_plan(
     plan = Plan(
         layout=layout,
         losses=losses,
-        schedule=_schedule(settings, regularizes, fit_only=not (paper or losses.model_moves_encoder)),
+        schedule=_schedule(settings, regularizes, fit_only=not (narrow or losses.model_moves_encoder)),
         model_schedule=if_unset(
-            keys.model_schedule, ScheduleType.LINEAR if paper else keys.learning_rate_schedule
+            keys.model_schedule, ScheduleType.LINEAR if narrow else keys.learning_rate_schedule
         ),
         model_buffer=keys.use_op_buffer and settings.trainer_type != SAC,
         regularizes=regularizes,
@@ -113,18 +113,18 @@ def if_unset(value: T | None, default: T) -> T:
 
 def layout_of(settings: TrainerSettings) -> Layout:
     keys, network = settings.hyperparameters, settings.network_settings
-    paper = keys.feature_size is not None
+    narrow = keys.feature_size is not None
     depth = max(network.num_layers, 1)  # stock builds one layer for `num_layers: 0`
-    own_critic = if_unset(keys.separate_value_net, not (paper or getattr(keys, "shared_critic", False)))
+    own_critic = if_unset(keys.separate_value_net, not (narrow or getattr(keys, "shared_critic", False)))
     own_depth = depth if own_critic else 0
     if settings.trainer_type == POCA:
         own_critic, value_layers = True, max(if_unset(keys.value_layers, depth), 1)
     elif settings.trainer_type == SAC:
         value_layers = depth if own_critic else if_unset(keys.value_layers, 1)
     else:
-        value_layers = if_unset(keys.value_layers, 1 if paper else own_depth)
+        value_layers = if_unset(keys.value_layers, 1 if narrow else own_depth)
     multiplies = keys.model_input is ModelInput.PRODUCT
-    encodes_action = paper and keys.model_input is not ModelInput.PER_ACTION
+    encodes_action = narrow and keys.model_input is not ModelInput.PER_ACTION
     return Layout(
         trainer_type=settings.trainer_type,
         normalize=network.normalize,
@@ -134,18 +134,18 @@ def layout_of(settings: TrainerSettings) -> Layout:
         goal_conditioning_type=network.goal_conditioning_type.value,
         memory_size=network.memory.memory_size if network.memory else 0,
         feature_size=keys.feature_size,
-        encoder_layers=if_unset(keys.encoder_layers, 1 if paper else depth),
-        policy_layers=0 if keys.separate_policy_net else if_unset(keys.policy_layers, int(paper)),
+        encoder_layers=if_unset(keys.encoder_layers, 1 if narrow else depth),
+        policy_layers=0 if keys.separate_policy_net else if_unset(keys.policy_layers, int(narrow)),
         value_layers=value_layers,
         forward_layers=keys.forward_layers,
         inverse_layers=keys.inverse_layers,
         action_layers=max(if_unset(keys.action_layers, 1 if encodes_action else -1), -1),
-        action_feature_size=keys.feature_size if multiplies and paper else keys.action_feature_size,
+        action_feature_size=keys.feature_size if multiplies and narrow else keys.action_feature_size,
         separate_value_net=own_critic,
         separate_policy_net=keys.separate_policy_net,
         use_var_encoder=keys.use_var_encoder,
         use_var_predict=keys.use_var_predict,
-        predict_return=if_unset(keys.predict_return, not paper),
+        predict_return=if_unset(keys.predict_return, not narrow),
         use_inverse_model=keys.use_inverse_model,
         unit_latent=keys.unit_latent,
         model_input=keys.model_input.value,

@@ -13,6 +13,7 @@ from mlagents.trainers.agent_processor import AgentProcessor
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
 from mlagents.trainers.ghost.controller import GhostController
 from mlagents.trainers.ghost.trainer import GhostTrainer
+from mlagents.trainers.policy.checkpoint_manager import ModelCheckpointManager
 from mlagents.trainers.trainer_controller import TrainerController
 from mlagents_envs import rpc_communicator
 from mlagents_envs.environment import UnityEnvironment
@@ -67,6 +68,7 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
             {"get_opponent_elo", "change_opponent_elo", "_ghost_trainers"},
         ),
         (EnvironmentParameterManager.get_current_lesson_number, {"_dict_settings"}),
+        (ModelCheckpointManager._cleanup_extra_checkpoints, {"remove_checkpoint"}),
         (_ENV_MANAGER.__init__, {"create_worker"}),
         (_ENV_MANAGER._restart_failed_workers, {"_assert_worker_can_restart"}),
     ],

@@ -175,3 +175,11 @@ def test_a_stored_hold_best_model_and_opponent_open(tmp_path):
     assert build(PPO, transfer_path=tmp_path / "runs/holding/Agent-best.onnx").method.name == "graft"
     check = build(POCA, scene(6), tmp_path / "runs/playing", resume=True, top={"self_play": {}}).check
     assert check.wants_rival and check.rival.mapping.scene[0].shape == (6,) and check.search is not None
+
+
+def test_a_stored_pool_opens_without_its_members_files(tmp_path):
+    shutil.copytree(FIXTURES / "format-2/novel", tmp_path / "run")
+    stored = read_checkpoint(tmp_path / "run/Agent/checkpoint.pt").states["novelty"]
+    novelty = build(PPO, run=tmp_path / "run", resume=True, novelty={"pool": ["earlier", "self"]}).novelty
+    assert [novelty.multiplier, novelty.mean] == list(stored["figures"][:2]) and novelty.multiplier != 0.5
+    assert len(novelty.pool.members()) == 2
