@@ -40,7 +40,7 @@ SIZES = {
 
 
 def narrow_keys(size: Size) -> dict[str, Any]:
-    """The network of `feature_size` at stock's depth: one encoder, shaped by the critic and by linear models."""
+    """The narrow network at stock's depth: one encoder, shaped by the critic and by linear models."""
     return {
         "feature_size": size.hidden_units // 4,
         "encoder_layers": size.num_layers,

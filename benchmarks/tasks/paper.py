@@ -38,7 +38,7 @@ def _arm(kind: str, value: float, name: str | None = None, **keys: Any) -> Arm:
 
 
 _TRIED = {"transfer": (18, 2), "auxiliary": (18, 2), "random": (18, 2), "no-models": (0.001, 0.0005)}
-_CHOSEN = {"transfer": 18, "auxiliary": 18, "random": 18, "no-models": 0.001}
+_CHOSEN = {"transfer": 2, "auxiliary": 18, "random": 2, "no-models": 0.0005}  # by their areas
 _ARMS = [_arm(kind, value) for kind, value in _CHOSEN.items()]
 _TUNING = [_arm(kind, value, f"{kind}-{value}") for kind, values in _TRIED.items() for value in values]
 
@@ -51,7 +51,7 @@ _ACROBOT_KEYS = NO_SAMPLE | {
     "steps_per_update": 4,
     "buffer_size": 50000,
     "buffer_init_steps": 1000,
-    "max_steps": 16000,
+    "max_steps": 12000,
     "summary_freq": 2000,
 }
 

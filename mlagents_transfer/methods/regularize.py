@@ -29,7 +29,10 @@ _SHORTHAND_LOADS = {
 
 class Regularize(Method):
     name = "regularize"
-    reason = "since only the source's latent models fit"
+    reason = (
+        "since only the source's latent models fit. In our benchmarks that was no better than scratch. "
+        "To keep the skill, put the old sensors back while training, and name them in teacher_sensors"
+    )
     keys = tuple(PART_KEYS)
 
     @classmethod

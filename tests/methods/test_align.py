@@ -144,7 +144,7 @@ def test_align_resumes_without_the_source(trainer_type, source, tmp_path, caplog
     second = build(trainer_type, scene(RAYS), tmp_path / "run", resume=True, **IDLE[trainer_type])
     assert same(second.method.state_dict(), first.method.state_dict())
     earn(earn(second, 0, 600 * (steps < 600)), 1, 1900)
-    assert "stays as a teacher" in caplog.text
+    assert "RL takes over" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -161,7 +161,7 @@ def test_cameras_branches_memories_and_several_source_sensors(tmp_path, caplog):
     source = source_at(tmp_path, scene(5, ("Z", 2), branches=(3, 2)), network=MEMORY)
     spec = scene(("Camera", 1, 20, 20), ("Entities", 3, 2), branches=(3, 2))
     trainer = earn(earn(target(SAC, source, spec=spec, network=MEMORY), 0, 600), 1, 1950)
-    assert "stays as a teacher" in caplog.text and np.isfinite(stats(trainer)["Losses/Imitation Loss"])
+    assert "RL takes over" in caplog.text and np.isfinite(stats(trainer)["Losses/Imitation Loss"])
 
 
 def test_the_target_fits_the_world_model_and_keeps_it(source):
@@ -174,7 +174,7 @@ def test_the_target_fits_the_world_model_and_keeps_it(source):
     [
         (scene(("Camera", 1, 20, 20)), {}, "must all be vectors"),
         (scene(513), {}, "at most 512 values"),
-        (scene(), {"sample_steps": 0}, "sample_steps: 0"),
+        (scene(), {"sample_steps": 0}, "kept no sample"),
         (scene(continuous=1), {}, "1 continuous there and 2 continuous here"),
     ],
 )

@@ -21,7 +21,7 @@ def sources(tmp_path_factory):
     [
         ("ours", PPO, scene(6), {}, "the source's VectorSensor_size5, and 1 new columns\n\tmethod: graft"),
         ("ours", PPO, scene(RAYS), {}, "method: align"),
-        ("no-sample", PPO, scene(RAYS), {}, "method: regularize"),
+        ("no-sample", PPO, scene(RAYS), {}, "was no better than scratch"),
         ("ours", PPO, scene(5), {"load_policy": False}, "method: regularize"),
         ("ours", PPO, scene(5), {"transfer_method": "Teach"}, "method: teach"),
         ("ours", SAC, scene(5), {}, "not graft: trainer_type is ppo_transfer there"),

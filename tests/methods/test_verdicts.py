@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from mlagents_transfer.methods.search.control import RANDOM
 from mlagents_transfer.methods.search.episodes import Episode, EpisodeLog, finished_returns
 from mlagents_transfer.methods.search.search import MappingSearch, Stage
 from mlagents_transfer.methods.search.verdict import is_far_below, plays_as_source
@@ -42,7 +43,7 @@ def test_the_first_guess_mostly_passes_if_right_and_fails_if_a_quarter_is_lost()
 def test_only_episodes_that_began_before_every_unfinished_one_count():
     log, episodes = EpisodeLog(), [Episode(None) for _ in range(3)]
     for agent, episode in zip("abc", episodes, strict=True):
-        log.begin(agent, episode)
+        log.begin(agent, 0, lambda episode=episode: episode)
     for agent in "ac":
         log.end(agent)
         log.add_reward(agent, 1.0, done=True)
@@ -56,8 +57,9 @@ def searched(transfer, mean_of, level=LEVEL):
     search.see([np.zeros((16, sensor.columns), np.float32) for sensor in transfer.scene])
     episodes = 0
     while search.stage is not Stage.DONE:
-        for episode in [search.begin_trial(str(agent)) for agent in range(16)]:
-            episode.total, episode.done = rng.normal(mean_of(search._mappings[episode.guess]), 3), True
+        for episode in [search.begin_trial() for _ in range(16)]:
+            mean = 0 if episode.guess == RANDOM else mean_of(search._mappings[episode.guess])
+            episode.total, episode.done = rng.normal(mean, 3), True
         episodes += 16
         search.review()
     return mean_of(search._mappings[search.winner]), episodes

@@ -302,7 +302,7 @@ def test_edits_combine_in_any_order_and_reach_the_trainer():
     assert [(sensor.name, sensor.shape) for sensor in spec.observation_specs] == [
         ("AgentCompass", (2,)),
         (GRID, (4, 24, 24)),
-        ("StackingSensor_size3_VectorSensor_size7", (21,)),
+        ("StackingSensor_size3_VectorSensor_size6", (18,)),
         ("StackingSensor_size3_WhiskerSensor", (3 * 13 * 6,)),
     ]
     assert tuple(spec.action_spec) == (2, (3, 3, 4, 3))
