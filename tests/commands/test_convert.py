@@ -26,7 +26,8 @@ def test_the_sample_goes_from_random_play_to_the_sources_own(tmp_path, capsys):
     new = tmp_path / "old_converted"
     sample = open_source(new / "Goal2DDiscrete/checkpoint.pt").sample()[0]
     shares = [sample.steps(part).actions[:, 1].mean().item() for part in ("early", "middle", "late")]
-    assert shares[0] == pytest.approx(0.5, abs=0.07) and shares[0] < shares[2] and shares[2] > 0.85
+    assert shares[0] == pytest.approx(0.5, abs=0.07) and shares[0] < shares[2]
+    assert all(trajectory.actions[:, 1].all() for trajectory in sample.trajectories()[-3:])
     steps = sample.steps("early")
     moves = (steps.obs[steps.row + 1] - steps.obs[steps.row])[:, 2]
     assert np.all(moves.numpy() * (steps.actions[:, 1].numpy() - 0.5) >= 0)

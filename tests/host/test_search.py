@@ -92,9 +92,12 @@ def test_with_nothing_to_compare_with_the_log_says_so(project, old):
     assert "nothing to compare with" in log
 
 
-def test_a_source_that_does_worse_than_random_actions_is_dropped(project, old):
-    config = toy(PPO, 8192, top=QUICK, learning_rate=0.01)
-    log = project.learn(config, "--initialize-from", old, scene=INSERTED | {"inverted": True})
+def test_a_source_that_does_worse_than_random_actions_is_dropped(project):
+    """The cue is the only value, so no mapping can turn the source into a random player."""
+    scene = OLD | {"sensors": [1], "cue_at": 0}
+    project.learn(toy("ppo", 1536, top=QUICK, learning_rate=0.01), scene=scene, run="old")
+    config = toy(PPO, 3072, top=QUICK, learning_rate=0.01)
+    log = project.learn(config, "--initialize-from", "old", scene=scene | {"inverted": True})
     assert "starts again from scratch" in log and "did not arrive" in log
     assert project.checkpoint().history.method is None and project.curve()[-1] > 5
 

@@ -49,9 +49,17 @@ def source_at(folder, spec=None, max_steps=6000, **keys):
     return folder
 
 
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    torch.manual_seed(0)
+    np.random.seed(0)
+    return source_at(tmp_path_factory.mktemp("original"))
+
+
 @pytest.fixture
-def source(tmp_path):
-    return source_at(tmp_path / "source")
+def source(original, tmp_path):
+    """A copy, since some tests damage it."""
+    return shutil.copytree(original, tmp_path / "source")
 
 
 def target(trainer_type, source, run=None, spec=None, **keys):
@@ -88,11 +96,11 @@ def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(s
     assert same(weights(trainer), best)
 
 
-def test_the_best_student_is_held(source, caplog):
+def test_the_best_student_is_held(source):
     trainer = earn(earn(target(PPO, source, teacher_steps=1000), 0, 600), 1.1, 1900)
     trainer.advance()
     earn(earn(trainer, 1.1, 2000), 0, 1000)
-    assert "returns to its best" in caplog.text
+    assert stats(trainer)["Transfer/Hold"] == 1
 
 
 @pytest.mark.parametrize(("reward", "steps"), [(0.02, 1900), (-1, 900)], ids=["no gain twice", "a loss"])
