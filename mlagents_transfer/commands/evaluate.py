@@ -4,13 +4,13 @@ import argparse
 import math
 import os
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from mlagents.trainers.settings import ConstantSettings
-from mlagents_envs.base_env import BaseEnv
+from mlagents_envs.base_env import BaseEnv, DecisionSteps, TerminalSteps
 
 from mlagents_transfer.commands.scene import (
     add_scene_arguments,
@@ -88,11 +88,18 @@ def episode_returns(
         return _play(scene, teams, model, episodes, deterministic)
 
 
-@dataclass
+@dataclass(eq=False)
 class _Episode:
-    counted: bool
+    group: int
+    began: int  # at this step of the scene
     memory: np.ndarray
     total: float = 0.0
+    done: bool = False
+
+    def leaves_early(self, running: Iterable["_Episode"]) -> bool:
+        """Before its group's episode has ended, so that it misses the rest of the group's rewards."""
+        mates = (other for other in running if self.group and other.group == self.group)
+        return any(mate.began <= self.began for mate in mates)
 
 
 def _play(
@@ -100,27 +107,28 @@ def _play(
 ) -> list[float]:
     """Score the first `count` episodes to start. The first to finish would be the short ones."""
     running: dict[int, _Episode] = {}
-    returns: list[float] = []
-    started = 0
+    episodes: list[_Episode] = []
+    step = 0
     while True:
         for team in teams:
             decisions, finished = scene.get_steps(team)
-            for agent, reward in zip(finished.agent_id.tolist(), finished.reward.tolist(), strict=True):
-                episode = running.pop(agent, None)
-                if episode is not None and episode.counted:
-                    returns.append(episode.total + reward)
-            if len(returns) == count:
-                return returns
+            # As in training, a reward that comes before the episode's first action does not count.
+            _add_rewards(running, finished)
+            ended = [running.pop(agent) for agent in finished.agent_id.tolist() if agent in running]
+            _add_rewards(running, decisions)
+            for episode in ended:
+                episode.done = True
+                if episode.leaves_early(running.values()):
+                    episodes.remove(episode)
+            if len(episodes) >= count and all(episode.done for episode in episodes[:count]):
+                return [episode.total for episode in episodes[:count]]
             if not len(decisions):
                 continue
             agents = decisions.agent_id.tolist()
-            for agent, reward in zip(agents, decisions.reward.tolist(), strict=True):
-                if agent in running:
-                    running[agent].total += reward
-                else:
-                    # As in training, a reward that comes before the episode's first action does not count.
-                    running[agent] = _Episode(started < count, np.zeros(model.memory_size, np.float32))
-                    started += 1
+            for agent, group in zip(agents, decisions.group_id, strict=True):
+                if agent not in running:
+                    running[agent] = _Episode(group, step, np.zeros(model.memory_size, np.float32))
+                    episodes.append(running[agent])
             memories = np.array([running[agent].memory for agent in agents])
             spec = scene.behavior_specs[team]
             actions, memories = model.act(spec, decisions.obs, decisions.action_mask, memories, deterministic)
@@ -128,6 +136,14 @@ def _play(
                 running[agent].memory = memory
             scene.set_actions(team, actions)
         scene.step()
+        step += 1
+
+
+def _add_rewards(running: Mapping[int, _Episode], steps: DecisionSteps | TerminalSteps) -> None:
+    rewards = steps.reward + steps.group_reward
+    for agent, reward in zip(steps.agent_id.tolist(), rewards.tolist(), strict=True):
+        if agent in running:
+            running[agent].total += reward
 
 
 def _teams(scene: BaseEnv, behavior: str | None, file_stem: str) -> list[str]:

@@ -9,7 +9,7 @@ from mlagents_transfer import cli
 from mlagents_transfer.commands.evaluate import episode_returns
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.host import launch
-from mlagents_transfer.sim.scene import Agent, Arena, Behavior, vector
+from mlagents_transfer.sim.scene import Agent, Arena, Behavior, Report, vector
 from tests.sim.driving import write_player
 
 
@@ -64,7 +64,33 @@ def player(tmp_path):
 
 def test_long_episodes_count_and_memory_belongs_to_one_episode(model, player):
     # The first three episodes to finish are all the quick agent's, each worth 1 + 2.
-    assert episode_returns(model, player, episodes=3, deterministic=True) == [3, 3, 55]
+    assert episode_returns(model, player, episodes=3, deterministic=True) == [3, 55, 3]
+
+
+def mates(context):
+    class Mates:
+        """One dies at the first step. The other goes on for two more, and the group earns 1 in each."""
+
+        behavior, steps = Behavior("Counter", [vector(1)], continuous=1), 0
+
+        def report(self, agent, done=False):
+            return Report(agent, self.behavior, [[0.0]], 0.5, done, group=1, group_reward=1)
+
+        def reset(self):
+            self.steps = 0
+            return [self.report(0), self.report(1)]
+
+        def step(self, actions):
+            self.steps += 1
+            if self.steps == 3:
+                return [self.report(1, True), *self.reset()]
+            return [self.report(0, True)] * (self.steps == 1) + [self.report(1)]
+
+    return Mates()
+
+
+def test_the_groups_reward_counts_and_an_agent_that_died_early_does_not(model, tmp_path):
+    assert episode_returns(model, write_player(tmp_path, mates), episodes=3) == [4.5] * 3
 
 
 def test_the_command_prints_the_mean_and_spread(model, player, capfd):

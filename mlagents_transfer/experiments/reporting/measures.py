@@ -7,6 +7,7 @@ import numpy as np
 from mlagents_transfer.experiments.reporting.runs import Curve
 
 FINAL_SHARE = 0.1
+_OPENING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Measures:
 
 
 def measure(curve: Curve, horizon: int, threshold: float) -> Measures:
-    reached = np.flatnonzero((curve.returns >= threshold) & (curve.steps <= horizon))
+    is_good = (curve.returns >= threshold) & (curve.steps <= horizon)
+    reached = np.flatnonzero(is_good & (np.arange(len(is_good)) >= _lucky_start(curve, horizon, threshold)))
     return Measures(
         start_return=float(curve.returns[0]),
         mean_return=mean_return(curve, 0, horizon),
@@ -27,6 +29,16 @@ def measure(curve: Curve, horizon: int, threshold: float) -> Measures:
         steps_to_threshold=int(curve.steps[reached[0]]) if len(reached) else None,
         seconds_to_threshold=float(curve.seconds[reached[0]]) if len(reached) else None,
     )
+
+
+def _lucky_start(curve: Curve, horizon: int, threshold: float) -> int:
+    """How many summaries come before an early fall below the threshold.
+
+    The first episodes to end are the short ones. Where success ends an episode, they are all successes.
+    """
+    opening = max(np.count_nonzero(curve.steps <= _OPENING_SHARE * horizon), 2)
+    below = np.flatnonzero(curve.returns[:opening] < threshold)
+    return int(below[0]) if len(below) else 0
 
 
 def final_return(curve: Curve, horizon: int | None = None) -> float:

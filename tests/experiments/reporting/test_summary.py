@@ -23,6 +23,16 @@ def test_measures_of_a_ramp(make_run):
     assert measure(make_run("a", RAMP).curve, 1000, 65) == Measures(10, 55, 100, 700, 14)
 
 
+@pytest.mark.parametrize(
+    ("returns", "step"),
+    [([1, 0.2, 0.5, 1], 400), ([1, 1, 0.2, 1], 100), ([1, 1, 0.2, *[1] * 27], 400), ([0, 1, 0.2, 1], 200)],
+    ids=["a lucky summary", "a later dip", "two lucky summaries", "an ordinary start"],
+)
+def test_the_quick_successes_that_open_a_run_do_not_reach_the_threshold(make_run, returns, step):
+    curve = make_run("a", np.array(returns)).curve
+    assert measure(curve, curve.total_steps, 0.9).steps_to_threshold == step
+
+
 def test_nothing_after_the_horizon_counts(make_run):
     assert measure(make_run("a", RAMP).curve, 500, 65) == Measures(10, 30, 50, None, None)
 
