@@ -79,7 +79,8 @@ class Wine:
             "WINEDEBUG": "-all",
             "WINEDLLOVERRIDES": f"mscoree,mshtml=;winedbg.exe=;{_DLLS}=n,b",
         }
-        for name in ("PYTHONPATH", *(name for name in self._environment if name.startswith("PIP_"))):
+        pip_settings = [name for name in self._environment if name.startswith("PIP_")]
+        for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE", *pip_settings):
             self._environment.pop(name, None)
 
     def run(self, lines: list[str]) -> bool:

@@ -67,6 +67,11 @@ class Method:
         return False
 
     @property
+    def has_given_up(self) -> bool:
+        """Whether the agent trains as from scratch, so that none of its return is the source's."""
+        return False
+
+    @property
     def wants_rollouts(self) -> bool:
         """False saves the cost of handing them over one by one."""
         return type(self) is not Method
@@ -92,8 +97,18 @@ class Method:
         return {}
 
 
+class _GivenUp(Method):
+    @property
+    def has_given_up(self) -> bool:
+        return True
+
+    @property
+    def wants_rollouts(self) -> bool:
+        return False
+
+
 def give_up(learner: Learner, what: str, reason: str) -> Method:
     logger.warning(
         f"{learner.behavior} does not {what} its source, since {reason}. It trains as from scratch."
     )
-    return Method(learner)
+    return _GivenUp(learner)

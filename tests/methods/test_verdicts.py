@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+from mlagents_transfer.methods.method import give_up
 from mlagents_transfer.methods.search.control import RANDOM
 from mlagents_transfer.methods.search.episodes import Episode, EpisodeLog, finished_returns
+from mlagents_transfer.methods.search.report import SkillReport
 from mlagents_transfer.methods.search.search import MappingSearch, Stage
 from mlagents_transfer.methods.search.verdict import is_far_below, plays_as_source
 from mlagents_transfer.sources.level import Level
@@ -50,6 +52,13 @@ def test_only_episodes_that_began_before_every_unfinished_one_count():
     assert finished_returns(episodes) == [1]
     log.reset()
     assert finished_returns(episodes) == [1, 1]
+
+
+def test_a_run_that_has_given_up_on_its_source_never_says_that_the_skill_arrived(caplog):
+    report = SkillReport("Agent", LEVEL)
+    report.episodes = [Episode(None, 10.0, done=True) for _ in range(32)]
+    report.review(give_up(build(PPO).optimizer, "align to", "it is too short"), uses_mapping=False)
+    assert "Nothing was carried over" in caplog.text and "arrived" not in caplog.text
 
 
 def searched(transfer, mean_of, level=LEVEL):

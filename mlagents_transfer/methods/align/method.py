@@ -179,6 +179,10 @@ class Align(Method):
         return self._successor is not None and self._successor.has_skill
 
     @property
+    def has_given_up(self) -> bool:
+        return self._successor is not None and self._successor.has_given_up
+
+    @property
     def is_teaching(self) -> bool:
         return self._successor is None
 

@@ -16,6 +16,7 @@ SOURCE_RETURN = "Transfer/Source Return"
 START_RETURN = "Transfer/Start Return"
 NO_RETURN_RECORDED = "There is nothing to compare with: the source left no return that measures its skill."
 NO_RETURN_IN_SELF_PLAY = "There is nothing to compare with: under self_play, a return does not measure skill."
+_NOTHING_CARRIED = "Nothing was carried over, so that return is the agent's own."
 _EPISODES_WITHOUT_LEVEL = 16
 
 
@@ -85,7 +86,8 @@ class SkillReport:
         elif far:
             self.warn(text, uses_mapping)
         else:
-            logger.info(f"{text} {self._outcome(returns, far)}")
+            outcome = _NOTHING_CARRIED if method.has_given_up else self._outcome(returns, far)
+            logger.info(f"{text} {outcome}")
             self.is_done = True
         self.start = mean if self.start is None else self.start
 
