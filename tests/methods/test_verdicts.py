@@ -92,6 +92,22 @@ def test_a_value_inserted_among_200_is_found_in_bounded_episodes(long_vector, pl
     assert found > 7.5 and episodes <= 400
 
 
+def test_under_self_play_bad_luck_seldom_makes_a_good_source_look_random(tmp_path):
+    """Against itself it wins half of its games, and random actions win 15%."""
+    saved("ppo", tmp_path, scene(4))
+    transfer = build(PPO, scene(4), transfer_path=tmp_path, top={"self_play": {}}).check.search.transfer
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(200):
+        search = MappingSearch(transfer, None, 0)
+        search.stage = Stage.CONTROL
+        while search.wants_trial:
+            game = search.begin_trial()
+            game.total, game.done = 1 if rng.random() < (0.15 if game.guess == RANDOM else 0.5) else -1, True
+            search.review()
+        alarms += search.control.matches(search.returns(0))
+    assert alarms <= 8
+
+
 def test_when_no_mapping_helps_the_first_stays_and_the_search_ends(long_vector):
     first = long_vector.mapping
     found, episodes = searched(long_vector, lambda mapping: 1.0 if mapping is first else 0.5)

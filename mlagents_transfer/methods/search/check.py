@@ -108,7 +108,7 @@ class TransferCheck:
         return [values for index, values in enumerate(decisions.obs) if index not in unseen]
 
     def _new_episode(self, search: MappingSearch | None) -> Episode:
-        if search is not None and (search.stage is Stage.SEARCHING or search.wants_control):
+        if search is not None and search.wants_trial:
             return search.begin_trial()
         checking = search is not None and search.stage is Stage.CHECKING
         if search is not None and checking and not self.method_type.acts_as_source:

@@ -39,6 +39,7 @@ _LEADER_EPISODES = 10
 # Under self-play. A win or a loss says less than a return.
 _CONTROL_GAMES = 40
 _LEADER_GAMES = 30
+_GAMES_AGAINST_CONTROL = 80  # with fewer, an unlucky source looks no better than random actions
 _PATIENCE = 160  # episodes without a better mapping
 _PATIENCE_PER_GUESS = 16
 _DOUBTFUL_COST = 1.0
@@ -158,6 +159,11 @@ class MappingSearch:
     def wants_control(self) -> bool:
         return self.stage is Stage.CONTROL and self.control.wants_episode
 
+    @property
+    def wants_trial(self) -> bool:
+        is_contest_control = self.stage is Stage.CONTROL and self._is_contest
+        return self.stage is Stage.SEARCHING or self.wants_control or is_contest_control
+
     def forget_memory(self, agent_id: str) -> None:
         self._player.memories.pop(agent_id, None)
 
@@ -196,9 +202,13 @@ class MappingSearch:
                 self._planned.clear()
                 if self._is_settled():
                     self._end_trials()
-            elif self.stage is Stage.CONTROL and self.control.is_complete:
+            elif self.stage is Stage.CONTROL and self._has_controlled():
                 self.stage = Stage.DONE
         return False
+
+    def _has_controlled(self) -> bool:
+        needed = _GAMES_AGAINST_CONTROL if self._is_contest else 0
+        return self.control.is_complete and len(self.returns(self.winner)) >= needed
 
     def _end_trials(self) -> None:
         self.conclude()
