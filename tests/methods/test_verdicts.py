@@ -8,7 +8,7 @@ from mlagents_transfer.methods.search.control import RANDOM
 from mlagents_transfer.methods.search.episodes import Episode, EpisodeLog, finished_returns
 from mlagents_transfer.methods.search.report import SkillReport
 from mlagents_transfer.methods.search.search import MappingSearch, Stage
-from mlagents_transfer.methods.search.verdict import is_far_below, plays_as_source
+from mlagents_transfer.methods.search.verdict import confirms_guess, is_far_below, plays_as_source
 from mlagents_transfer.sources.level import Level
 from tests.agents import PPO, build, saved, scene
 
@@ -59,6 +59,12 @@ def test_a_run_that_has_given_up_on_its_source_never_says_that_the_skill_arrived
     report.episodes = [Episode(None, 10.0, done=True) for _ in range(32)]
     report.review(give_up(build(PPO).optimizer, "align to", "it is too short"), uses_mapping=False)
     assert "Nothing was carried over" in caplog.text and "arrived" not in caplog.text
+
+
+def test_a_wrong_guess_seldom_passes_for_a_weak_and_noisy_source():
+    level = Level(start=0.0, final=4.0, spread=4.4, error=0.35)
+    assert verdicts(confirms_guess, lambda rng: rng.normal(2.7, 4), level) < 0.12
+    assert verdicts(confirms_guess, lambda rng: rng.normal(10, 3)) > 0.97
 
 
 def searched(transfer, mean_of, level=LEVEL):

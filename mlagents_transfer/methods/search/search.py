@@ -21,6 +21,7 @@ from mlagents_transfer.methods.search.report import figure
 from mlagents_transfer.methods.search.verdict import (
     MIN_EPISODES,
     beats,
+    confirms_guess,
     is_far_below,
     plays_as_source,
     standard_error,
@@ -226,7 +227,8 @@ class MappingSearch:
         returns = self.returns(0)
         reliable = self.level is not None and (not self.level.is_rough or self.transfer.mapping.keeps_shapes)
         if self.level is not None and reliable:
-            good = plays_as_source(returns, self.level)
+            judge = confirms_guess if is_doubtful(self.transfer) else plays_as_source
+            good = judge(returns, self.level)
         else:
             good = None if len(returns) < 2 * MIN_EPISODES else False
         if good:

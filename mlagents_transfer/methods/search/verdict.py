@@ -38,6 +38,19 @@ def plays_as_source(returns: Sequence[float], level: Level) -> bool | None:
     return None if len(returns) < MAX_EPISODES else shortfall - 2 * error <= _NEAR / 2 * level.gain
 
 
+def confirms_guess(returns: Sequence[float], level: Level) -> bool | None:
+    """Stricter than `plays_as_source`, for an edit that can be read in several ways.
+
+    Where returns are noisy, a wrong guess would get the benefit of the doubt. A search costs only steps.
+    """
+    if not (plays := plays_as_source(returns, level)):
+        return plays
+    shortfall, error = level.final - float(np.mean(returns)), standard_error(returns, level)
+    if len(returns) >= MAX_EPISODES:
+        return shortfall <= _NEAR * level.gain
+    return True if shortfall + 2 * error <= _NEAR * level.gain else None
+
+
 def is_far_below(returns: Sequence[float], level: Level) -> bool | None:
     """None while more episodes are needed."""
     if len(returns) < MIN_EPISODES:
