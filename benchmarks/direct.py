@@ -49,7 +49,8 @@ class DirectScene:
     """A scene's reports as ML-Agents' arrays."""
 
     def __init__(self, arguments: Sequence[str], seed: int) -> None:
-        self.context = read_arguments(arguments)[1]
+        flags, self.context = read_arguments(arguments)
+        self._new_name = flags.behavior_name  # only scenes with one behaviour are renamed here
         self._scene = build_scene(self.context)
         self.context.rng.seed(seed)
         self.specs: dict[str, BehaviorSpec] = {}
@@ -69,7 +70,7 @@ class DirectScene:
     def _read(self, reports: Sequence[Report]) -> Steps:
         sorted_out = defaultdict(list)
         for report in reports:
-            name = f"{report.behavior.name}?team={report.behavior.team}"
+            name = f"{self._new_name or report.behavior.name}?team={report.behavior.team}"
             sorted_out[name, report.done].append(report)
             if name not in self.specs:
                 self._add(name, report.behavior)

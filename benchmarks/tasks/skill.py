@@ -48,7 +48,9 @@ def _grafts(trainer: str) -> dict[str, Task]:
     heavy = NO_SAMPLE | {"max_steps": 20000, "summary_freq": 4000, "environment_parameters.gravity": 105}
     arms = [TRANSFER, Arm("stock", {"init_path": SOURCE})]
     long = NO_SAMPLE | {"max_steps": {"ppo": 160000, "sac": 80000}[trainer], "summary_freq": 4000}
-    tasks["new-tag"] = Task(rays, _TAGGED, [TRANSFER, SCRATCH], FIVE, long, 6, f"source-stock-rays-{trainer}")
+    tasks["new-tag"] = Task(
+        rays, _TAGGED, [TRANSFER, SCRATCH], THREE, long, 6, f"source-stock-rays-{trainer}"
+    )
     return tasks | {"physics": Task(plain, "3DBall", arms, FIVE, heavy, 90, f"source-stock-{trainer}")}
 
 
