@@ -36,6 +36,7 @@ def run(tmp_path_factory):
 def test_paths_as_people_give_them(run, path, monkeypatch):
     monkeypatch.chdir(run.parents[1])
     monkeypatch.setenv("HOME", str(run.parents[1]))
+    monkeypatch.setenv("USERPROFILE", str(run.parents[1]))  # Windows has no HOME
     assert find_checkpoint(path, "Renamed").resolve() == run / "Agent/checkpoint.pt"
 
 
