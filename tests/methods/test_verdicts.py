@@ -54,6 +54,13 @@ def test_only_episodes_that_began_before_every_unfinished_one_count():
     assert finished_returns(episodes) == [1, 1]
 
 
+def test_two_thirds_of_a_noisy_sources_return_is_not_all_of_its_skill(caplog):
+    report = SkillReport("Agent", Level(start=0.0, final=4.1, spread=4.4, error=0.35))
+    report.episodes = [Episode(None, total, done=True) for total in [-1, 6.4] * 32]
+    report.review(build(PPO).method, uses_mapping=True)
+    assert "Most of the skill arrived" in caplog.text
+
+
 def test_a_run_that_has_given_up_on_its_source_never_says_that_the_skill_arrived(caplog):
     report = SkillReport("Agent", LEVEL)
     report.episodes = [Episode(None, 10.0, done=True) for _ in range(32)]

@@ -7,7 +7,7 @@ from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.methods.method import Method
 from mlagents_transfer.methods.search.episodes import Episode, finished_returns
-from mlagents_transfer.methods.search.verdict import is_far_below, plays_as_source
+from mlagents_transfer.methods.search.verdict import confirms_guess, is_far_below
 from mlagents_transfer.sources.level import Level
 
 logger = get_logger(__name__)
@@ -106,7 +106,7 @@ class SkillReport:
             return "The source shows too little skill to judge by."
         return (
             "Most of the skill arrived."
-            if plays_as_source(returns, self.level) is False
+            if confirms_guess(returns, self.level) is False
             else "The skill arrived."
         )
 

@@ -300,6 +300,13 @@ class MappingSearch:
             self._mappings[guess] = self._mappings[guess].with_estimates(self.transfer.clues.statistics)
         self._planned.extend(chosen)
 
+    def _is_good_enough(self, guess: int) -> bool:
+        """Where returns are noisy, even the first guess that has just failed may look like the source."""
+        if self.level is None or self.level.is_rough:
+            return False
+        judge = plays_as_source if self._beats_first(guess) else confirms_guess
+        return bool(judge(self.returns(guess), self.level))
+
     def _is_settled(self) -> bool:
         budget = self.transfer.settings.hyperparameters.search_episodes
         budget = budget or max(_DEFAULT_EPISODES, _EPISODES_PER_AGENT * self._agents)
@@ -313,7 +320,7 @@ class MappingSearch:
             return True
         if len(returns) < self._leader_episodes or len(results) == 1:
             return False
-        if self.level is not None and not self.level.is_rough and plays_as_source(returns, self.level):
+        if self._is_good_enough(self._leader()):
             return True
         if self._is_contest and played < patience:
             return False
