@@ -35,7 +35,8 @@ def main() -> None:
         axes.annotate(label, place, xycoords="axes fraction", color=colour, fontweight="bold")
     axes.set(xlabel="Training steps after the edit", ylabel="Mean reward", xlim=(0, None))
     axes.margins(y=0.1)
-    axes.set_title("A new Detectable Tag on the ray sensor (mean and range of 3 runs)", fontsize=10)
+    title = f"A new Detectable Tag on the ray sensor (mean and range of {len(curves)} runs)"
+    axes.set_title(title, fontsize=10)
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
     axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(args.picture, dpi=110, metadata={"Software": None})

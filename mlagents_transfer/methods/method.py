@@ -73,8 +73,8 @@ class Method:
 
     @property
     def wants_rollouts(self) -> bool:
-        """False saves the cost of handing them over one by one."""
-        return type(self) is not Method
+        """Whether `take_in` should be called, which has its cost."""
+        return False
 
     def take_in(self, rollout: Rollout) -> None:
         """Called for each trajectory, once the learner has stored it."""
@@ -101,10 +101,6 @@ class _GivenUp(Method):
     @property
     def has_given_up(self) -> bool:
         return True
-
-    @property
-    def wants_rollouts(self) -> bool:
-        return False
 
 
 def give_up(learner: Learner, what: str, reason: str) -> Method:

@@ -75,10 +75,6 @@ class Regularize(Method):
     def has_skill(self) -> bool:
         return {Part.ENCODER, Part.POLICY} <= self.learner.plan.loaded
 
-    @property
-    def wants_rollouts(self) -> bool:
-        return False
-
 
 def _loaded(settings: TrainerSettings) -> set[Part]:
     keys, layout = settings.hyperparameters, layout_of(settings)

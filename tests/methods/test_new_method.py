@@ -13,6 +13,7 @@ class Wait(Method):
     """Keeps the policy still for as many steps as the source trained."""
 
     name = "wait"
+    wants_rollouts = True
 
     def __init__(self, learner, until, seen=0):
         super().__init__(learner)

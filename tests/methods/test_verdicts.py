@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 
-from mlagents_transfer.methods.method import give_up
+from mlagents_transfer.methods.method import Method, give_up
+from mlagents_transfer.methods.search.check import TransferCheck
 from mlagents_transfer.methods.search.control import RANDOM
 from mlagents_transfer.methods.search.episodes import Episode, EpisodeLog, finished_returns
 from mlagents_transfer.methods.search.report import SkillReport
 from mlagents_transfer.methods.search.search import MappingSearch, Stage
-from mlagents_transfer.methods.search.verdict import confirms_guess, is_far_below, plays_as_source
+from mlagents_transfer.methods.search.verdict import is_far_below, plays_as_source, surely_plays_as_source
 from mlagents_transfer.sources.level import Level
 from tests.agents import PPO, build, saved, scene
 
@@ -61,17 +62,20 @@ def test_two_thirds_of_a_noisy_sources_return_is_not_all_of_its_skill(caplog):
     assert "Most of the skill arrived" in caplog.text
 
 
-def test_a_run_that_has_given_up_on_its_source_never_says_that_the_skill_arrived(caplog):
-    report = SkillReport("Agent", LEVEL)
+def test_a_run_that_has_given_up_on_its_source_never_says_that_the_skill_arrived_even_once_resumed(caplog):
+    learner = build(PPO).optimizer
+    check = TransferCheck(learner, Method, SkillReport("Agent", LEVEL))
+    check.review(give_up(learner, "align to", "it is too short"))
+    report = TransferCheck.resume(check.state_dict(), Method, learner, "old").report
     report.episodes = [Episode(None, 10.0, done=True) for _ in range(32)]
-    report.review(give_up(build(PPO).optimizer, "align to", "it is too short"), uses_mapping=False)
+    report.review(Method(learner), uses_mapping=False)
     assert "Nothing was carried over" in caplog.text and "arrived" not in caplog.text
 
 
 def test_a_wrong_guess_seldom_passes_for_a_weak_and_noisy_source():
     level = Level(start=0.0, final=4.0, spread=4.4, error=0.35)
-    assert verdicts(confirms_guess, lambda rng: rng.normal(2.7, 4), level) < 0.12
-    assert verdicts(confirms_guess, lambda rng: rng.normal(10, 3)) > 0.97
+    assert verdicts(surely_plays_as_source, lambda rng: rng.normal(2.7, 4), level) < 0.12
+    assert verdicts(surely_plays_as_source, lambda rng: rng.normal(10, 3)) > 0.97
 
 
 def searched(transfer, mean_of, level=LEVEL):

@@ -16,10 +16,6 @@ class HandOver(Method):
     def has_skill(self) -> bool:
         return True
 
-    @property
-    def wants_rollouts(self) -> bool:
-        return False
-
     def actor_rate_scale(self, step: int) -> float:
         return self._fade.actor_rate_scale(step)
 

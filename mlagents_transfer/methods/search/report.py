@@ -7,7 +7,7 @@ from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.methods.method import Method
 from mlagents_transfer.methods.search.episodes import Episode, finished_returns
-from mlagents_transfer.methods.search.verdict import confirms_guess, is_far_below
+from mlagents_transfer.methods.search.verdict import is_far_below, surely_plays_as_source
 from mlagents_transfer.sources.level import Level
 
 logger = get_logger(__name__)
@@ -44,6 +44,7 @@ class SkillReport:
         self.episodes: list[Episode] = []
         self.start: float | None = None
         self.is_done = self.is_missing = False
+        self.has_given_up = False  # a resumed method no longer knows
 
     @property
     def wants_episodes(self) -> bool:
@@ -86,7 +87,7 @@ class SkillReport:
         elif far:
             self.warn(text, uses_mapping)
         else:
-            outcome = _NOTHING_CARRIED if method.has_given_up else self._outcome(returns, far)
+            outcome = _NOTHING_CARRIED if self.has_given_up else self._outcome(returns, far)
             logger.info(f"{text} {outcome}")
             self.is_done = True
         self.start = mean if self.start is None else self.start
@@ -106,15 +107,16 @@ class SkillReport:
             return "The source shows too little skill to judge by."
         return (
             "Most of the skill arrived."
-            if confirms_guess(returns, self.level) is False
+            if surely_plays_as_source(returns, self.level) is False
             else "The skill arrived."
         )
 
     def state_dict(self) -> dict[str, Any]:
-        verdict = {"is_done": self.is_done, "is_missing": self.is_missing}
+        verdict = {"is_done": self.is_done, "is_missing": self.is_missing, "has_given_up": self.has_given_up}
         return {"level": self.level and tuple(self.level), "start": self.start, **verdict}
 
     def load_state_dict(self, state: dict[str, Any], step: int) -> None:
         self.level = state["level"] and Level(*state["level"])
         self.start, self.is_done = state["start"], bool(state["is_done"])
         self.is_missing = bool(state.get("is_missing"))
+        self.has_given_up = bool(state.get("has_given_up"))

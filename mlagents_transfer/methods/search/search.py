@@ -21,10 +21,10 @@ from mlagents_transfer.methods.search.report import figure
 from mlagents_transfer.methods.search.verdict import (
     MIN_EPISODES,
     beats,
-    confirms_guess,
     is_far_below,
     plays_as_source,
     standard_error,
+    surely_plays_as_source,
 )
 from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.methods.transfer import Transfer
@@ -227,7 +227,7 @@ class MappingSearch:
         returns = self.returns(0)
         reliable = self.level is not None and (not self.level.is_rough or self.transfer.mapping.keeps_shapes)
         if self.level is not None and reliable:
-            judge = confirms_guess if is_doubtful(self.transfer) else plays_as_source
+            judge = surely_plays_as_source if is_doubtful(self.transfer) else plays_as_source
             good = judge(returns, self.level)
         else:
             good = None if len(returns) < 2 * MIN_EPISODES else False
@@ -304,7 +304,7 @@ class MappingSearch:
         """Where returns are noisy, even the first guess that has just failed may look like the source."""
         if self.level is None or self.level.is_rough:
             return False
-        judge = plays_as_source if self._beats_first(guess) else confirms_guess
+        judge = plays_as_source if self._beats_first(guess) else surely_plays_as_source
         return bool(judge(self.returns(guess), self.level))
 
     def _is_settled(self) -> bool:
@@ -312,7 +312,8 @@ class MappingSearch:
         budget = budget or max(_DEFAULT_EPISODES, _EPISODES_PER_AGENT * self._agents)
         results = self._results()
         played = sum(map(len, results.values()))
-        returns = results[self._leader()]
+        leader = self._leader()
+        returns = results[leader]
         if np.mean(returns) > self._record.value + standard_error(returns, self.level):
             self._record = _Record(float(np.mean(returns)), played)
         patience = max(min(_PATIENCE, _PATIENCE_PER_GUESS * len(self.guesses)), 2 * self._agents)
@@ -320,7 +321,7 @@ class MappingSearch:
             return True
         if len(returns) < self._leader_episodes or len(results) == 1:
             return False
-        if self._is_good_enough(self._leader()):
+        if self._is_good_enough(leader):
             return True
         if self._is_contest and played < patience:
             return False

@@ -26,11 +26,16 @@ def beats(returns: Sequence[float], others: Sequence[float], standard_errors: fl
     return bool(np.mean(returns) - np.mean(others) > standard_errors * margin)
 
 
+def _shortfall(returns: Sequence[float], level: Level) -> tuple[float, float]:
+    """How far they lie below the source's, and the standard error of that."""
+    return level.final - float(np.mean(returns)), standard_error(returns, level)
+
+
 def plays_as_source(returns: Sequence[float], level: Level) -> bool | None:
     """None while more episodes are needed."""
     if len(returns) < MIN_EPISODES:
         return None
-    shortfall, error = level.final - float(np.mean(returns)), standard_error(returns, level)
+    shortfall, error = _shortfall(returns, level)
     if shortfall + error <= _NEAR * level.gain:
         return True
     if shortfall - 2.5 * error > _NEAR / 2 * level.gain:
@@ -38,14 +43,11 @@ def plays_as_source(returns: Sequence[float], level: Level) -> bool | None:
     return None if len(returns) < MAX_EPISODES else shortfall - 2 * error <= _NEAR / 2 * level.gain
 
 
-def confirms_guess(returns: Sequence[float], level: Level) -> bool | None:
-    """Stricter than `plays_as_source`, for an edit that can be read in several ways.
-
-    Where returns are noisy, a wrong guess would get the benefit of the doubt. A search costs only steps.
-    """
+def surely_plays_as_source(returns: Sequence[float], level: Level) -> bool | None:
+    """`plays_as_source` without the benefit of the doubt, which noisy returns would give to a wrong guess."""
     if not (plays := plays_as_source(returns, level)):
         return plays
-    shortfall, error = level.final - float(np.mean(returns)), standard_error(returns, level)
+    shortfall, error = _shortfall(returns, level)
     if len(returns) >= MAX_EPISODES:
         return shortfall <= _NEAR * level.gain
     return True if shortfall + 2 * error <= _NEAR * level.gain else None
@@ -55,7 +57,7 @@ def is_far_below(returns: Sequence[float], level: Level) -> bool | None:
     """None while more episodes are needed."""
     if len(returns) < MIN_EPISODES:
         return None
-    shortfall, error = level.final - float(np.mean(returns)), standard_error(returns, level)
+    shortfall, error = _shortfall(returns, level)
     far = shortfall > _FAR * level.gain and shortfall - 2.5 * error > _NEAR * level.gain
     if far and (len(returns) >= _EPISODES_TO_WARN or shortfall - 4 * error > _FAR * level.gain):
         return True
