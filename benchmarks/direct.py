@@ -3,6 +3,7 @@
 A seed gives the same weights as through gRPC, which a test holds. Speed is never measured this way.
 """
 
+import functools
 import multiprocessing
 import os
 import queue
@@ -27,7 +28,7 @@ from mlagents.trainers.subprocess_env_manager import (
     UnityEnvWorker,
 )
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, TerminalSteps
-from mlagents_envs.rpc_utils import process_pixels
+from mlagents_envs.rpc_utils import PNG_HEADER, process_pixels
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 
@@ -106,10 +107,23 @@ class DirectScene:
 
 def _observations(values: list[Any], sensor: Sensor) -> np.ndarray:
     if values and isinstance(values[0], bytes):
-        values = [process_pixels(value, sensor.shape[0]) for value in values]
+        return np.array([_picture(value, sensor.shape[0]) for value in values], np.float32)
     array = np.array(values)
     scale = np.float32(255 if array.dtype == np.uint8 else 1)
     return (array.astype(np.float32) / scale).reshape(len(values), *sensor.shape)
+
+
+def _picture(pngs: bytes, channels: int) -> np.ndarray:
+    """A stack of colour frames repeats all but one of the last step's."""
+    frames = [PNG_HEADER + rest for rest in pngs.split(PNG_HEADER)[1:]]
+    if channels != 3 * len(frames):
+        return process_pixels(pngs, channels)
+    return np.concatenate([_colour_frame(frame) for frame in frames])
+
+
+@functools.lru_cache(maxsize=256)
+def _colour_frame(png: bytes) -> np.ndarray:
+    return np.ascontiguousarray(process_pixels(png, 3))
 
 
 def _masks(reports: list[Report]) -> list[np.ndarray] | None:

@@ -45,7 +45,7 @@ def _grafts(trainer: str) -> dict[str, Task]:
         tasks[f"graft-rays-{kind}"] = Task(
             rays, _TAGGED, [TRANSFER], TEN, short, 6, f"source-{foragers}-{trainer}"
         )
-    heavy = NO_SAMPLE | {"max_steps": 20000, "summary_freq": 4000, "environment_parameters.gravity": 105}
+    heavy = BALL | NO_SAMPLE | {"max_steps": 24000, "environment_parameters.gravity": 105}
     arms = [TRANSFER, Arm("stock", {"init_path": SOURCE})]
     long = NO_SAMPLE | {"max_steps": {"ppo": 160000, "sac": 80000}[trainer], "summary_freq": 4000}
     tasks["new-tag"] = Task(
