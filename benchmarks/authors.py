@@ -27,10 +27,8 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "batch-128": {"batch_size": 128},
     "convolutions": {"convolutions": ((16, 5, 2), (32, 5, 2), (32, 5, 2))},
 }
-_SET_UPS = {
-    name: SetUp(**keys)
-    for name, keys in zip(_CHANGES, accumulate(_CHANGES.values(), dict.__or__), strict=True)
-}
+_CHANGES_SO_FAR = accumulate(_CHANGES.values(), lambda earlier, change: earlier | change)
+_SET_UPS = {name: SetUp(**keys) for name, keys in zip(_CHANGES, _CHANGES_SO_FAR, strict=True)}
 _ARMS = ("transfer", "auxiliary", "random", "scratch")
 _SOURCE_EPISODES, _EPISODES, _LAST_EPISODES = 200, 240, 20
 _SOURCE_WEIGHT, _TARGET_WEIGHT = 1, 18

@@ -77,7 +77,8 @@ def _convolutions(channels: int, set_up: SetUp) -> nn.Module:
             layers.append(nn.BatchNorm2d(filters))
         layers.append(nn.ReLU())
         channels = filters
-    return layers.append(nn.Flatten()).to(memory_format=torch.channels_last)
+    layers.append(nn.Flatten())
+    return layers.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 class Learner:
