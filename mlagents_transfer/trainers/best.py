@@ -64,14 +64,13 @@ class BestFiles:
             figures = f"ended at a return of {figure(final.mean)}, and " if final else ""
             return f"{behavior} {figures}played too few episodes to pick a best model. {_use(self._final)}"
         scope = "in its latest lesson " if any(progress.lesson) else ""
-        text = (
-            f"{behavior}'s return {scope}started at {figure(progress.start)}, was best at step "
-            f"{best.step:,} with {figure(best.mean)}"
-        )
-        if final is None:
-            return f"{text}. {_use(self._export)}"
-        chosen = self._final if final.mean >= best.mean else self._export
-        return f"{text}, and ended at {figure(final.mean)}. {_use(chosen)}"
+        text = f"{behavior}'s return {scope}started at {figure(progress.start)}"
+        if final is not None and final.mean >= best.mean:
+            return f"{text}, and ended at its best, with {figure(final.mean)}. {_use(self._final)}"
+        text += f", was best at step {best.step:,} with {figure(best.mean)}"
+        if final is not None:
+            text += f", and ended at {figure(final.mean)}"
+        return f"{text}. {_use(self._export)}"
 
 
 def _use(model: Path) -> str:

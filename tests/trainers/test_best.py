@@ -43,7 +43,7 @@ def test_the_best_model_outlives_a_collapse_and_a_resume(tmp_path, caplog):
     assert 30 * (best - final) == pytest.approx(6, abs=0.2)
     play(build(PPO, run=tmp_path, resume=True, **IDLE), 10, 10, 11).save_model()
     assert bias_in(tmp_path / "Agent/best.pt") == pytest.approx(10)
-    assert f"ended at 11.0. Put {tmp_path / 'Agent.onnx'} in Unity" in caplog.text
+    assert f"ended at its best, with 11.0. Put {tmp_path / 'Agent.onnx'} in Unity" in caplog.text
 
 
 def test_noisy_returns_are_judged_over_more_episodes():
