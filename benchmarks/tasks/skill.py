@@ -24,6 +24,19 @@ from mlagents_transfer.experiments.running.arms import SOURCE, Arm
 
 _ADDED = "3DBallHard --teacher-sensor"
 _TAGGED = "Forager --edit add-tag"
+# What was tried for a camera that learns from scratch.
+_CAMERA_SETTINGS: dict[str, dict[str, dict[str, float]]] = {
+    "ppo": {
+        "as-taught": {},
+        "small-batches": {"learning_rate": 0.0003, "batch_size": 64, "buffer_size": 1024},
+        "more-epochs": {"learning_rate": 0.0005, "num_epoch": 6, "lambd": 0.9},
+    },
+    "sac": {
+        "as-taught": {},
+        "small-batches": {"learning_rate": 0.0003, "batch_size": 32, "steps_per_update": 10},
+        "longer-returns": {"learning_rate": 0.001, "return_steps": 4},
+    },
+}
 
 
 def _forager(trainer: str) -> Path:
@@ -51,7 +64,7 @@ def _grafts(trainer: str) -> dict[str, Task]:
     tasks["new-tag"] = Task(
         rays, _TAGGED, [TRANSFER, SCRATCH], THREE, long, 6, f"source-stock-rays-{trainer}"
     )
-    return tasks | {"physics": Task(plain, "3DBall", arms, FIVE, heavy, 90, f"source-stock-{trainer}")}
+    return tasks | {"physics": Task(plain, "3DBall", arms, TEN, heavy, 90, f"source-stock-{trainer}")}
 
 
 def _new_inputs(trainer: str) -> dict[str, Task]:
@@ -71,9 +84,6 @@ def _students(trainer: str) -> dict[str, Task]:
     shipped, teach = SHIPPED / f"{trainer}_transfer", {"transfer_method": "teach"}
     ball = NO_SAMPLE | {"max_steps": {"ppo": 72000, "sac": 120000}[trainer]}
     rays = NO_SAMPLE | teach | {"max_steps": 72000}
-    camera, scene = shipped / "Visual3DBallTeach.yaml", "Visual3DBall --teacher-sensor"
-    short = {"max_steps": 32000}
-    alone = short | {"learning_rate_schedule": "constant"}
     return {
         "teach-ball": Task(
             shipped / "3DBallHardTeach.yaml", _ADDED, [TRANSFER], TEN, ball, 90, f"source-stock-{trainer}"
@@ -81,8 +91,18 @@ def _students(trainer: str) -> dict[str, Task]:
         "teach-rays": Task(
             _forager(trainer), _TAGGED, [TRANSFER], TEN, rays, 6, f"source-stock-rays-{trainer}"
         ),
-        "camera-teach": Task(camera, scene, [TRANSFER], FIVE, short, 90, UNITY_MODEL),
-        "camera-scratch": Task(camera, scene, [SCRATCH], THREE, alone, 90),
+    }
+
+
+def _cameras(trainer: str) -> dict[str, Task]:
+    config, scene = SHIPPED / f"{trainer}_transfer/Visual3DBallTeach.yaml", "Visual3DBall --teacher-sensor"
+    short = NO_SAMPLE | {"max_steps": 32000}
+    alone = short | {"learning_rate_schedule": "constant"}
+    tried = [Arm(name, keys, "scratch") for name, keys in _CAMERA_SETTINGS[trainer].items()]
+    return {
+        "camera-teach": Task(config, scene, [TRANSFER], FIVE, {"max_steps": 32000}, 90, UNITY_MODEL),
+        "camera-tuning": Task(config, scene, tried, [1], alone | {"max_steps": 24000}, 90),
+        "camera-scratch": Task(config, scene, [SCRATCH], THREE, alone, 90),
     }
 
 
@@ -104,4 +124,4 @@ def _wrong_sources(trainer: str) -> dict[str, Task]:
     return tasks
 
 
-GROUPS = (_grafts, _new_inputs, _students, _wrong_sources)
+GROUPS = (_grafts, _new_inputs, _students, _cameras, _wrong_sources)
