@@ -27,6 +27,7 @@ PULL = "Transfer/Hold"
 _RELEASE = 0.5  # a factor on the pull, after each score that gives no reason for it
 _MAX_SLOWING = 7
 _MAX_PATIENCE = 64
+_SCORES_OF_PROOF = 24  # that a source's own policy is flawless in this scene too
 _NO_PULL = 1e-3
 _MIN_STEPS = 1000
 _RECENT_SCORES = 3
@@ -38,14 +39,17 @@ _NO_SPREAD = 2e-3
 
 
 class Hold:
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: Learner, as_source: Tally | None = None) -> None:
+        """`as_source` has all signals of the steps so far, if the agent took them as its source would."""
         self._learner, self._weights = learner, learner.actor_weights()
         self.strength = 0.0  # the share of the way back, after each gradient step
         self._losses = 0  # how often the skill has slipped. Each makes the release slower.
         self._flat_scores = 0  # in a row
         self._patience = 0  # how many it takes. It doubles whenever a held agent proves not to be flawless.
+        self._unproven = _SCORES_OF_PROOF if as_source else 0  # flat scores that it has yet to show
         self._longest = 1  # trajectory
         self.forget_scores()
+        self._all_signals: Tally = as_source or self._all_signals
 
     def forget_scores(self) -> None:
         """For a new lesson."""
@@ -60,9 +64,7 @@ class Hold:
         batch = rollouts.trajectories
         earned = batch.sums(np.asarray(rollouts.steps[BufferKey.ENVIRONMENT_REWARDS]))
         self._tally.extend(earned, batch.lengths, rollouts.ended)
-        self._all_signals.extend(
-            batch.sums(np.sum([*rollouts.rewards.values()], axis=0)), batch.lengths, rollouts.ended
-        )
+        add_all_signals(self._all_signals, rollouts)
         # Failures arrive first, so a score waits until every agent could have had its say.
         self._longest = max(self._longest, int(batch.lengths.max()))
         if self._tally.has(max(_MIN_STEPS, self._longest * self._learner.policy.agents)):
@@ -70,6 +72,8 @@ class Hold:
             self._first = self._first or score
             # An agent that never earns is as steady as one that never fails, but it must go on exploring.
             is_good = (score.value > 0 and not is_missing) or score.beats(self._first)
+            if not is_good:
+                self._unproven = 0
             self.judge(score, is_flat=is_good and whole.error <= _NO_SPREAD * abs(whole.value))
             self._learner.monitor.record({PULL: self.strength})
 
@@ -77,6 +81,10 @@ class Hold:
         was_flat = all(earlier.error <= _NO_SPREAD * abs(earlier.value) for earlier in self._anchor_scores)
         if self.strength == 1 and self._flat_scores and not is_flat:
             self._patience = min(max(2 * self._patience, 1), _MAX_PATIENCE)
+        if is_flat:
+            self._unproven = max(self._unproven - 1, 0)
+        else:  # The sooner a source fails, the more often it will, and the more there is to learn.
+            self._patience, self._unproven = max(self._patience, self._unproven), 0
         if self.strength == 1 or not self._anchor_scores:  # the actor has played as the anchor would
             self._anchor_scores.append(score)
         self._recent.append(score)
@@ -126,7 +134,7 @@ class Hold:
         scores = [tuple(score) for score in self._anchor_scores]
         counts = (self._losses, self._flat_scores, self._patience)
         state = {"anchor": self._anchor, "scores": scores, "first": self._first and tuple(self._first)}
-        return state | {"strength": self.strength, "counts": counts}
+        return state | {"strength": self.strength, "counts": counts, "unproven": self._unproven}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """A resumed run may train other parts than before."""
@@ -136,6 +144,12 @@ class Hold:
         self._first = state["first"] and Score(*map(float, state["first"]))
         self.strength = float(state["strength"])
         self._losses, self._flat_scores, self._patience = map(int, state["counts"])
+        self._unproven = int(state.get("unproven", 0))
+
+
+def add_all_signals(tally: Tally, rollouts: Rollouts) -> None:
+    batch = rollouts.trajectories
+    tally.extend(batch.sums(np.sum([*rollouts.rewards.values()], axis=0)), batch.lengths, rollouts.ended)
 
 
 def _has_lost(score: Score, anchor: Score) -> bool:

@@ -12,8 +12,9 @@ from mlagents_envs.logging_util import get_logger
 from mlagents_transfer.algorithms.rollout import Rollouts
 from mlagents_transfer.checkpoint.reading import Checkpoint
 from mlagents_transfer.checkpoint.status import STOPPED_EARLY, has_stopped_early, stop_keys
-from mlagents_transfer.methods.hold import Hold
+from mlagents_transfer.methods.hold import Hold, add_all_signals
 from mlagents_transfer.methods.method import Method
+from mlagents_transfer.methods.score import Tally
 from mlagents_transfer.methods.search.check import TransferCheck
 from mlagents_transfer.novelty.novelty import Novelty
 from mlagents_transfer.trainers.best import BestFiles
@@ -34,6 +35,7 @@ class Supervisor:
         self._method, self._learner, self._folder = method, method.learner, folder
         self._settings = method.learner.trainer_settings
         self.hold: Hold | None = None
+        self._as_source = Tally(self._settings) if method.acts_as_source else None  # until the hold begins
         self.progress, self._files = Progress(), BestFiles(folder)
         self.has_stopped = False
         self._is_last_lesson = True
@@ -78,6 +80,8 @@ class Supervisor:
             return
         if self.hold is not None:
             self.hold.take_in(rollouts, is_missing=check is not None and check.report.is_missing)
+        elif self._as_source is not None and self._may_hold:
+            add_all_signals(self._as_source, rollouts)
         # An agent that still plays as its pool does is not the one that was asked for.
         is_wanted = self._novelty is None or self._novelty.is_met
         self.progress.take_in(rollouts.trajectories, self._learner, is_wanted)
@@ -94,7 +98,7 @@ class Supervisor:
         if self.hold is not None and self._method.wants_rollouts:
             self.hold.keep_teaching()
         if self.hold is None and self._may_hold and self._method.has_skill:
-            self.hold = Hold(self._learner)
+            self.hold = Hold(self._learner, self._as_source)
 
     def state_dict(self) -> dict[str, Any]:
         return {"hold": self.hold.state_dict() if self.hold else {}, "progress": self.progress.state_dict()}

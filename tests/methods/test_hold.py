@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from mlagents_transfer.methods.hold import Hold
-from mlagents_transfer.methods.score import Score
+from mlagents_transfer.methods.score import Score, Tally
 from tests.agents import PPO, build, episode, same, saved, scene, train
 
 PERFECT, NOISY = Score(5.0, 0.0), Score(5.0, 0.1)
@@ -55,6 +55,24 @@ def test_an_agent_that_fails_now_and_then_is_set_free_to_improve(hold):
     strengths = [judge(hold, score) for score in [PERFECT, PERFECT, PERFECT, Score(4.8, 0.2)] * 8]
     assert strengths[0] == 1 and max(strengths[-8:]) < 0.01
     assert judge(hold, *[PERFECT] * 8) == 1
+
+
+@pytest.mark.parametrize(("flawless_scores", "is_freed"), [(0, True), (11, True), (30, False)])
+def test_a_graft_that_fails_soon_is_free_to_learn_the_new_physics(flawless_scores, is_freed):
+    learner = build(PPO).optimizer
+    hold = Hold(learner, as_source=Tally(learner.trainer_settings))
+    judge(hold, *[PERFECT] * flawless_scores, Score(4.8, 0.2))
+    assert (judge(hold, *[PERFECT] * 10) < 0.01) == is_freed
+    assert judge(hold, *[PERFECT] * 14) == 1
+
+
+@pytest.mark.parametrize(("first_reward", "strength"), [(1.0, 1), (-1.0, 0)])
+def test_a_failure_before_the_hold_begins_counts(tmp_path, first_reward, strength):
+    saved(PPO, tmp_path)
+    trainer = build(PPO, transfer_path=tmp_path, warmup_steps=512)
+    train(trainer, 16, lambda item: steady(item, first_reward))
+    assert trainer.supervisor.hold is None
+    assert train(trainer, 3200, steady).supervisor.hold.strength == strength
 
 
 def test_a_rare_reward_is_not_held_back_by_the_blanks_after_it(hold):

@@ -125,6 +125,28 @@ def test_under_self_play_bad_luck_seldom_makes_a_good_source_look_random(tmp_pat
     assert alarms <= 8
 
 
+@pytest.mark.parametrize(
+    ("first", "best", "method", "is_dropped"),
+    [
+        (0, 0, "graft", False),  # as after rays have made way for a grid
+        (-9, 0, "graft", True),
+        (-9, 3, "graft", False),
+        (0, 0, "teach", True),
+    ],
+)
+def test_which_source_is_dropped_when_random_actions_earn_0(tmp_path, first, best, method, is_dropped):
+    saved("ppo", tmp_path, scene(4))
+    check = build(PPO, scene(5), transfer_path=tmp_path, transfer_method=method).check
+    search, noise = check.search, [-1, 1] * 6
+    search.winner = 1
+    for guess, mean in enumerate([first, best]):
+        search._episodes[guess] = [Episode(guess, mean + luck, done=True) for luck in noise]
+    for luck in noise:
+        episode = search.control.begin()
+        episode.total, episode.done = luck, True
+    assert check._does_harm(search) == is_dropped
+
+
 def test_when_no_mapping_helps_the_first_stays_and_the_search_ends(long_vector):
     first = long_vector.mapping
     found, episodes = searched(long_vector, lambda mapping: 1.0 if mapping is first else 0.5)

@@ -208,13 +208,15 @@ class TransferCheck:
             self.report.warn(text, uses_mapping=True)
 
     def _does_harm(self, search: MappingSearch) -> bool:
-        """A useless graft soon unlearns, but a useless teacher would stay.
+        """A useless graft may hold layers that learn new inputs fast, but a useless teacher would stay.
 
+        A graft whose first guess does harm has no such layers: the search only found its mildest mapping.
         If every return is the same, a rare reward may yet show the source's worth.
         """
         returns = search.returns(search.winner)
         is_useless = search.control.matches(returns) and np.std(returns) > 0
-        harms = search.control.beats(returns) or (is_useless and not self.method_type.acts_as_source)
+        may_stay = self.method_type.acts_as_source and not search.control.beats(search.returns(0))
+        harms = search.control.beats(returns) or (is_useless and not may_stay)
         return bool(harms) and not self._is_frozen
 
     def _after_search(self, search: MappingSearch) -> Restart | None:
