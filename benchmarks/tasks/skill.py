@@ -24,6 +24,7 @@ from mlagents_transfer.experiments.running.arms import SOURCE, Arm
 
 _ADDED = "3DBallHard --teacher-sensor"
 _TAGGED = "Forager --edit add-tag"
+_LATER_TEN = range(21, 31)  # for tasks whose tuning has seen the seeds up to 20
 # What was tried for a camera that learns from scratch.
 _CAMERA_SETTINGS: dict[str, dict[str, dict[str, float]]] = {
     "ppo": {
@@ -64,7 +65,7 @@ def _grafts(trainer: str) -> dict[str, Task]:
     tasks["new-tag"] = Task(
         rays, _TAGGED, [TRANSFER, SCRATCH], THREE, long, 6, f"source-stock-rays-{trainer}"
     )
-    return tasks | {"physics": Task(plain, "3DBall", arms, TEN, heavy, 90, f"source-stock-{trainer}")}
+    return tasks | {"physics": Task(plain, "3DBall", arms, _LATER_TEN, heavy, 90, f"source-stock-{trainer}")}
 
 
 def _new_inputs(trainer: str) -> dict[str, Task]:
@@ -112,14 +113,14 @@ def _wrong_sources(trainer: str) -> dict[str, Task]:
     arms = [Arm(method, {"transfer_method": method}) for method in ("graft", "teach", "align")]
     goal = goal_keys(trainer) | NO_SAMPLE | {"summary_freq": {"ppo": 2000, "sac": 1000}[trainer]}
     tasks = {
-        f"wrong-{name}": Task(plain, "Goal2D", arms, FIVE, goal, 8, f"source-{source}-{trainer}")
+        f"wrong-{name}": Task(plain, "Goal2D", arms, _LATER_TEN, goal, 8, f"source-{source}-{trainer}")
         for name, source in (("untrained", "untrained"), ("ball", "plain"))
     }
     if trainer == "ppo":  # this source's seed never gets past diving forward
         keys = {GAMMA: 0.99, "max_steps": 80000, "batch_size": 128, "buffer_size": 1024, "summary_freq": 4000}
         tasks["source-stuck"] = Task(plain, "Hopper", [OURS], ONE, keys)
         tasks["wrong-stuck"] = Task(
-            plain, "Hopper", [*arms, SCRATCH], FIVE, keys | NO_SAMPLE, 200, "source-stuck-ppo"
+            plain, "Hopper", [*arms, SCRATCH], _LATER_TEN[:5], keys | NO_SAMPLE, 200, "source-stuck-ppo"
         )
     return tasks
 
