@@ -112,8 +112,9 @@ def _wrong_sources(trainer: str) -> dict[str, Task]:
     plain = plain_config(trainer)
     arms = [Arm(method, {"transfer_method": method}) for method in ("graft", "teach", "align")]
     goal = goal_keys(trainer) | NO_SAMPLE | {"summary_freq": {"ppo": 2000, "sac": 1000}[trainer]}
+    seeds = {"ppo": _LATER_TEN, "sac": _LATER_TEN[:5]}[trainer]
     tasks = {
-        f"wrong-{name}": Task(plain, "Goal2D", arms, _LATER_TEN, goal, 8, f"source-{source}-{trainer}")
+        f"wrong-{name}": Task(plain, "Goal2D", arms, seeds, goal, 8, f"source-{source}-{trainer}")
         for name, source in (("untrained", "untrained"), ("ball", "plain"))
     }
     if trainer == "ppo":  # this source's seed never gets past diving forward

@@ -44,6 +44,7 @@ logger = get_logger(__name__)
 class Learner(TorchOptimizer):
     VALUE_STAT: ClassVar[str]
     NEEDS_GROUPMATES: ClassVar[bool] = False
+    CLIPS_POLICY_STEPS: ClassVar[bool] = False
     policy: LatentPolicy
     buffer: Replay
     agent_adams: list[Adam]  # each with the actor's weights as its scaled ones

@@ -34,6 +34,7 @@ _MODEL_BUFFER_KEPT = 5
 
 
 class PPOLearner(Learner):
+    CLIPS_POLICY_STEPS = True
     VALUE_STAT = "Policy/{} Value Estimate"
 
     def __init__(self, behavior: str, policy: LatentPolicy, settings: TrainerSettings, plan: Plan) -> None:

@@ -35,7 +35,9 @@ class Supervisor:
         self._method, self._learner, self._folder = method, method.learner, folder
         self._settings = method.learner.trainer_settings
         self.hold: Hold | None = None
-        self._as_source = Tally(self._settings) if method.acts_as_source else None  # until the hold begins
+        # One early failure sets a graft free. SAC would lose the skill faster than the hold could notice.
+        may_free = method.acts_as_source and self._learner.CLIPS_POLICY_STEPS
+        self._as_source = Tally(self._settings) if may_free else None  # until the hold begins
         self.progress, self._files = Progress(), BestFiles(folder)
         self.has_stopped = False
         self._is_last_lesson = True

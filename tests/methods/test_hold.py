@@ -3,7 +3,7 @@ import torch
 
 from mlagents_transfer.methods.hold import Hold
 from mlagents_transfer.methods.score import Score, Tally
-from tests.agents import PPO, build, episode, same, saved, scene, train
+from tests.agents import PPO, SAC, build, episode, same, saved, scene, train
 
 PERFECT, NOISY = Score(5.0, 0.0), Score(5.0, 0.1)
 
@@ -66,10 +66,12 @@ def test_a_graft_that_fails_soon_is_free_to_learn_the_new_physics(flawless_score
     assert judge(hold, *[PERFECT] * 14) == 1
 
 
-@pytest.mark.parametrize(("first_reward", "strength"), [(1.0, 1), (-1.0, 0)])
-def test_a_failure_before_the_hold_begins_counts(tmp_path, first_reward, strength):
-    saved(PPO, tmp_path)
-    trainer = build(PPO, transfer_path=tmp_path, warmup_steps=512)
+@pytest.mark.parametrize(
+    ("kind", "first_reward", "strength"), [(PPO, 1.0, 1), (PPO, -1.0, 0), (SAC, -1.0, 1)]
+)
+def test_a_failure_before_the_hold_begins_frees_ppo_alone(tmp_path, kind, first_reward, strength):
+    saved(kind, tmp_path)
+    trainer = build(kind, transfer_path=tmp_path, warmup_steps=512)
     train(trainer, 16, lambda item: steady(item, first_reward))
     assert trainer.supervisor.hold is None
     assert train(trainer, 3200, steady).supervisor.hold.strength == strength
