@@ -38,6 +38,7 @@ _CAMERA_SETTINGS: dict[str, dict[str, dict[str, float]]] = {
         "longer-returns": {"learning_rate": 0.001, "return_steps": 4},
     },
 }
+_BEST_CAMERA_SETTINGS = {"ppo": "more-epochs", "sac": "small-batches"}
 
 
 def _forager(trainer: str) -> Path:
@@ -100,10 +101,11 @@ def _cameras(trainer: str) -> dict[str, Task]:
     short = NO_SAMPLE | {"max_steps": 32000}
     alone = short | {"learning_rate_schedule": "constant"}
     tried = [Arm(name, keys, "scratch") for name, keys in _CAMERA_SETTINGS[trainer].items()]
+    best = _CAMERA_SETTINGS[trainer][_BEST_CAMERA_SETTINGS[trainer]]
     return {
         "camera-teach": Task(config, scene, [TRANSFER], FIVE, {"max_steps": 32000}, 90, UNITY_MODEL),
         "camera-tuning": Task(config, scene, tried, [1], alone | {"max_steps": 24000}, 90),
-        "camera-scratch": Task(config, scene, [SCRATCH], THREE, alone, 90),
+        "camera-scratch": Task(config, scene, [SCRATCH], THREE, alone | best, 90),
     }
 
 
