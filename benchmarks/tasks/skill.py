@@ -73,11 +73,12 @@ def _new_inputs(trainer: str) -> dict[str, Task]:
     plain, rays, arms = plain_config(trainer), _forager(trainer), [TRANSFER, SCRATCH]
     goal = goal_keys(trainer) | NO_SAMPLE | {"summary_freq": {"ppo": 2000, "sac": 1000}[trainer]}
     keys = NO_SAMPLE | {"max_steps": {"ppo": 128000, "sac": 64000}[trainer]}
+    unsearched = Arm("no-search", {"search_episodes": 0})
     return {
         "source-partial": Task(plain, "Goal2D --observation partial", [OURS], ONE, goal),
         "source-blind": Task(rays, "Forager --edit remove-colour", [OURS], ONE, NO_SAMPLE),
         "input-goal": Task(plain, "Goal2D", arms, TEN, goal, 8, f"source-partial-{trainer}"),
-        "input-rays": Task(rays, "Forager", arms, FIVE, keys, 5, f"source-blind-{trainer}"),
+        "input-rays": Task(rays, "Forager", [unsearched, *arms], FIVE, keys, 5, f"source-blind-{trainer}"),
     }
 
 

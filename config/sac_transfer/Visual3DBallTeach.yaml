@@ -1,6 +1,5 @@
 # A 3DBall agent teaches one that has only a camera. Start it with --initialize-from SOURCE_RUN or
 # MODEL.onnx, in a scene that still has the old sensor: --env-args --scene Visual3DBall --teacher-sensor
-# Only its first 16,000 steps, which are all imitation, have been measured.
 behaviors:
   Visual3DBall:
     trainer_type: sac_transfer
