@@ -23,6 +23,8 @@ INSERTED = OLD | {"sensors": [3], "cue_at": 2}
 QUICK = {"reward_signals": {"extrinsic": {"gamma": 0}}, "summary_freq": 256}
 FOUND = "VectorSensor_size3: {source: obs_0, new_columns: ["
 
+pytestmark = pytest.mark.xdist_group("search")  # so that one worker alone trains `old`
+
 
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):

@@ -20,6 +20,8 @@ OLD = {"continuous": 0, "branches": [2], "rounds": 3, "sensors": [2], "cue_at": 
 INSERTED = OLD | {"sensors": [3], "cue_at": 2}
 SELF_PLAY = {"self_play": {"save_steps": 1000, "team_change": 2500, "swap_steps": 500}, "summary_freq": 256}
 
+pytestmark = pytest.mark.xdist_group("teams")  # so that one worker alone trains `old`
+
 
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
