@@ -20,6 +20,7 @@ from tests.running import toy
 OFTEN = {"checkpoint_interval": 64}
 
 
+@pytest.mark.long
 def test_kills_at_random_moments_lose_only_the_steps_since_a_checkpoint(tmp_path):
     steps = [kill.resumable_step for kill in kill_and_resume(tmp_path, kills=3, seed=0, scene="3DBall")]
     assert len(steps) == 3 and steps == sorted(steps) and steps[0] > 0

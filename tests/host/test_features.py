@@ -72,10 +72,10 @@ def test_every_kind_of_sensor_and_camera_encoder(project, trainer_type):
 @pytest.mark.parametrize(
     ("scene", "network", "keys"),
     [
-        ({}, {}, {}),
+        pytest.param({}, {}, {}, marks=pytest.mark.long),
         ({"continuous": 0, "branches": [3, 2]}, {}, PAPER),
         ({"branches": [3]}, {}, {}),
-        ({"sensors": ["small camera"]}, {}, PAPER),
+        pytest.param({"sensors": ["small camera"]}, {}, PAPER, marks=pytest.mark.long),
         ({"memory": True, "continuous": 0, "branches": [2]}, MEMORY, {}),
     ],
     ids=["continuous", "discrete with masks", "hybrid", "camera", "memory"],

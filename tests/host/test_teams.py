@@ -58,6 +58,7 @@ def test_a_source_that_is_only_a_match_for_itself_gets_the_warning(project, old)
     assert "no better than random actions. The skill did not arrive" in log and "skill arrived" not in log
 
 
+@pytest.mark.long
 def test_a_student_catches_up_with_its_source(project, old):
     config = toy(POCA, 8000, top=SELF_PLAY, learning_rate=0, search_episodes=0)
     log = project.learn(config, "--initialize-from", old / "Toy.onnx", scene=OLD)
@@ -65,6 +66,7 @@ def test_a_student_catches_up_with_its_source(project, old):
     assert rates[0] < 30 < rates[-1] and "still being taught" in log and "The skill arrived" in log
 
 
+@pytest.mark.long
 def test_two_behaviours_each_play_the_others_source(project):
     scene, config = (
         OLD | {"second_name": "Other"},
@@ -76,6 +78,7 @@ def test_two_behaviours_each_play_the_others_source(project):
     assert all(re.search(rf"{name} wins \d+% of \d+ decided games against", log) for name in ("Toy", "Other"))
 
 
+@pytest.mark.long
 def test_the_benchmarks_scene_in_the_trainers_process_gives_the_same_weights(project):
     """It also shows that groups cross the wire, and that stock's statistics are there."""
     config = project.write({"default_settings": toy(POCA, 4000, top={"time_horizon": 16}, buffer_size=1000)})

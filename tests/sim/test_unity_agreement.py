@@ -134,6 +134,7 @@ def uncompressed_frames(monkeypatch):
     monkeypatch.setattr(ball_camera.CameraView, "observe", observe)
 
 
+@pytest.mark.long
 def test_unitys_visual_model_balances_the_ball(unity_data, uncompressed_frames):
     policy = unity_policy(unity_data / "Visual3DBall.onnx", lambda obs: [obs[0] / 255])
     assert score("Visual3DBall", make_scene("Visual3DBall", agents=VISUAL_EPISODES), policy) >= 85

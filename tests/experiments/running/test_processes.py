@@ -125,6 +125,7 @@ def cluster(tmp_path):
 
 
 @posix_only
+@pytest.mark.long
 def test_a_run_survives_the_death_of_its_worker(
     tmp_path, config, trained_source, cluster, wait_for, assert_ended
 ):
