@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -38,6 +39,15 @@ def last(run, name, behavior="Toy"):
     return values(run, name, behavior)[-1]
 
 
+def assert_evenly_matched(run, log):
+    """Two good teams draw nearly every game, so a match's win rate may rest on three or four."""
+    found = re.findall(r"wins (\d+)% of (\d+) decided games against", log)
+    matches = [(int(percent) / 100, int(decided)) for percent, decided in found]
+    lead = sum((2 * rate - 1) * decided for rate, decided in matches)
+    assert abs(lead) <= 3 * math.sqrt(sum(decided for _, decided in matches))
+    assert last(run, "Transfer/Win Rate") == pytest.approx(matches[-1][0], abs=0.01)
+
+
 def test_the_source_is_the_opponent_by_which_the_mapping_is_found_and_the_skill_judged(project, old):
     copy = shutil.copytree(old, project.folder / "copy")
     config = toy(POCA, 12000, top=SELF_PLAY, learning_rate=0)
@@ -48,8 +58,7 @@ def test_the_source_is_the_opponent_by_which_the_mapping_is_found_and_the_skill_
     rating = last(old, "Self-play/ELO")
     assert f"its source's ELO, {rating:,.0f}" in log and rating > 1205
     assert last(project.results / "run", "Self-play/ELO") == pytest.approx(rating, abs=20)
-    rates = values(project.results / "run", "Transfer/Win Rate")
-    assert 0.3 < sum(rates) / len(rates) < 0.75  # one match has too few decided games
+    assert_evenly_matched(project.results / "run", log)
     shutil.rmtree(copy)
     log = project.learn(config | {"max_steps": 13500}, "--resume", scene=INSERTED)
     assert "decided games against its source." in log and "arrived" not in log
