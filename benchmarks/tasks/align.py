@@ -4,6 +4,10 @@ from typing import Any
 
 from benchmarks.tasks.task import (
     GAMMA,
+    LATER_FIVE,
+    LATER_ONE,
+    LATER_TEN,
+    LATER_THREE,
     NO_SAMPLE,
     OURS,
     SAC_HOPPER,
@@ -17,9 +21,6 @@ from benchmarks.tasks.task import (
     plain_config,
 )
 from mlagents_transfer.experiments.running.arms import EQUAL_UPDATES, Arm
-
-# The tuning of `align` has seen the seeds up to 15 too.
-_ALIGN_ONE, _ALIGN_THREE, _ALIGN_FIVE, _ALIGN_TEN = [20], range(21, 24), range(21, 26), range(21, 31)
 
 
 def _controls(**overrides: Any) -> list[Arm]:
@@ -40,10 +41,10 @@ def _balls(trainer: str) -> dict[str, Task]:
     source, target = f"source-ball-{trainer}", shipped / "3DBallHard.yaml"
     short, stock = exports | {"max_steps": 24000}, f"source-stock-{trainer}"
     return {
-        "source-ball": Task(shipped / "3DBall.yaml", "3DBall", [OURS], _ALIGN_ONE),
-        "align-ball": Task(target, "3DBallHard", arms, _ALIGN_FIVE, exports, None, source, 24),
+        "source-ball": Task(shipped / "3DBall.yaml", "3DBall", [OURS], LATER_ONE),
+        "align-ball": Task(target, "3DBallHard", arms, LATER_FIVE, exports, None, source, 24),
         "align-converted": Task(
-            target, "3DBallHard", arms[:1], _ALIGN_TEN, short, 80, stock, 24, converted=True
+            target, "3DBallHard", arms[:1], LATER_TEN, short, 80, stock, 24, converted=True
         ),
     }
 
@@ -56,11 +57,11 @@ def _goals(trainer: str) -> dict[str, Task]:
         "untrained": goal | {"learning_rate": 0, "max_steps": 6000},
     }
     tasks = {
-        f"source-{name}": Task(plain, "Goal2D", [OURS], _ALIGN_ONE, keys) for name, keys in sources.items()
+        f"source-{name}": Task(plain, "Goal2D", [OURS], LATER_ONE, keys) for name, keys in sources.items()
     }
     arms = [TRANSFER, Arm("regularize", {"train_model": False}), *_controls()]
     keys = goal | NO_SAMPLE | {"summary_freq": 500}
-    tasks["align-goal"] = Task(plain, view, arms, _ALIGN_FIVE, keys, None, f"source-goal-{trainer}")
+    tasks["align-goal"] = Task(plain, view, arms, LATER_FIVE, keys, None, f"source-goal-{trainer}")
     return tasks
 
 
@@ -77,9 +78,9 @@ def _carts(trainer: str) -> dict[str, Task]:
         source["init_entcoef"] = 0.2
     target |= export_keys(2000) | NO_SAMPLE
     return {
-        "source-cart": Task(plain, "CartPole", [OURS], _ALIGN_ONE, source),
+        "source-cart": Task(plain, "CartPole", [OURS], LATER_ONE, source),
         "align-cart": Task(
-            plain, "CartPolePixels", arms, _ALIGN_THREE, target, None, f"source-cart-{trainer}", 24
+            plain, "CartPolePixels", arms, LATER_THREE, target, None, f"source-cart-{trainer}", 24
         ),
     }
 
@@ -96,8 +97,8 @@ def _hoppers(trainer: str) -> dict[str, Task]:
         source = common | {"max_steps": 80000}
     keys, arms = target | NO_SAMPLE, [TRANSFER, *_controls()]
     tasks = {
-        "source-hopper": Task(plain, "Hopper", [OURS], _ALIGN_ONE, source),
-        "align-hopper": Task(plain, view, arms, _ALIGN_THREE, keys, None, f"source-hopper-{trainer}"),
+        "source-hopper": Task(plain, "Hopper", [OURS], LATER_ONE, source),
+        "align-hopper": Task(plain, view, arms, LATER_THREE, keys, None, f"source-hopper-{trainer}"),
     }
     return tasks
 

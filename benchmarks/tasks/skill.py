@@ -6,6 +6,8 @@ from benchmarks.tasks.task import (
     BALL,
     FIVE,
     GAMMA,
+    LATER_FIVE,
+    LATER_TEN,
     NO_SAMPLE,
     ONE,
     OURS,
@@ -24,7 +26,6 @@ from mlagents_transfer.experiments.running.arms import SOURCE, Arm
 
 _ADDED = "3DBallHard --teacher-sensor"
 _TAGGED = "Forager --edit add-tag"
-_LATER_TEN = range(21, 31)  # for tasks whose tuning has seen the seeds up to 20
 # What was tried for a camera that learns from scratch.
 _CAMERA_SETTINGS: dict[str, dict[str, dict[str, float]]] = {
     "ppo": {
@@ -66,7 +67,7 @@ def _grafts(trainer: str) -> dict[str, Task]:
     tasks["new-tag"] = Task(
         rays, _TAGGED, [TRANSFER, SCRATCH], THREE, long, 6, f"source-stock-rays-{trainer}"
     )
-    return tasks | {"physics": Task(plain, "3DBall", arms, _LATER_TEN, heavy, 90, f"source-stock-{trainer}")}
+    return tasks | {"physics": Task(plain, "3DBall", arms, LATER_TEN, heavy, 90, f"source-stock-{trainer}")}
 
 
 def _new_inputs(trainer: str) -> dict[str, Task]:
@@ -99,12 +100,12 @@ def _students(trainer: str) -> dict[str, Task]:
 
 def _cameras(trainer: str) -> dict[str, Task]:
     config, scene = SHIPPED / f"{trainer}_transfer/Visual3DBallTeach.yaml", "Visual3DBall --teacher-sensor"
-    short = NO_SAMPLE | {"max_steps": 32000}
-    alone = short | {"learning_rate_schedule": "constant"}
+    steps = {"max_steps": 32000}
+    alone = NO_SAMPLE | steps | {"learning_rate_schedule": "constant"}
     tried = [Arm(name, keys, "scratch") for name, keys in _CAMERA_SETTINGS[trainer].items()]
     best = _CAMERA_SETTINGS[trainer][_BEST_CAMERA_SETTINGS[trainer]]
     return {
-        "camera-teach": Task(config, scene, [TRANSFER], FIVE, {"max_steps": 32000}, 90, UNITY_MODEL),
+        "camera-teach": Task(config, scene, [TRANSFER], FIVE, steps, 90, UNITY_MODEL),
         "camera-tuning": Task(config, scene, tried, [1], alone | {"max_steps": 24000}, 90),
         "camera-scratch": Task(config, scene, [SCRATCH], THREE, alone | best, 90),
     }
@@ -115,7 +116,7 @@ def _wrong_sources(trainer: str) -> dict[str, Task]:
     plain = plain_config(trainer)
     arms = [Arm(method, {"transfer_method": method}) for method in ("graft", "teach", "align")]
     goal = goal_keys(trainer) | NO_SAMPLE | {"summary_freq": {"ppo": 2000, "sac": 1000}[trainer]}
-    seeds = {"ppo": _LATER_TEN, "sac": _LATER_TEN[:5]}[trainer]
+    seeds = {"ppo": LATER_TEN, "sac": LATER_FIVE}[trainer]
     tasks = {
         f"wrong-{name}": Task(plain, "Goal2D", arms, seeds, goal, 8, f"source-{source}-{trainer}")
         for name, source in (("untrained", "untrained"), ("ball", "plain"))
@@ -124,7 +125,7 @@ def _wrong_sources(trainer: str) -> dict[str, Task]:
         keys = {GAMMA: 0.99, "max_steps": 80000, "batch_size": 128, "buffer_size": 1024, "summary_freq": 4000}
         tasks["source-stuck"] = Task(plain, "Hopper", [OURS], ONE, keys)
         tasks["wrong-stuck"] = Task(
-            plain, "Hopper", [*arms, SCRATCH], _LATER_TEN[:5], keys | NO_SAMPLE, 200, "source-stuck-ppo"
+            plain, "Hopper", [*arms, SCRATCH], LATER_FIVE, keys | NO_SAMPLE, 200, "source-stuck-ppo"
         )
     return tasks
 

@@ -13,6 +13,8 @@ SHIPPED = HERE.parent / "config"
 UNITY_MODEL = HERE.parents[1] / "shared" / "unity-data" / "3DBall.onnx"
 # Tuning used seeds below 10.
 ONE, THREE, FIVE, TEN = [10], range(11, 14), range(11, 16), range(11, 21)
+# For tasks whose tuning has seen those too.
+LATER_ONE, LATER_THREE, LATER_FIVE, LATER_TEN = [20], range(21, 24), range(21, 26), range(21, 31)
 OURS, STOCK, TRANSFER, SCRATCH = (
     Arm("ours", base=AS_WRITTEN),
     Arm("stock"),
