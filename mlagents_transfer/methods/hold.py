@@ -48,13 +48,16 @@ class Hold:
         self._patience = 0  # how many it takes. It doubles whenever a held agent proves not to be flawless.
         self._unproven = _SCORES_OF_PROOF if as_source else 0  # flat scores that it has yet to show
         self._longest = 1  # trajectory
-        self.forget_scores()
-        self._all_signals: Tally = as_source or self._all_signals
+        self._all_signals = as_source or Tally(learner.trainer_settings)
+        self._start_scores()
 
     def forget_scores(self) -> None:
         """For a new lesson."""
-        settings = self._learner.trainer_settings
-        self._tally, self._all_signals = Tally(settings), Tally(settings)
+        self._all_signals = Tally(self._learner.trainer_settings)
+        self._start_scores()
+
+    def _start_scores(self) -> None:
+        self._tally = Tally(self._learner.trainer_settings)
         self._recent: deque[Score] = deque(maxlen=_RECENT_SCORES)
         self._first: Score | None = None
         self._set_anchor([])
