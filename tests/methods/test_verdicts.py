@@ -72,6 +72,38 @@ def test_a_run_that_has_given_up_on_its_source_never_says_that_the_skill_arrived
     assert "Nothing was carried over" in caplog.text and "arrived" not in caplog.text
 
 
+class Teaching(Method):
+    is_teaching = True
+
+
+@pytest.fixture
+def just_taught():
+    """A report whose poor episodes began during the teaching and ended after it, and the method by then."""
+    learner = build(PPO).optimizer
+    check = TransferCheck(learner, Method, SkillReport("Agent", LEVEL))
+    check.review(Teaching(learner))
+    check.report.episodes = [Episode(None, 1.0, done=True) for _ in range(32)]
+    check.report.review(Method(learner), uses_mapping=False)
+    return check.report, Method(learner)
+
+
+@pytest.mark.parametrize(("total", "verdict"), [(10.0, "The skill arrived"), (1.0, "did not arrive")])
+def test_a_student_is_missed_only_by_episodes_that_began_after_its_teaching(
+    just_taught, total, verdict, caplog
+):
+    report, method = just_taught
+    assert report.is_pending
+    report.episodes += [Episode(None, total, done=True) for _ in range(32)]
+    report.review(method, uses_mapping=False)
+    assert verdict in caplog.text and report.is_missing == (total == 1)
+
+
+def test_a_run_that_ends_before_the_promised_verdict_says_so(just_taught, caplog):
+    report, method = just_taught
+    report.review(method, uses_mapping=False, last_chance=True)
+    assert "ended before its episodes could show" in caplog.text
+
+
 def test_a_wrong_guess_seldom_passes_for_a_weak_and_noisy_source():
     level = Level(start=0.0, final=4.0, spread=4.4, error=0.35)
     assert verdicts(surely_plays_as_source, lambda rng: rng.normal(2.7, 4), level) < 0.12

@@ -158,7 +158,7 @@ class TransferCheck:
     def review(self, method: Method, last_chance: bool = False) -> Restart | None:
         """Called after each step of the scene. Returns how to start again, if the run should."""
         learner, search = method.learner, self.search
-        self.report.has_given_up |= method.has_given_up
+        self.report.follow(method)
         step = learner.policy.get_current_step()
         out_of_steps = (
             search is not None and step - learner.step > _MAX_SHARE_OF_RUN * self._settings.max_steps

@@ -45,6 +45,7 @@ class SkillReport:
         self.start: float | None = None
         self.is_done = self.is_missing = False
         self.has_given_up = False  # a resumed method no longer knows
+        self._has_early_episodes = False  # that began before the teaching was over
 
     @property
     def wants_episodes(self) -> bool:
@@ -64,9 +65,18 @@ class SkillReport:
         values = {SOURCE_RETURN: self.level and self.level.final, START_RETURN: self.start}
         return {name: value for name, value in values.items() if isinstance(value, float)}
 
+    def follow(self, method: Method) -> None:
+        """Called after each step of the scene."""
+        self.has_given_up |= method.has_given_up
+        self._has_early_episodes |= method.is_teaching
+
     def review(self, method: Method, uses_mapping: bool, last_chance: bool = False) -> None:
         returns = finished_returns(self.episodes)
-        if self.is_done or not returns:
+        if self.is_done:
+            return
+        if not returns:
+            if last_chance and self.start is not None:
+                logger.warning(f"{self._behavior} ended before its episodes could show if the skill arrived.")
             return
         mean = float(np.mean(returns))
         if self.level is None:
@@ -80,10 +90,10 @@ class SkillReport:
         step = method.learner.policy.get_current_step()
         verb = "starts at a return of" if self.start is None else f"has, by step {step:,}, a return of"
         text = f"{self._behavior} {verb} {figure(mean)}; the source ended at {figure(self.level.final)}."
-        if far and method.is_teaching and not last_chance:
-            if self.start is None:
+        if far and self._has_early_episodes and not last_chance:
+            if self.start is None and method.is_teaching:
                 logger.info(f"{text} It is still being taught.")
-            self.episodes = []
+            self.episodes, self._has_early_episodes = [], method.is_teaching
         elif far:
             self.warn(text, uses_mapping)
         else:
