@@ -121,7 +121,7 @@ def _wrong_sources(trainer: str) -> dict[str, Task]:
         f"wrong-{name}": Task(plain, "Goal2D", arms, seeds, goal, 8, f"source-{source}-{trainer}")
         for name, source in (("untrained", "untrained"), ("ball", "plain"))
     }
-    if trainer == "ppo":  # this source's seed never gets past diving forward
+    if trainer == "ppo":  # this source's seed stays weak
         keys = {GAMMA: 0.99, "max_steps": 80000, "batch_size": 128, "buffer_size": 1024, "summary_freq": 4000}
         tasks["source-stuck"] = Task(plain, "Hopper", [OURS], ONE, keys)
         tasks["wrong-stuck"] = Task(
