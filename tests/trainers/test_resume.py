@@ -29,6 +29,7 @@ OPTIONS = [
 
 # What a resumed run starts anew: experience, episodes under way, and statistics that await a report.
 TRANSIENT = {"buffer", "model_buffer", "critic_memory_dict", "_pending", "_pending_minibatches", "after_step"}
+TRANSIENT |= {"_has_early_episodes"}
 # What it works out from the step before its next update. SAC counts its updates from the replay's refill.
 DERIVED = {"_rate", "_model_rate", "_clip", "_entropy_weight", "_actor_rate_scale", "scale"}
 DERIVED |= {"updates", "_signal_updates", "first_update_at"}
