@@ -15,6 +15,7 @@ SCENES = {
     "Goal2D": "goal2d",
     "Goal2DDiscrete": "goal2d",
     "Forager": "forager",
+    "Courier": "courier",
     "Dungeon": "teams",
     "Race": "teams",
     "Routes": "routes",
@@ -30,14 +31,15 @@ SCENES = {
     "CrawlerStaticTarget": "locomotion",
 }
 
-_WITH_EDITS = ("Forager", "Dungeon", "Race")
-_WITH_VARIANTS = ("Goal2D", "Goal2DDiscrete", *_WITH_EDITS, "Hopper", "Walker2d", "CrawlerStatic")
+_FORAGERS = ("Forager", "Dungeon", "Race")
+_WITH_EDITS = (*_FORAGERS, "Courier")
+_WITH_VARIANTS = ("Goal2D", "Goal2DDiscrete", *_FORAGERS, "Hopper", "Walker2d", "CrawlerStatic")
 _WITH_TEACHER = (
     "3DBallHard",
     "Visual3DBall",
     "Goal2D",
     "Goal2DDiscrete",
-    *_WITH_EDITS,
+    *_FORAGERS,
     "CartPolePixels",
     "AcrobotPixels",
     "CrawlerStaticTarget",

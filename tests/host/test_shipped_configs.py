@@ -24,6 +24,7 @@ FAMILIES = {
     "CartPolePixels": ("CartPolePixels", {}),
     "Routes": ("Routes", {}),
     "Forager": ("Forager", {}),
+    "Courier": ("Courier", {}),
     "Dungeon": ("Dungeon", {}),
     "Race": ("Race", {}),
     "CrawlerStatic": ("CrawlerStatic", {"CrawlerStaticTransfer": "CrawlerStaticTarget"}),
