@@ -13,7 +13,7 @@ MAX_TICKS = 5000
 _HARD_SENSOR = "StackingSensor_size9_ObservableAttribute:Ball3DHardAgent."
 
 
-class View(Protocol):
+class BallView(Protocol):
     """One agent's sensors during one episode. Each `observe` adds a frame to those that stack."""
 
     sensors: list[Sensor]
@@ -47,7 +47,7 @@ class BallScene:
     Each ball is run up to its next decision in one go, and the messages of the ticks between are queued.
     """
 
-    def __init__(self, name: str, view: type[View], agents: int, context: Context) -> None:
+    def __init__(self, name: str, view: type[BallView], agents: int, context: Context) -> None:
         self._context = context
         self._view = view
         self._scale_is_fixed = name == "3DBallHard"
@@ -56,7 +56,7 @@ class BallScene:
         self._views = [view() for _ in range(agents)]
         self._ticks = [0] * agents
         self._queue: deque[list[Report]] = deque()
-        self._for_teacher: list[View] = [StateView()] * context.teacher_sensor
+        self._for_teacher: list[BallView] = [StateView()] * context.teacher_sensor
         sensors = [sensor for item in (self._views[0], *self._for_teacher) for sensor in item.sensors]
         self._behavior = Behavior(name, sensors, continuous=2)
 
