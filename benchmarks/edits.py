@@ -149,7 +149,7 @@ def _measure(row: Row, out: Path, pool: ThreadPoolExecutor) -> str:
     source = _from_scratch(out, ours if row.source == "ours" else row.algorithm, _SOURCE_SEEDS[row.source])
     level = read_level(source / _BEHAVIOR, None)
     assert level is not None
-    threshold = _SHARE * level.final
+    threshold = _SHARE * level.final.mean
     start = source / f"{_BEHAVIOR}.onnx" if row.edit.startswith(_FROM_EXPORT) else source
 
     def target(seed: int) -> dict[str, Any]:
@@ -165,7 +165,7 @@ def _measure(row: Row, out: Path, pool: ThreadPoolExecutor) -> str:
     )
     steps = [result["steps"] or math.inf for result in results]
     return (
-        f"{row.edit:<38}{row.algorithm} from {row.source:<6}{level.final:5.2f}  scratch {scratch:>8,.0f}  "
+        f"{row.edit:<38}{row.algorithm} from {row.source:<6}{level.final.mean:5.2f}  scratch {scratch:>8,.0f}  "
         f"median {statistics.median(steps):>7,.0f}  most {max(steps):>7,.0f}  "
         f"in a quarter of scratch's {sum(count <= scratch / 4 and count < math.inf for count in steps)}  "
         f"warned {sum(result['warned'] for result in results)}"

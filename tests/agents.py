@@ -10,6 +10,7 @@ import torch
 from mlagents.trainers.stats import StatsReporter
 
 from benchmarks import synthetic
+from benchmarks.synthetic import hand_over
 from mlagents_transfer.config.run_options import parse_options
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 
@@ -64,7 +65,7 @@ def episode(trainer, length=16, seed=None):
 
 def train(trainer, steps=64, change=lambda trajectory: trajectory):
     for _ in range(steps // 16):
-        trainer._process_trajectory(change(episode(trainer)))
+        hand_over(trainer, change(episode(trainer)))
         trainer.advance()
     return trainer
 
@@ -92,7 +93,7 @@ def saved(trainer_type, run, spec=None, **keys):
 
 
 def a_batch(trainer):
-    trainer._process_trajectory(episode(trainer, 16))
+    hand_over(trainer, episode(trainer, 16))
     return trainer.optimizer.batch(
         trainer.update_buffer.gather(np.arange(16 // trainer.policy.sequence_length))
     )

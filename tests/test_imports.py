@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "mlagents_transfer"
-LAYERS = "errors config scene model checkpoint sources algorithms methods novelty trainers host"
+LAYERS = "errors returns supervision config scene model checkpoint sources algorithms methods novelty trainers host"
 LAYERS += " experiments commands"
 
 
@@ -36,6 +36,11 @@ def test_no_layer_imports_a_later_one(layer):
 def test_the_player_needs_no_trainer_and_a_mapping_no_torch():
     assert importers("sim", *LAYERS.split()[1:], "torch", "mlagents") == []
     assert importers("scene", "torch", "mlagents.torch_utils") == []
+
+
+@pytest.mark.parametrize("layer", ["returns", "supervision"])
+def test_decisions_need_neither_torch_nor_ml_agents(layer):
+    assert importers(layer, "torch", "mlagents", "mlagents_envs") == []
 
 
 def test_trainers_know_no_method_and_methods_no_algorithm():

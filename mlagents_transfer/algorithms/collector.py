@@ -13,6 +13,8 @@ from mlagents_envs.base_env import DecisionSteps, TerminalSteps
 from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.algorithms.groups import Groups, pack, widened
 from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
+from mlagents_transfer.returns.ledger import AGENT
+from mlagents_transfer.supervision.commands import RANDOM
 
 # A pass over a few steps costs as much as one over a thousand, so trajectories may wait for others.
 _STEPS_A_BATCH = 1000
@@ -96,6 +98,12 @@ class Collector(AgentManager):
         agents, groups = self._agents[worker_id], self._groups[worker_id]
         if previous_action.outputs:
             self._add_actions(agents, previous_action)
+        if (observer := self.policy.observer) is not None:
+            ended, deciding = (
+                [get_global_agent_id(worker_id, agent_id) for agent_id in steps.agent_id.tolist()]
+                for steps in (terminal_steps, decision_steps)
+            )
+            observer.see(terminal_steps, ended, decision_steps, deciding)
         if len(terminal_steps):
             self._end_episodes(agents, groups, terminal_steps)
         if len(decision_steps):
@@ -128,6 +136,9 @@ class Collector(AgentManager):
             BufferKey.CONTINUOUS_ACTION: outputs["action"].continuous,
             BufferKey.DISCRETE_ACTION: outputs["action"].discrete,
             ExtraKey.LOG_PROBS: np.hstack([outputs["log_probs"].continuous, outputs["log_probs"].discrete]),
+            ExtraKey.PLAYER: outputs["players"]
+            if "players" in outputs
+            else np.full(len(action.agent_ids), AGENT),
         }
         if "memory_in" in outputs:
             arrays[BufferKey.MEMORY] = outputs["memory_in"]
@@ -209,12 +220,15 @@ class Collector(AgentManager):
         members, after = _members(steps, places), None
         if self.with_groupmates:
             after = groups.groupmates(*members, fields[ExtraKey.GROUPMATES].shape[2], after=True)
+        players, starts = fields.pop(ExtraKey.PLAYER), lengths.cumsum() - lengths
+        lowest, highest = np.minimum.reduceat(players, starts), np.maximum.reduceat(players, starts)
         trajectories = Trajectories(
             [agent.id for agent in agents],
             lengths,
             done,
             steps.interrupted[places] if isinstance(steps, TerminalSteps) else done,
             done & groups.go_on(*members),
+            np.where(lowest == highest, lowest, RANDOM),  # one that changed hands is of no more use
             [values[places] for values in steps.obs],
             [fields.pop(index) for index in range(len(steps.obs))],
             fields,

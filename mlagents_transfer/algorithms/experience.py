@@ -28,6 +28,7 @@ class ExtraKey(Enum):
     """Fields of an `AgentBuffer` that stock has no key for."""
 
     LOG_PROBS = "log_probs"  # a column for each continuous action and each branch
+    PLAYER = "player"  # who chose the action, as the ledger numbers them
     GROUPMATES = "groupmates"  # packed as in `groups.py`
     BASELINES = "baselines"  # POCA's, with a column for each reward signal
     TEACHER_CONTINUOUS = "teacher_continuous"

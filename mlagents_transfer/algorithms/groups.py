@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from mlagents.trainers.trajectory import AgentStatus
 from mlagents_envs.base_env import BehaviorSpec
 
 _PRESENT, _REWARD, _OBS = 0, 1, 2  # the columns of a groupmate. Its action follows its observations.
@@ -36,20 +35,6 @@ def pack(rewards: np.ndarray, *arrays: np.ndarray) -> np.ndarray:
     """A row for each agent. `arrays` are each sensor's values, then continuous and discrete actions."""
     flat = [values.reshape(len(rewards), values[:1].size) for values in arrays]
     return np.hstack([np.ones((len(rewards), 1), np.float32), rewards[:, None], *flat]).astype(np.float32)
-
-
-def pack_statuses(steps: Sequence[Sequence[AgentStatus]], like: AgentStatus) -> np.ndarray:
-    """From stock's collector: (steps, groupmates, columns)."""
-
-    def row(status: AgentStatus) -> np.ndarray:
-        arrays = (*status.obs, status.action.continuous, status.action.discrete)
-        return pack(np.array([status.reward]), *(np.asarray(values)[None] for values in arrays))[0]
-
-    packed = np.zeros((len(steps), max(map(len, steps)), len(row(like))), np.float32)
-    for index, statuses in enumerate(steps):
-        for place, status in enumerate(statuses):
-            packed[index, place] = row(status)
-    return packed
 
 
 def widened(values: np.ndarray, groupmates: int) -> np.ndarray:

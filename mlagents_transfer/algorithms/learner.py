@@ -112,11 +112,6 @@ class Learner(TorchOptimizer):
     def forget_estimates(self) -> None:
         """Drop whatever was stored that rests on the critic and the policy as they were."""
 
-    def actor_weights(self) -> dict[str, Tensor]:
-        """Whatever RL trains of how the agent acts, detached."""
-        weights = self.networks.trainable(Part.ENCODER, Part.POLICY)
-        return {name: weight.detach() for name, weight in weights.items()}
-
     def adopt_temperature(self, log_temperature: Tensor | None, share: float = 1.0) -> None:
         """Move an entropy coefficient towards that of a trained policy, which may be unknown."""
 

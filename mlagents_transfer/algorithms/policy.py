@@ -10,7 +10,7 @@ from mlagents.trainers.behavior_id_utils import get_global_agent_id
 from mlagents.trainers.policy.torch_policy import TorchPolicy
 from mlagents.trainers.settings import NetworkSettings
 from mlagents.trainers.torch_entities.action_log_probs import LogProbsTuple
-from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps
+from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, TerminalSteps
 from mlagents_envs.timers import timed
 from torch import Tensor
 
@@ -22,9 +22,12 @@ from mlagents_transfer.model.actor import LatentActor
 class Observer(Protocol):
     """Follows a policy's episodes, and may act in its place."""
 
-    def decide(self, decisions: DecisionSteps, agent_ids: Sequence[str], actions: ActionTuple) -> None: ...
+    def see(
+        self, ended: TerminalSteps, ended_ids: Sequence[str], decisions: DecisionSteps, ids: Sequence[str]
+    ) -> None: ...
 
-    def end_episodes(self, agent_ids: Sequence[str]) -> None: ...
+    def decide(self, decisions: DecisionSteps, agent_ids: Sequence[str], actions: ActionTuple) -> np.ndarray:
+        """Returns the player of each row, as the ledger numbers them."""
 
     def reset(self) -> None: ...
 
@@ -101,19 +104,13 @@ class LatentPolicy(TorchPolicy):
         sent = ActionTuple(arrays["sent"], arrays["discrete"])  # the same arrays, since their types fit
         self.check_nan_action(sent)
         if (observer := self.observer) is not None:
-            observer.decide(decisions, agent_ids, sent)
+            arrays["players"] = observer.decide(decisions, agent_ids, sent)
         return arrays, entropy
 
     def _allowed(self, decisions: DecisionSteps) -> Tensor | None:
         if not (options := sum(self.behavior_spec.action_spec.discrete_branches)):
             return None
         return to_tensor(~np.hstack(decisions.action_mask or [np.zeros((len(decisions), options), bool)]))
-
-    def remove_memories(self, agent_ids: list[str]) -> None:
-        """ML-Agents calls this at the end of an episode."""
-        super().remove_memories(agent_ids)
-        if (observer := self.observer) is not None:
-            observer.end_episodes(agent_ids)
 
 
 def _joined(requests: Mapping[int, DecisionSteps]) -> DecisionSteps:
@@ -137,5 +134,5 @@ def _outputs(arrays: dict[str, np.ndarray], entropy: float) -> dict[str, Any]:
         "env_action": ActionTuple(arrays["sent"], arrays["discrete"]),
         "log_probs": LogProbsTuple(log_probs[:, : continuous.shape[1]], log_probs[:, continuous.shape[1] :]),
         "entropy": [entropy],  # stock reports each entry by itself, which costs more than acting
-        **{key: values for key, values in arrays.items() if key.startswith("memory")},
+        **{key: values for key, values in arrays.items() if key.startswith(("memory", "players"))},
     }

@@ -106,9 +106,6 @@ class SACLearner(Learner):
         keys, gamma = self.hyperparameters, max(signal.gamma for signal in self.reward_signals.values())
         return int(1.5 * keys.steps_per_update / max(keys.tau * (1 - gamma), 1e-9))
 
-    def actor_weights(self) -> dict[str, Tensor]:
-        return super().actor_weights() | {"temperature": self.temperature.log_coefficients.detach()}
-
     def adopt_temperature(self, log_temperature: Tensor | None, share: float = 1.0) -> None:
         own = self.temperature.log_coefficients.detach()
         if log_temperature is None:

@@ -57,6 +57,7 @@ def newest_version(path: Path) -> Path:
 
 def remove(path: str | Path) -> None:
     try:
+        _beside(path).unlink(missing_ok=True)
         Path(path).unlink(missing_ok=True)
     except PermissionError:
         logger.warning(f"Another program has {path} open, so it stays, though it is out of date.")

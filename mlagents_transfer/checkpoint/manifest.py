@@ -13,7 +13,7 @@ from mlagents_transfer.config.values import MAX_LAYERS, MAX_WIDTH
 from mlagents_transfer.errors import quoted
 from mlagents_transfer.scene.spec import Actions, SensorSpec, actions_of, check_sizes, sensors_of
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True)

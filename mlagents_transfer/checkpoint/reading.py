@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from mlagents_transfer.checkpoint.atomic import newest_version
 from mlagents_transfer.checkpoint.manifest import FORMAT_VERSION, History, Manifest
+from mlagents_transfer.checkpoint.migration import migrated
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError, reason
 
@@ -85,7 +86,7 @@ def read_checkpoint(path: Path, states: dict[str, Any] | None = None) -> Checkpo
                 f"{FORMAT_VERSION}. Upgrade the package."
             )
         manifest, history = Manifest.from_dict(states["manifest"]), History.from_dict(states["history"])
-        return Checkpoint(path, manifest, history, int(states["step"]), states)
+        return Checkpoint(path, manifest, history, int(states["step"]), migrated(states, version))
     except MALFORMED as error:
         raise DamagedCheckpointError(
             f"{path} is damaged: its manifest cannot be used ({reason(error)})."

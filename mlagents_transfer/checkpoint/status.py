@@ -6,6 +6,7 @@ from typing import Any
 
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 
+from mlagents_transfer.checkpoint.atomic import newest_version
 from mlagents_transfer.errors import UserError
 
 STATUS_NAME = "training_status.json"
@@ -13,7 +14,7 @@ STOPPED_EARLY = "stopped_early"  # in a behaviour's entry: the stop keys that en
 
 
 def read_status(options: RunOptions) -> dict[str, Any]:
-    path = Path(options.checkpoint_settings.run_logs_dir) / STATUS_NAME
+    path = newest_version(Path(options.checkpoint_settings.run_logs_dir) / STATUS_NAME)
     if not path.exists():
         return {}
     try:

@@ -11,6 +11,7 @@ from mlagents_envs.base_env import BaseEnv, BehaviorSpec
 from mlagents_transfer.checkpoint.atomic import write_whole
 from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME
 from mlagents_transfer.checkpoint.sample import MIN_STEPS, SAMPLE_KEY
+from mlagents_transfer.commands.play import play
 from mlagents_transfer.commands.scene import (
     add_scene_arguments,
     check_seed,
@@ -98,16 +99,13 @@ def _named(source: Source, spec: BehaviorSpec) -> Source:
 
 
 def _play(scene: BaseEnv, gatherers: dict[str, Gatherer]) -> None:
-    teams, tenths = teams_by_behavior(scene), -1
-    while (progress := min(gatherer.progress for gatherer in gatherers.values())) < 1:
+    tenths = -1
+    for _ in play(scene, {name: gatherer.play for name, gatherer in gatherers.items()}):
+        if (progress := min(gatherer.progress for gatherer in gatherers.values())) >= 1:
+            return
         if int(10 * progress) > tenths:
             tenths = int(10 * progress)
             print(f"Playing, at first badly on purpose: {10 * tenths}%", flush=True)
-        for name, gatherer in gatherers.items():
-            for team in teams[name]:
-                if (actions := gatherer.play(*scene.get_steps(team))) is not None:
-                    scene.set_actions(team, actions)
-        scene.step()
 
 
 def _write(folder: Path, source: Source, gatherer: Gatherer) -> None:

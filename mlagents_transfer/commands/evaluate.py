@@ -4,14 +4,14 @@ import argparse
 import math
 import os
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 from mlagents.trainers.settings import ConstantSettings
-from mlagents_envs.base_env import BaseEnv, DecisionSteps, TerminalSteps
+from mlagents_envs.base_env import ActionTuple, BaseEnv, BehaviorSpec, DecisionSteps, TerminalSteps
 
+from mlagents_transfer.commands.play import agents_of, play
 from mlagents_transfer.commands.scene import (
     add_scene_arguments,
     check_seed,
@@ -21,7 +21,9 @@ from mlagents_transfer.commands.scene import (
 )
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.host import launch
+from mlagents_transfer.methods.search.players import enter_step
 from mlagents_transfer.model.unity_model import UnityModel
+from mlagents_transfer.returns.ledger import AGENT, MAX_WAIT, Ledger
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -77,79 +79,51 @@ def episode_returns(
     model = UnityModel(model_path, seed)
     constants = {key: ConstantSettings(value=value) for key, value in (parameters or {}).items()}
     with open_scene(launch.resolve_env(env), env_args, seed, constants, no_graphics) as scene:
-        teams = _teams(scene, behavior, Path(model_path).stem)
-        for team in teams:
-            if problems := model.mismatches(scene.behavior_specs[team]):
+        name = _behavior(scene, behavior, Path(model_path).stem)
+        for team in teams_by_behavior(scene)[name]:
+            if problems := model.mismatches(spec := scene.behavior_specs[team]):
                 raise UserError(
                     f"{model_path} does not fit the behaviour {team}:\n"
                     + "".join(f"  - {problem}\n" for problem in problems)
                     + "Use the scene that the model was trained in, or train a model for this one."
                 )
-        return _play(scene, teams, model, episodes, deterministic)
+        player, returns = _Player(model, spec, deterministic), []
+        for _ in play(scene, {name: player}):
+            returns += [episode.total for episode in player.ledger.settled()]
+            player.ledger.ended()
+            if player.ledger.by_rate:
+                raise UserError(f"No episode of {name} ends within {MAX_WAIT:,} decisions. Set its Max Step.")
+            if len(returns) >= episodes:
+                break
+        return returns[:episodes]
 
 
-@dataclass(eq=False)
-class _Episode:
-    group: int
-    began: int  # at this step of the scene
-    memory: np.ndarray
-    total: float = 0.0
-    done: bool = False
+class _Player:
+    def __init__(self, model: UnityModel, spec: BehaviorSpec, deterministic: bool) -> None:
+        self._model, self._spec, self._deterministic = model, spec, deterministic
+        self._memories: dict[str, np.ndarray] = {}
+        self.ledger = Ledger(usual_length=MAX_WAIT)
 
-    def leaves_early(self, running: Iterable["_Episode"]) -> bool:
-        """Before its group's episode has ended, so that it misses the rest of the group's rewards."""
-        mates = (other for other in running if self.group and other.group == self.group)
-        return any(mate.began <= self.began for mate in mates)
-
-
-def _play(
-    scene: BaseEnv, teams: list[str], model: UnityModel, count: int, deterministic: bool
-) -> list[float]:
-    """Score the first `count` episodes to start. The first to finish would be the short ones."""
-    running: dict[int, _Episode] = {}
-    episodes: list[_Episode] = []
-    step = 0
-    while True:
-        for team in teams:
-            decisions, finished = scene.get_steps(team)
-            # As in training, a reward that comes before the episode's first action does not count.
-            _add_rewards(running, finished)
-            ended = [running.pop(agent) for agent in finished.agent_id.tolist() if agent in running]
-            _add_rewards(running, decisions)
-            for episode in ended:
-                episode.done = True
-                if episode.leaves_early(running.values()):
-                    episodes.remove(episode)
-            if len(episodes) >= count and all(episode.done for episode in episodes[:count]):
-                return [episode.total for episode in episodes[:count]]
-            if not len(decisions):
-                continue
-            agents = decisions.agent_id.tolist()
-            for agent, group in zip(agents, decisions.group_id, strict=True):
-                if agent not in running:
-                    running[agent] = _Episode(group, step, np.zeros(model.memory_size, np.float32))
-                    episodes.append(running[agent])
-            memories = np.array([running[agent].memory for agent in agents])
-            spec = scene.behavior_specs[team]
-            actions, memories = model.act(spec, decisions.obs, decisions.action_mask, memories, deterministic)
-            for agent, memory in zip(agents, memories, strict=True):
-                running[agent].memory = memory
-            scene.set_actions(team, actions)
-        scene.step()
-        step += 1
+    def __call__(self, decisions: DecisionSteps, ended: TerminalSteps) -> ActionTuple | None:
+        agents, blank = agents_of(decisions), np.zeros(self._model.memory_size, np.float32)
+        enter_step(self.ledger, ended, agents_of(ended), decisions, agents)
+        for agent in agents_of(ended):
+            self._memories.pop(agent, None)
+        if not agents:
+            return None
+        for agent, group in zip(agents, decisions.group_id, strict=True):
+            self.ledger.player(agent, group, lambda: AGENT)
+        memories = np.array([self._memories.get(agent, blank) for agent in agents])
+        actions, memories = self._model.act(
+            self._spec, decisions.obs, decisions.action_mask, memories, self._deterministic
+        )
+        self._memories.update(zip(agents, memories, strict=True))
+        return actions
 
 
-def _add_rewards(running: Mapping[int, _Episode], steps: DecisionSteps | TerminalSteps) -> None:
-    rewards = steps.reward + steps.group_reward
-    for agent, reward in zip(steps.agent_id.tolist(), rewards.tolist(), strict=True):
-        if agent in running:
-            running[agent].total += reward
-
-
-def _teams(scene: BaseEnv, behavior: str | None, file_stem: str) -> list[str]:
-    """The full names of every team of the behaviour to play. Other behaviours get actions of 0."""
+def _behavior(scene: BaseEnv, behavior: str | None, file_stem: str) -> str:
     teams = teams_by_behavior(scene)
     name = behavior or (next(iter(teams)) if len(teams) == 1 else file_stem)
     if name not in teams:
         raise UserError(f"The scene has no behaviour {name!r}. Give --behavior one of: {', '.join(teams)}.")
-    return teams[name]
+    return name

@@ -2,38 +2,33 @@
 
 import argparse
 import uuid
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
 from mlagents.trainers.settings import RunOptions
-from mlagents_envs.base_env import BaseEnv
+from mlagents_envs.base_env import ActionSpec, ActionTuple, BaseEnv, DecisionSteps, TerminalSteps
 
+from mlagents_transfer.commands.play import agents_of, play
 from mlagents_transfer.commands.scene import open_scene, teams_by_behavior
 from mlagents_transfer.config.plan import if_unset, source_of
 from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors, parse_config
-from mlagents_transfer.config.settings import SETTINGS
+from mlagents_transfer.config.settings import POCA, SETTINGS
 from mlagents_transfer.config.yaml_file import read_config
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.reporting.wording import printable
 from mlagents_transfer.host import launch
 from mlagents_transfer.host.preflight import check_run
 from mlagents_transfer.methods.choice import choose
-from mlagents_transfer.methods.search.episodes import EpisodeLog
-from mlagents_transfer.methods.search.report import (
-    NO_RETURN_IN_SELF_PLAY,
-    NO_RETURN_RECORDED,
-    figure,
-    likely_causes,
-)
-from mlagents_transfer.methods.search.search import MappingSearch, Stage, is_worth_trying
-from mlagents_transfer.methods.search.verdict import is_far_below
+from mlagents_transfer.methods.search.players import Players
 from mlagents_transfer.methods.transfer import Transfer, teacher_sensors
+from mlagents_transfer.returns.ledger import AGENT
 from mlagents_transfer.scene.spec import sensors_of
-from mlagents_transfer.sources.level import counts_group
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import MissingBehaviorError, find_checkpoint
+from mlagents_transfer.supervision.arrival import Verdict
+from mlagents_transfer.supervision.commands import Lesson, Onto, Phase, Restart, Rules, Say, Status, Traits
+from mlagents_transfer.supervision.supervisor import Supervisor
 
 _DEFAULT_EPISODES = 32
 _DEFAULT_STEPS = 200_000
@@ -70,16 +65,11 @@ def run(args: argparse.Namespace) -> int:
     no_graphics = args.no_graphics or options.engine_settings.no_graphics
     with open_scene(env, env_args, args.seed, parameters, no_graphics) as scene:
         teams = teams_by_behavior(scene)
-        found = (_start(scene, name, teams[name], options, args) for name in teams)
-        waiting = [preview for preview in found if preview is not None and args.episodes]
-        previews = list(waiting)
-        while waiting:
-            for preview in previews:  # one that is done goes on playing, since the others may need it
-                preview.play(scene)
-            for preview in [preview for preview in waiting if preview.is_done(args.episodes, args.max_steps)]:
-                waiting.remove(preview)
-                _say(*preview.outcome())
-            scene.step()
+        found = {name: _start(scene, name, teams[name], options, args) for name in teams}
+        previews = {name: preview for name, preview in found.items() if preview and args.episodes}
+        for _ in play(scene, previews):  # one that is done goes on playing, since the others may need it
+            if all([preview.review() for preview in previews.values()]):  # noqa: C419 (each must be asked)
+                break
     return 0
 
 
@@ -124,81 +114,67 @@ def _start(
     if not method.uses_mapping():
         _say(f"{behavior} starts as a beginner does, and gains from its source only in training.")
         return None
-    return _Preview(
-        teams,
-        transfer,
-        teacher_sensors(behavior, sensors_of(scene.behavior_specs[teams[0]]), settings),
-        args.seed,
-    )
+    hidden = teacher_sensors(behavior, sensors_of(scene.behavior_specs[teams[0]]), settings)
+    lesson = dict.fromkeys(sorted(_curricula(options)), 0)
+    return _Preview(transfer, hidden, Lesson(lesson, is_last=False), args)
+
+
+def _curricula(options: RunOptions) -> list[str]:
+    return [name for name, item in (options.environment_parameters or {}).items() if len(item.curriculum) > 1]
 
 
 class _Preview:
-    """The source plays one behaviour, through the mappings that a run would try."""
+    """The source plays one behaviour in the agent's place, and a run's own supervisor judges it."""
 
-    def __init__(self, teams: list[str], transfer: Transfer, hidden: list[int], seed: int) -> None:
-        self._teams, self._behavior = teams, transfer.agent.behavior
-        self._unseen = set(hidden) - set(transfer.hidden)
-        self._level = None if transfer.settings.self_play else transfer.source.level()
-        self._search = MappingSearch(transfer, self._level, seed)
-        if transfer.settings.self_play or not is_worth_trying(transfer, self._level):
-            self._search.conclude()
-        self._log, self._steps = EpisodeLog(), 0
+    def __init__(
+        self, transfer: Transfer, hidden: list[int], lesson: Lesson, args: argparse.Namespace
+    ) -> None:
+        self._lesson, self._episodes, self._max_steps = lesson, args.episodes, args.max_steps
+        self._actions, self._guess, self._steps = transfer.agent.actions, 0, 0
+        self._is_done = False
+        settings = transfer.settings
+        rules = Rules(
+            4 * args.max_steps,  # since a search may take a quarter of a run
+            search_episodes=settings.hyperparameters.search_episodes,
+            trains_groups=settings.trainer_type == POCA,
+            min_episodes=args.episodes,
+        )
+        level = None if settings.self_play else transfer.source.level()
+        self._supervisor = Supervisor(transfer.agent.behavior, rules, level)
+        self._players = Players(self._supervisor, self._actions, hidden, args.seed)
+        self._players.check_transfer(transfer, Traits(True, acts_as_source=True, may_drop_source=False))
+        if settings.self_play and (check := self._supervisor.check):
+            check.end_search(check.guess)  # with no opponent to play against
 
-    def play(self, scene: BaseEnv) -> None:
-        search, log = self._search, self._log
-        for team in self._teams:
-            decisions, ended = scene.get_steps(team)
-            for agent in map(str, ended.agent_id):
-                log.end(agent)
-            for steps in (ended, decisions):
-                with_group = counts_group(self._level)
-                rewards = steps.reward + steps.group_reward if with_group else steps.reward
-                for agent, reward, group in zip(
-                    steps.agent_id, rewards.tolist(), steps.group_id, strict=True
-                ):
-                    done = steps is ended
-                    log.add_reward(str(agent), reward, done, done and with_group and log.goes_on(group))
-            if len(ended) and search.review():
-                _say(f"{self._behavior}: {search.describe_start()}")
-            if agents := list(map(str, decisions.agent_id)):
-                obs = [values for index, values in enumerate(decisions.obs) if index not in self._unseen]
-                search.see(obs)
-                for agent, group in zip(agents, decisions.group_id, strict=True):
-                    if agent not in log.running:
-                        log.begin(agent, group, search.begin_trial)
-                        search.forget_memory(agent)
-                allowed = None if decisions.action_mask is None else ~np.hstack(decisions.action_mask)
-                guesses = [log.running[agent].guess or 0 for agent in agents]
-                scene.set_actions(team, search.act(obs, allowed, guesses, agents))
-                self._steps += len(agents)
+    def __call__(self, decisions: DecisionSteps, ended: TerminalSteps) -> ActionTuple | None:
+        agents = agents_of(decisions)
+        self._players.see(ended, agents_of(ended), decisions, agents)
+        if not agents:
+            return None
+        self._steps += len(agents)
+        actions = ActionSpec(self._actions.continuous, self._actions.branches).empty_action(len(agents))
+        players = self._players.decide(decisions, agents, actions)
+        self._players.overrule(decisions, agents, actions, np.where(players == AGENT, self._guess, AGENT))
+        return actions
 
-    def is_done(self, episodes: int, max_steps: int) -> bool:
-        search = self._search
-        if self._steps >= max_steps:
-            search.conclude()
-            return True
-        return search.stage is Stage.DONE and len(search.returns(search.winner)) >= episodes
-
-    def outcome(self) -> list[str]:
-        search, level = self._search, self._level
-        if not (returns := search.returns(search.winner)):
-            return [f"{self._behavior} finished no episode in {self._steps:,} steps. Raise --max-steps."]
-        lines = [
-            f"{self._behavior} starts at a return of {figure(np.mean(returns))} ({len(returns)} episodes)."
-        ]
-        if level is None:
-            lines.append(NO_RETURN_IN_SELF_PLAY if search.transfer.settings.self_play else NO_RETURN_RECORDED)
-        elif is_far_below(returns, level):
-            lines.append(
-                f"[WARNING] The source ended at {figure(level.final)}, so the skill would not arrive. "
-                + likely_causes(uses_mapping=True)
-            )
-        else:
-            lines.append(f"The source ended at {figure(level.final)}.")
-        if search.winner:
-            lines += replace(search.transfer, chosen=search.guesses[search.winner]).mapping.table(
-                search.transfer.hidden
-            )
-        if found := search.describe_end():
-            lines += [found[0][0].upper() + found[0][1:], *found[1:]]
-        return lines
+    def review(self) -> bool:
+        """Whether it has its verdict."""
+        check, mappings = self._supervisor.check, self._players.mappings
+        assert check is not None and mappings is not None
+        is_last = self._steps >= self._max_steps or (check.is_judging and check.own.count >= self._episodes)
+        for command in (
+            [] if self._is_done else self._supervisor.review(Status(0, lesson=self._lesson), is_last)
+        ):
+            if isinstance(command, Say):
+                _say(*(f"{'[WARNING] ' * command.is_warning}{command.text}").split("\n\t"))
+            elif isinstance(command, Restart) and command.onto is Onto.MAPPING:
+                self._guess, transfer = command.guess, mappings.transfer(command.guess)
+                _say(f"{transfer.agent.behavior} would start from:", *transfer.mapping.table(transfer.hidden))
+        if (
+            is_last
+            and not self._is_done
+            and check.verdict in (Verdict.UNCHECKED, Verdict.UNCLEAR, Verdict.MOST)
+        ):
+            _say("More episodes may tell more: raise --episodes or --max-steps.")
+        self._is_done |= is_last or check.phase is Phase.TRAINING
+        return self._is_done

@@ -12,8 +12,8 @@ from mlagents.trainers.trainer_controller import TrainerController
 from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.host import chain
 from mlagents_transfer.host.editor import refuse_source_scene
+from mlagents_transfer.supervision.commands import Lesson
 from mlagents_transfer.trainers.self_play import SelfPlayTrainer
-from mlagents_transfer.trainers.supervisor import Lesson
 from mlagents_transfer.trainers.trainer import LatentTrainer
 
 
@@ -34,6 +34,7 @@ class Controller(TrainerController):
         return False
 
     def _register_new_behaviors(self, env_manager: EnvManager, step_infos: list[EnvironmentStep]) -> None:
+        LatentTrainer.lesson = self._lesson()
         for step in step_infos:
             for behavior_id, (decisions, _) in step.current_all_step_result.items():
                 if behavior_id not in self.registered_behavior_ids:
@@ -63,9 +64,8 @@ class Controller(TrainerController):
         # Beside a stock trainer the scene takes turns with the trainers, so that it trains as without us.
         ours = [trainer for trainer in self.trainers.values() if isinstance(trainer, LatentTrainer)]
         overlap = len(ours) == len(self.trainers) and all(trainer.may_overlap_player for trainer in ours)
-        env_manager.overlaps = overlap
+        env_manager.overlaps, LatentTrainer.lesson = overlap, self._lesson()
         for trainer in ours:
-            trainer.enter_lesson(self._lesson())
             trainer.optimizer.overlaps_player = overlap
             for behavior_id in self.brain_name_to_identifier[trainer.brain_name]:
                 env_manager.agent_managers[behavior_id].may_wait = trainer.may_batch
@@ -76,7 +76,7 @@ class Controller(TrainerController):
     def _lesson(self) -> Lesson:
         now = self.param_manager.get_current_lesson_number()
         lasts = {name: len(item.curriculum) - 1 for name, item in self.param_manager._dict_settings.items()}
-        return Lesson([now[name] for name in sorted(now) if lasts[name]], now == lasts)
+        return Lesson({name: now[name] for name in sorted(now) if lasts[name]}, now == lasts)
 
     def trainer_update_func(self, trainer: Trainer) -> None:
         if default_device().type == "cuda":  # the default is local to a thread, and reward signals rely on it

@@ -26,6 +26,7 @@ from mlagents.trainers.directory_utils import validate_existing_directories
 from mlagents.trainers.exception import TrainerConfigError
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpointManager
 from mlagents.trainers.settings import RunOptions, TrainerSettings
+from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs import environment, rpc_communicator
 from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.exception import (
@@ -33,7 +34,7 @@ from mlagents_envs.exception import (
 )
 from mlagents_envs.logging_util import get_logger
 
-from mlagents_transfer.checkpoint.atomic import write_whole
+from mlagents_transfer.checkpoint.atomic import newest_version, write_whole
 from mlagents_transfer.checkpoint.lock import lock_run
 from mlagents_transfer.checkpoint.status import is_complete
 from mlagents_transfer.config.run_options import (
@@ -72,6 +73,7 @@ _stock_load_config = settings.load_config
 _stock_from_dict = RunOptions.from_dict
 _stock_run_training = learn.run_training
 _stock_write_run_options = learn.write_run_options
+_stock_load_status = GlobalTrainingStatus.load_state
 _parsed: list[Config] = []  # the config of this process's run, if it concerns us
 
 
@@ -194,6 +196,7 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
         stack.enter_context(
             _replaced(ModelCheckpointManager, remove_checkpoint=staticmethod(remove_checkpoint))
         )
+        stack.enter_context(_replaced(GlobalTrainingStatus, load_state=staticmethod(_load_status)))
         if threading.current_thread() is threading.main_thread():
             for number in stop_signals():
                 stack.callback(signal.signal, number, signal.signal(number, _stop_once))
@@ -216,6 +219,10 @@ def _write_run_options(output_dir: str, options: RunOptions) -> None:
         _stock_write_run_options(folder, options)
         for file in Path(folder).iterdir():
             write_whole(Path(output_dir) / file.name, file.read_bytes())
+
+
+def _load_status(path: str) -> None:
+    _stock_load_status(str(newest_version(Path(path))))
 
 
 def _stop_once(*_: Any) -> None:

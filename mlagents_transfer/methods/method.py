@@ -10,6 +10,7 @@ from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.config.plan import Plan, make_plan
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.sources.source import Source
+from mlagents_transfer.supervision.commands import Traits
 
 logger = get_logger(__name__)
 
@@ -33,6 +34,10 @@ class Method:
     @classmethod
     def uses_mapping(cls) -> bool:
         return set(MAPPING_KEYS) <= set(cls.keys)
+
+    @classmethod
+    def traits(cls, learner: Learner) -> Traits:
+        return Traits(cls.uses_mapping(), cls.acts_as_source, may_drop_source=not learner.plan.frozen)
 
     @classmethod
     def plan(cls, settings: TrainerSettings, behavior: str) -> Plan:
@@ -63,7 +68,7 @@ class Method:
 
     @property
     def has_skill(self) -> bool:
-        """Whether the actor now has what the source could give it, so that a `Hold` should begin."""
+        """Whether the actor now has what the source could give it."""
         return False
 
     @property
@@ -91,6 +96,9 @@ class Method:
     def actor_rate_scale(self, step: int) -> float:
         """A factor on the learning rate with which RL and the models move the actor."""
         return 1.0
+
+    def before_last_save(self) -> None:
+        """The actor should now be the best that the method has."""
 
     def state_dict(self) -> dict[str, Any]:
         """Tensors and plain values. Empty once nothing is left to do."""

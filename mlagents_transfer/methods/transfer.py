@@ -19,6 +19,7 @@ from mlagents_transfer.scene.guesses import Clues, Guess, guess_mappings
 from mlagents_transfer.scene.mapping import SceneMapping
 from mlagents_transfer.scene.names import find_sensor
 from mlagents_transfer.scene.spec import SensorSpec, actions_of, sensors_of
+from mlagents_transfer.sources.level import shows_no_gain
 from mlagents_transfer.sources.source import Source
 
 _PROBES = 512
@@ -94,12 +95,18 @@ class Transfer:
     def is_untrained(self) -> bool:
         """Its record alone cannot show it: a return also stays level in a contest, or after a transfer."""
         source = self.mapped_source
-        if not source.has_not_improved() or any(len(sensor.shape) > 1 for sensor in source.sensors):
+        if not shows_no_gain(source.level()) or any(len(sensor.shape) > 1 for sensor in source.sensors):
             return False
         rng, known = np.random.default_rng(0), source.statistics()
         obs = [rng.standard_normal((_PROBES, *sensor.shape)) for sensor in source.sensors]
         obs = [known[i].mean + known[i].std * x if i in known else x for i, x in enumerate(obs)]
         return Teacher(source.export(), 0, source.actions).acts_at_random([x.astype("f") for x in obs])
+
+    def through(self, guess: Guess) -> "Transfer":
+        """With another mapping. The clues stay, since they are slow to work out."""
+        other = replace(self, chosen=guess)
+        vars(other)["clues"] = self.clues
+        return other
 
     def without_hidden(self) -> "Transfer":
         obs = [values for index, values in enumerate(self.first_obs) if index not in self.hidden]

@@ -22,7 +22,6 @@ _FIRST_MULTIPLIER = 0.5
 _MIN_MULTIPLIER = 0.25  # aimless play is novel too, and must not make the agent forget what was asked
 _RATE = 0.2  # of the multiplier's logarithm, in each period at the largest error
 _MIN_REWARD_SIZE = 1e-4  # where the scene has given none yet
-_TOLERATED_LOSS = 0.1
 _MET_SHARE = 0.7  # of the target
 _PERIODS_BEFORE_RESET = 3
 _SCALE_PERIODS = 20  # over which the size of the scene's rewards is averaged
@@ -107,14 +106,14 @@ class Novelty:
             "Novelty/Multiplier": self.multiplier,
         }
 
-    def conclude(self, start: float | None, best: float | None) -> None:
-        """`start` is the return that the run began with, and `best` its best while it was novel."""
+    def conclude(self, is_worse: bool) -> None:
+        """`is_worse` says that even its best novel model is clearly below its source."""
         behavior, target = self._learner.behavior, self._keys.target
         text = f"{behavior} ends at a novelty of {self.mean:.2f}; the target is {target:g}."
         if not self.is_met:
             logger.warning(f"{text} It plays much as its pool does. Train longer, or try another seed.")
-        elif start is not None and best is not None and best < start - _TOLERATED_LOSS * abs(start):
-            logger.warning(f"{text} It plays worse than at its start. Train longer, or lower the target.")
+        elif is_worse:
+            logger.warning(f"{text} It plays worse than its source. Train longer, or lower the target.")
         else:
             logger.info(text)
 

@@ -1,61 +1,132 @@
-"""How well a source played, by its own TensorBoard files."""
+"""How well a run played, by its own TensorBoard files."""
 
 import math
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
+from typing import Any
 
 from mlagents_transfer.config.yaml_file import read_config
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.sources.events import read_points
+from mlagents_transfer.returns.estimate import Estimate, Tally, beats
+from mlagents_transfer.returns.level import Level
+from mlagents_transfer.sources.events import Point, read_points
 
 REWARD = "Environment/Cumulative Reward"
 GROUP_REWARD = "Environment/Group Cumulative Reward"
+REWARD_RATE = "Transfer/Reward Rate"
+BEGINNER_RETURN = "Transfer/Beginner Return"
 ELO = "Self-play/ELO"
-FINAL_SHARE = 0.1
 
-
-class Level(NamedTuple):
-    """Returns of whole episodes."""
-
-    start: float
-    final: float
-    spread: float = 0.0  # the standard deviation of one episode's, at the end
-    error: float = 0.0  # the standard error of `final`
-    counts_group: bool = False  # whether the group's reward is part of it
-    is_rough: bool = False  # one summary stands for the whole run, so the source probably ended higher
-
-    @property
-    def gain(self) -> float:
-        """What it learned. Its first summary may already be good, so at least half of its return."""
-        return max(self.final - self.start, 0.5 * abs(self.final), 1e-9)
+LENGTH = "Environment/Episode Length"
+_LESSON = "Environment/Lesson Number/"
+_FINAL_SHARE = 0.1
+_EPISODES_FOR_SPREAD = 30  # which they show to within an eighth
+_EPISODES_FOR_START = 12
 
 
 def read_level(folder: Path, step: int | None) -> Level | None:
-    """Over the last tenth of a behaviour's steps up to `step`. None if unknown, or under self-play."""
+    """Of a behaviour's steps up to `step`. None if unknown, or under self-play."""
     try:
         points = [point for point in read_points(folder) if step is None or point.step <= step]
     except OSError as error:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}.") from error
-    rewarded = [point for point in points if REWARD in point.scalars and point.step]
-    if not rewarded or any(ELO in point.scalars for point in points) or _configured_self_play(folder):
+    config = _config(folder)
+    # A game that always ends by its step limit reports no ELO.
+    if any(ELO in point.scalars for point in points) or _lookup(
+        config, "behaviors", folder.name, "self_play"
+    ):
         return None
-    last = [point.scalars for point in rewarded if point.step > (1 - FINAL_SHARE) * rewarded[-1].step]
-    episodes = np.array([scalars.get(f"{REWARD}_hist/count", 1.0) for scalars in last])
-    final = float(np.average([_total(scalars) for scalars in last], weights=episodes))
-    variances = [
-        sum(scalars.get(f"{tag}_hist/variance", 0.0) for tag in (REWARD, GROUP_REWARD)) for scalars in last
-    ]
-    variance = np.average(variances, weights=episodes)
-    spread, start = math.sqrt(max(variance, 0)), _total(rewarded[0].scalars)
+    record = Record(points)
+    if not record.points:
+        return None
+    level = record.level(step or points[-1].step, _lookup(config, "environment_parameters") or {})
+    figures = {level.spread, *level.possible}
     # Stock's ppo and sac leave the group's reward out of their record, and it may be the only one.
-    if not math.isfinite(start + final + spread) or start == final == spread == 0:
-        return None
-    return Level(
-        start, final, spread, spread / math.sqrt(episodes.sum()), GROUP_REWARD in last[-1], len(rewarded) == 1
-    )
+    return level if all(map(math.isfinite, figures)) and figures != {0} else None
+
+
+class Record:
+    """The summaries that have returns. If the run's episodes had stopped ending, those that have rates."""
+
+    def __init__(self, points: list[Point]) -> None:
+        rated = [point for point in points if point.step and point.scalars.keys() & {REWARD, REWARD_RATE}]
+        self._tag = REWARD_RATE if rated and REWARD_RATE in rated[-1].scalars else REWARD
+        self.points = [point for point in rated if self._tag in point.scalars]
+        self._steps = [0, *(point.step for point in points)]
+
+    def final(self) -> Tally:
+        """The episodes of the last tenth of the steps, as far as they belong to the last lesson."""
+        return self._returns(self._last())
+
+    def level(self, steps: int, parameters: dict[str, Any]) -> Level:
+        last = self._last()
+        earlier = self.points[: -len(last)]
+        first = self._enough(earlier, _EPISODES_FOR_START)
+        lesson = _lesson(last[-1])
+        # A constant parameter is in lesson 0 too.
+        curricula = [name for name, item in parameters.items() if len(_lookup(item, "curriculum") or ()) > 1]
+        second_half = [point for point in self.points if 2 * point.step > last[-1].step]
+        recent = max(last, self._enough(second_half[::-1], _EPISODES_FOR_SPREAD), key=len)
+        final, varied = self.final(), self._returns(recent)
+        estimate = final.estimate([varied.low, varied.high])
+        span = (max(step for step in self._steps if step < last[0].step), last[-1].step)
+        lengths = [self._length(points) for points in (first or last, last)]
+        return Level(
+            estimate._replace(error=varied.spread / math.sqrt(final.count), episodes=varied.count),
+            self._start(first, last[-1]),
+            varied.spread,
+            (varied.low, varied.high),
+            self._rise(span, steps),
+            steps,
+            span,
+            (lengths[0], lengths[1]) if all(map(math.isfinite, lengths)) and self._tag == REWARD else None,
+            len({point.scalars.get(LENGTH) for point in second_half[-3:]}) > 1,
+            {name: number for name, number in lesson.items() if number or name in curricula},
+            GROUP_REWARD in last[-1].scalars or self._tag == REWARD_RATE,
+            self._tag == REWARD_RATE,
+        )
+
+    def _last(self) -> list[Point]:
+        end = self.points[-1]
+        last = [point for point in self.points if point.step > (1 - _FINAL_SHARE) * end.step]
+        in_lesson = [point for point in last if _lesson(point) == _lesson(end)]
+        # The summary in which a lesson begins also has episodes of the one before.
+        return last if in_lesson == last else in_lesson[1:] or in_lesson
+
+    def _start(self, first: list[Point], end: Point) -> Estimate | None:
+        if BEGINNER_RETURN in end.scalars:  # it had a source, and so was never a beginner itself
+            return Estimate(end.scalars[BEGINNER_RETURN])
+        return self._returns(first).estimate() if first and _lesson(first[0]) == _lesson(end) else None
+
+    def _rise(self, span: tuple[int, int], steps: int) -> float:
+        """If it went on to its last step as it had gained since the span before."""
+        width = span[1] - span[0]
+        before = self._returns(point for point in self.points if span[0] - width < point.step <= span[0])
+        slope = max(self.final().mean - before.mean, 0) / width if before.count else 0.0
+        return slope * (steps - sum(span) / 2)
+
+    def _enough(self, points: list[Point], episodes: int) -> list[Point]:
+        """The first that have so many episodes together."""
+        count = 0
+        for index, point in enumerate(points):
+            if (count := count + self._returns([point]).count) >= episodes:
+                return points[: index + 1]
+        return points
+
+    def _length(self, points: list[Point]) -> float:
+        """Stock leaves an episode's last step out."""
+        steps = sum((1 + p.scalars.get(LENGTH, math.nan)) * self._returns([p]).count for p in points)
+        return steps / self._returns(points).count
+
+    def _returns(self, points: Iterable[Point]) -> Tally:
+        total = Tally()
+        for point in points:
+            own = _tally(point, self._tag)
+            if self._tag == REWARD and GROUP_REWARD in point.scalars:
+                own = _with_group(own, _tally(point, GROUP_REWARD))
+            total += own
+        return total
 
 
 def read_rating(folder: Path, step: int | None) -> float | None:
@@ -66,26 +137,34 @@ def read_rating(folder: Path, step: int | None) -> float | None:
     return next(filter(math.isfinite, reversed(ratings)), None)
 
 
-def shows_no_gain(folder: Path, step: int | None) -> bool:
-    level = read_level(folder, step)
-    if level is None or level.is_rough:
-        return False
-    first = next(point.scalars for point in read_points(folder) if REWARD in point.scalars and point.step)
-    first_error = level.spread / math.sqrt(first.get(f"{REWARD}_hist/count", 1.0))
-    return level.final - level.start <= 2 * math.hypot(level.error, first_error)
+def shows_no_gain(level: Level | None) -> bool:
+    return level is not None and level.start is not None and not beats(level.final, level.start)
 
 
-def _total(scalars: dict[str, float]) -> float:
-    return scalars[REWARD] + scalars.get(GROUP_REWARD, 0.0)
+def _tally(point: Point, tag: str) -> Tally:
+    """Without its histogram, a summary counts as one episode."""
+    return point.histograms.get(f"{tag}_hist") or Tally.of([point.scalars[tag]])
 
 
-def _configured_self_play(folder: Path) -> bool:
-    """A game that always ends by its step limit reports no ELO."""
-    with suppress(UserError, KeyError, TypeError):
-        return bool(read_config(folder.parent / "configuration.yaml")["behaviors"][folder.name]["self_play"])
-    return False
+def _with_group(own: Tally, group: Tally) -> Tally:
+    """No record says how the two go together, so their spreads add up, as at worst."""
+    count = min(own.count, group.count)
+    squares = (own.spread + group.spread) ** 2 * (count - 1)
+    return Tally(count, own.mean + group.mean, squares, own.low + group.low, own.high + group.high)
 
 
-def counts_group(level: Level | None) -> bool:
-    """Whether a return that is held against this level should include the group's reward."""
-    return level is None or level.counts_group
+def _lesson(point: Point) -> dict[str, int]:
+    numbers = {tag: number for tag, number in point.scalars.items() if tag.startswith(_LESSON)}
+    return {tag.removeprefix(_LESSON): int(number) for tag, number in numbers.items()}
+
+
+def _config(folder: Path) -> dict[str, Any]:
+    with suppress(UserError):
+        return read_config(folder.parent / "configuration.yaml")
+    return {}
+
+
+def _lookup(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,10 @@ import numpy as np
 from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, read_checkpoint
 from mlagents_transfer.checkpoint.sample import MIN_STEPS, SAMPLE_KEY, Sample
 from mlagents_transfer.config.layout import MODEL_PARTS, Part
+from mlagents_transfer.returns.estimate import Tally
+from mlagents_transfer.returns.level import Level
 from mlagents_transfer.scene.statistics import ColumnStatistics
+from mlagents_transfer.sources.level import read_level
 from mlagents_transfer.sources.source import Source
 
 
@@ -24,6 +28,25 @@ class OurRun(Source):
 
     def describe(self) -> str:
         return self.checkpoint.manifest.layout.trainer_type
+
+    def level(self) -> Level | None:
+        """A best model has a figure of its own."""
+        if "best" not in self.checkpoint.states:
+            return super().level()
+        best, recorded = self.checkpoint.states["best"], read_level(self.folder, None)
+        returns, is_rate = Tally(*best["returns"]), best["conditions"][1]
+        if not returns.count:  # under self-play
+            return None
+        if recorded is None or recorded.is_rate != is_rate:
+            recorded = Level(returns.estimate(), is_rate=is_rate)
+        return replace(
+            recorded,
+            final=returns.estimate(),
+            spread=returns.spread,
+            extremes=(returns.low, returns.high),
+            rise=0.0,
+            span=None,
+        )
 
     def why_not_load(self, parts: Collection[Part]) -> str:
         is_converted = Part.DYNAMICS not in self.checkpoint.history.origins

@@ -44,7 +44,7 @@ def find_checkpoint(path: str | Path, behavior: str) -> Path:
     """
     source = as_path(path)
     if (best := _checkpoint_of_best(source)).is_file():
-        return best
+        return newest_version(best) if best.suffix == ".pt" else best
     if found := source if source.is_file() else _latest_in(source):
         return found
     files = _files_of_run(source)

@@ -17,10 +17,11 @@ from mlagents_transfer.model.actor import LatentActor
 from mlagents_transfer.model.encoder import NORMALIZER_STATE
 from mlagents_transfer.model.export import export_model
 from mlagents_transfer.model.networks import actor_parts
+from mlagents_transfer.returns.level import Level
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 from mlagents_transfer.scene.statistics import ColumnStatistics
 from mlagents_transfer.sources.events import event_files
-from mlagents_transfer.sources.level import Level, read_level, read_rating, shows_no_gain
+from mlagents_transfer.sources.level import read_level, read_rating
 
 AnySource = TypeVar("AnySource", bound="Source")
 
@@ -59,10 +60,6 @@ class Source:
 
     def rating(self) -> float | None:
         return read_rating(self.folder, self.step)
-
-    def has_not_improved(self) -> bool:
-        """By its own record, which may be missing."""
-        return shows_no_gain(self.folder, self.step)
 
     def statistics(self) -> dict[int, ColumnStatistics]:
         """Of the vector sensors for which it has any."""

@@ -1,7 +1,9 @@
-"""The files of a run's best model, and the lines that end its log."""
+"""The weights of a run's best model, and its files."""
 
 import copy
 import io
+from collections import deque
+from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -9,69 +11,96 @@ from mlagents.torch_utils import torch
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
-from mlagents_transfer.checkpoint.atomic import remove, write_whole
-from mlagents_transfer.checkpoint.reading import BEST_NAME, BEST_SUFFIX, MALFORMED, part_key, read_checkpoint
+from mlagents_transfer.checkpoint.atomic import newest_version, remove, write_whole
+from mlagents_transfer.checkpoint.reading import (
+    BEST_NAME,
+    BEST_SUFFIX,
+    MALFORMED,
+    TEMPERATURE,
+    part_key,
+    read_checkpoint,
+)
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.methods.search.report import figure
 from mlagents_transfer.model.export import export_model
 from mlagents_transfer.model.networks import actor_parts
-from mlagents_transfer.trainers.progress import Progress, Result
+from mlagents_transfer.returns.estimate import Tally
+from mlagents_transfer.supervision.commands import Best
 
 logger = get_logger(__name__)
 
 
-class BestFiles:
+class BestModel:
     def __init__(self, folder: Path) -> None:
         """`folder` is the behaviour's."""
-        self._checkpoint, self._export = folder / BEST_NAME, Path(f"{folder}{BEST_SUFFIX}")
-        self._final = Path(f"{folder}.onnx")
-        self._written: Result | None = None
+        self._checkpoint, self.export_path = folder / BEST_NAME, Path(f"{folder}{BEST_SUFFIX}")
+        self._copies: deque[tuple[int, dict[str, Any]]] = deque(maxlen=2)
+        self._best: Best | None = None
+        self._states: dict[str, Any] = {}  # as in a checkpoint
+        self._is_written = False
 
-    def save(self, progress: Progress, learner: Learner, run_states: dict[str, Any]) -> None:
+    def copy(self, learner: Learner, step: int) -> None:
+        self._copies.append((step, copy.deepcopy({k: v.state_dict() for k, v in _modules(learner).items()})))
+
+    def keep(self, best: Best | None) -> None:
+        self._best, self._states = best, dict(self._copies)[best.step] if best else {}
+        self._is_written = False
+
+    def restore_into(self, learner: Learner) -> None:
+        """The normaliser comes along, or it would not be the policy that was scored. So does its critic."""
+        for name, module in _modules(learner).items():
+            own = module.state_dict()
+            stored = self._states.get(name, {})
+            # A resumed run may have other reward signals than the best model had.
+            fitting = {
+                key: stored[key] for key in own if key in stored and stored[key].shape == own[key].shape
+            }
+            module.load_state_dict(own | fitting)
+        learner.ema.refresh()
+        learner.forget_estimates()
+
+    def export(self, learner: Learner) -> bytes:
+        actor = copy.deepcopy(learner.policy.actor)
+        for part, module in actor_parts(actor).items():
+            module.load_state_dict(self._states.get(part_key(part), {}))
+        return export_model(actor, learner.policy.behavior_spec)
+
+    def save(self, learner: Learner, run_states: dict[str, Any], conditions: list[Any] | None) -> None:
         """`run_states` are those of the run's latest checkpoint."""
-        best = progress.best
-        if best is None:  # they may be an earlier lesson's, or those of a run that --force has replaced
+        if (best := self._best) is None:  # they may be an earlier lesson's
             remove(self._checkpoint)
-            remove(self._export)
-        elif best != self._written:
-            actor = copy.deepcopy(learner.policy.actor)
-            for part, module in actor_parts(actor).items():
-                module.load_state_dict(progress.best_states.get(part_key(part), {}))
-            write_whole(self._export, export_model(actor, learner.policy.behavior_spec))
+            remove(self.export_path)
+        elif not self._is_written:
+            write_whole(self.export_path, self.export(learner))
             states = {
                 key: run_states[key] for key in ("manifest", "history", SAMPLE_KEY) if key in run_states
             }
-            states |= {"step": best.step, "best": {"result": tuple(best), "lesson": progress.lesson}}
+            figures = {"chosen_by": astuple(best.chosen_by), "returns": astuple(best.returns)}
+            states |= {"step": best.step, "best": figures | {"conditions": conditions}}
             file = io.BytesIO()
-            torch.save(states | progress.best_states, file)
+            torch.save(states | self._states, file)
             write_whole(self._checkpoint, file.getvalue())
-        self._written = best
+        self._is_written = True
 
-    def restore(self, progress: Progress) -> None:
-        if not self._checkpoint.exists():
-            return
+    def load(self, conditions: list[Any] | None) -> Best | None:
+        """Unless it is from an earlier lesson."""
+        if not (path := newest_version(self._checkpoint)).exists():
+            return None
         try:
-            best = read_checkpoint(self._checkpoint).states["best"]
-            if best["lesson"] == progress.lesson:
-                self._written = progress.best = Result(*best["result"])
+            checkpoint = read_checkpoint(path)
+            stored = checkpoint.states["best"]
+            if stored["conditions"] == conditions:
+                self._best = Best(checkpoint.step, Tally(*stored["chosen_by"]), Tally(*stored["returns"]))
+                self._states, self._is_written = checkpoint.states, True
         except (UserError, *MALFORMED):
-            logger.warning(f"{self._checkpoint} is damaged, so the search for the best model starts anew.")
-
-    def conclusion(self, behavior: str, progress: Progress, step: int) -> str:
-        best, final = progress.best, progress.final(step)
-        if best is None or progress.start is None:
-            figures = f"ended at a return of {figure(final.mean)}, and " if final else ""
-            return f"{behavior} {figures}played too few episodes to pick a best model. {_use(self._final)}"
-        scope = "in its latest lesson " if any(progress.lesson) else ""
-        text = f"{behavior}'s return {scope}started at {figure(progress.start)}"
-        if final is not None and final.mean >= best.mean:
-            return f"{text}, and ended at its best, with {figure(final.mean)}. {_use(self._final)}"
-        text += f", was best at step {best.step:,} with {figure(best.mean)}"
-        if final is not None:
-            text += f", and ended at {figure(final.mean)}"
-        return f"{text}. {_use(self._export)}"
+            logger.warning(f"{path} is damaged, so the search for the best model starts anew.")
+        return self._best
 
 
-def _use(model: Path) -> str:
-    return f"Put {model} in Unity."
+def _modules(learner: Learner) -> dict[str, Any]:
+    others = {
+        name: item
+        for name, item in learner.get_modules().items()
+        if name.startswith(("Module:", TEMPERATURE))
+    }
+    return {part_key(part): module for part, module in learner.networks.parts.items()} | others

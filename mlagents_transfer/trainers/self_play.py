@@ -12,7 +12,8 @@ from mlagents_envs.logging_util import get_logger
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy, Observer
 from mlagents_transfer.algorithms.trajectories import Trajectories
-from mlagents_transfer.methods.search.matches import MatchReport
+from mlagents_transfer.methods.search.rival import Rival
+from mlagents_transfer.returns.ledger import AGENT
 from mlagents_transfer.trainers.trainer import LatentTrainer
 
 logger = get_logger(__name__)
@@ -70,9 +71,8 @@ class SelfPlayTrainer(GhostTrainer):
     def _process_trajectory(self, trajectory: Trajectories) -> None:
         if self.trainer.is_searching:  # the games are not the agent's own
             return
-        for result in itertools.compress(
-            trajectory.results().tolist(), trajectory.ended & ~trajectory.left_early
-        ):
+        counted = trajectory.ended & ~trajectory.left_early & (trajectory.players == AGENT)
+        for result in itertools.compress(trajectory.results().tolist(), counted):
             self.change_current_elo(
                 self.controller.compute_elo_rating_changes(self.current_elo, (result + 1) / 2)
             )
@@ -105,30 +105,32 @@ class SelfPlayTrainer(GhostTrainer):
     def _is_learners(self, behavior_id: str) -> bool:
         return self._name_to_parsed_behavior_id[behavior_id].team_id == self.controller.get_learning_team
 
+    @property
+    def _rival(self) -> Rival | None:
+        return self.trainer.supervision.players.rival
+
     def _faces_sources(self) -> bool:
-        """Whether each opposing team has a source to play for it."""
+        """Whether it has a source, and each opposing team has one to play for it."""
         opponents = [
             trainer
             for team, trainer in self.controller._ghost_trainers.items()
             if team != self.controller.get_learning_team
         ]
-        checks = [trainer.trainer.check if trainer in self._peers else None for trainer in opponents]
-        return bool(checks) and all(check is not None and check.rival is not None for check in checks)
+        return bool(opponents) and all(item in self._peers and item._rival for item in [self, *opponents])
 
     def seat_players(self) -> None:
-        """Before each step: the check follows the learning team, and the source may play the others."""
-        check, inner = self.trainer.check, self.trainer.policy
-        rival = check.rival if check is not None else None
-        learners = [peer.trainer.check for peer in self._peers if peer._is_learning]
-        self._source_plays = rival is not None and any(other and other.wants_rival for other in learners)
-        if check is not None and isinstance(check.report, MatchReport):
-            check.report.has_opponent = self._faces_sources()
+        """Before each step: the supervisor follows the learning team, and the source may play the others."""
+        inner, learners = self.trainer.policy, [peer for peer in self._peers if peer._is_learning]
+        is_wanted = any(peer._rival and peer.trainer.supervisor.wants_source_as_opponent for peer in learners)
+        self._source_plays = self._rival is not None and is_wanted
+        if self._is_learning:
+            self.trainer.faces_source = self._faces_sources()
         for name, policy in self.policies.items():
             if self._is_learners(name):
                 _set_observer(policy, inner.observer)
                 policy.under_way, inner.agents = inner.under_way, policy.agents
             else:
-                _set_observer(policy, rival if self._source_plays else None)
+                _set_observer(policy, self._rival if self._source_plays else None)
                 policy.under_way = set()
 
 

@@ -24,7 +24,6 @@ from mlagents_transfer.config.plan import source_of
 from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.methods.choice import choose, method_named, requested_plan
 from mlagents_transfer.methods.method import Method
-from mlagents_transfer.methods.search.check import TransferCheck
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
@@ -36,7 +35,6 @@ class Start(NamedTuple):
     method: type[Method]
     source: str  # its path, for the record
     fill: Callable[[Learner], Method]
-    check: Callable[[Learner], TransferCheck | None] = lambda learner: None
     checkpoint: Checkpoint | None = None  # that it resumes from
     rating: float | None = None  # the source's ELO
     transfer: Transfer | None = None
@@ -66,12 +64,9 @@ def first_start(
 
 
 def transfer_start(method: type[Method], transfer: Transfer) -> Start:
-    fill, check = (
-        functools.partial(method.start, transfer),
-        functools.partial(TransferCheck.start, transfer, method),
-    )
+    fill = functools.partial(method.start, transfer)
     rating = transfer.source.rating() if transfer.settings.self_play and method.uses_mapping() else None
-    return Start(method, str(transfer.source.path), fill, check, rating=rating, transfer=transfer)
+    return Start(method, str(transfer.source.path), fill, rating=rating, transfer=transfer)
 
 
 def resumed_start(agent: Manifest, folder: Path) -> Start:
@@ -87,15 +82,7 @@ def resumed_start(agent: Manifest, folder: Path) -> Start:
             "mlagents-transfer lacks. Upgrade the package."
         ) from None
     fill = functools.partial(_restore, checkpoint, method, agent)
-    check = functools.partial(_restore_check, checkpoint, method)
-    return Start(method, checkpoint.history.source, fill, check, checkpoint)
-
-
-def _restore_check(checkpoint: Checkpoint, method: type[Method], learner: Learner) -> TransferCheck | None:
-    if not (state := checkpoint.states.get("check")):
-        return None
-    with as_training_state(checkpoint):
-        return TransferCheck.resume(state, method, learner, checkpoint.history.source)
+    return Start(method, checkpoint.history.source, fill, checkpoint)
 
 
 def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learner: Learner) -> Method:

@@ -12,7 +12,6 @@ from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpoint
 from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.trainer.rl_trainer import RLTrainer
-from mlagents.trainers.trajectory import Trajectory
 from mlagents_envs.base_env import BehaviorSpec
 from mlagents_envs.logging_util import get_logger
 
@@ -24,11 +23,13 @@ from mlagents_transfer.checkpoint.manifest import History, Manifest
 from mlagents_transfer.config.plan import Plan, layout_of
 from mlagents_transfer.methods.choice import config_warnings
 from mlagents_transfer.methods.method import Method
-from mlagents_transfer.methods.search.check import TransferCheck
 from mlagents_transfer.methods.transfer import teacher_sensors
 from mlagents_transfer.novelty.novelty import Novelty
 from mlagents_transfer.novelty.pool import Pool
+from mlagents_transfer.returns.ledger import AGENT
 from mlagents_transfer.scene.spec import sensors_of
+from mlagents_transfer.supervision.commands import NO_CURRICULUM, Lesson, Phase, Status
+from mlagents_transfer.supervision.supervisor import Supervisor
 from mlagents_transfer.trainers.inputs import InputWatch
 from mlagents_transfer.trainers.recordings import check_recordings
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
@@ -37,9 +38,8 @@ from mlagents_transfer.trainers.start import (
     as_training_state,
     first_start,
     resumed_start,
-    transfer_start,
 )
-from mlagents_transfer.trainers.supervisor import Lesson, Supervisor
+from mlagents_transfer.trainers.supervision import Supervision
 
 logger = get_logger(__name__)
 
@@ -51,10 +51,12 @@ class LatentTrainer(RLTrainer):
     learner_type: ClassVar[Any]  # a kind of `Learner`
     first_obs: ClassVar[dict[str, list[np.ndarray]]] = {}  # by behaviour id. ML-Agents passes only shapes.
     peers: ClassVar[dict[str, LatentPolicy | None]] = {}  # of the run's behaviours, for novelty pools
+    lesson: ClassVar[Lesson] = NO_CURRICULUM
     optimizer: Learner  # ML-Agents' name for it
     model_saver: Saver
     method: Method
     plan: Plan
+    supervision: Supervision
     _step: int
 
     def __init__(
@@ -72,9 +74,7 @@ class LatentTrainer(RLTrainer):
         self._folder = Path(artifact_path)
         self._layout = layout_of(trainer_settings)
         self._mid_episode: set[str] = set()
-        self._lesson: Lesson | None = None
-        self._team_policies: list[LatentPolicy] = []
-        self.check: TransferCheck | None = None
+        self.faces_source = False  # under self-play
 
     @staticmethod
     def create_model_saver(trainer_settings: TrainerSettings, model_path: str, load: bool) -> Saver:
@@ -96,7 +96,6 @@ class LatentTrainer(RLTrainer):
 
     def add_policy(self, parsed_behavior_id: BehaviorIdentifiers, policy: LatentPolicy) -> None:
         behavior, settings = self.brain_name, self.trainer_settings
-        self._team_policies.append(policy)
         if self.policies:
             # Stock starts over with the new team's policy, and exports the first team's untrained one.
             logger.warning(
@@ -124,6 +123,7 @@ class LatentTrainer(RLTrainer):
         self._begin(start)
         self.source_rating = start.rating
         learner = self.optimizer
+        self.supervision = Supervision(learner, start, self._folder)
         for warning in config_warnings(start.method, settings, self.plan):
             logger.warning(f"{behavior}: {warning}")
         for name in learner.reward_signals:
@@ -132,7 +132,7 @@ class LatentTrainer(RLTrainer):
         if self.is_training:
             model_of(learner)  # an export that cannot work fails now, not after days
             learner.open_buffer(self._folder, resumed)
-            policy.observer = self.check = start.check(learner)
+            policy.observer = self.supervision.players
             if self.is_searching:
                 learner.held_warnings = []
 
@@ -143,10 +143,9 @@ class LatentTrainer(RLTrainer):
         learner.skipped_steps = skipped_steps
         self.method = start.fill(learner)
         self.novelty = self._novelty_for(start)
-        self.supervisor = Supervisor(self.method, self._folder, self.novelty)
-        if start.checkpoint is not None:
-            self.supervisor.restore(start.checkpoint)
-        self.model_saver.run_states, self.model_saver.after_save = self._run_states, self.supervisor.save_best
+        learner.before_step, learner.after_step = self.method.before_step, self.method.after_step
+        self.model_saver.run_states = self._run_states
+        self.model_saver.after_save = lambda states: self.supervision.save_best(learner, states)
         history = History(start.method.name, start.source, learner.origins, self.plan.frozen)
         logger.info("\n\t".join([f"Parts of {self.brain_name}:", *history.table()]))
         self.model_saver.begin(self.method, self._agent, history)
@@ -164,35 +163,43 @@ class LatentTrainer(RLTrainer):
         return novelty
 
     def _run_states(self) -> dict[str, Any]:
-        parts = {"check": self.check, "novelty": self.novelty}
-        states = {name: part.state_dict() if part else {} for name, part in parts.items()}
-        return states | self.supervisor.state_dict()
+        novelty = self.novelty.state_dict() if self.novelty else {}
+        return {"supervision": self.supervision.state_dict(), "novelty": novelty}
+
+    @property
+    def supervisor(self) -> Supervisor:
+        return self.supervision.supervisor
 
     @property
     def should_still_train(self) -> bool:
-        return super().should_still_train and not (self.model_saver.has_begun and self.supervisor.has_stopped)
+        return super().should_still_train and not (
+            self.model_saver.has_begun and self.supervision.has_stopped
+        )
 
-    def _review_check(self, last_chance: bool = False) -> None:
-        if self.check is None:
-            return
-        if restart := self.check.review(self.method, last_chance):
+    def _supervise(self, is_last: bool = False) -> None:
+        method, learner = self.method, self.optimizer
+        status = Status(
+            self._step,
+            learner.skipped_steps,
+            method.is_teaching,
+            method.has_skill,
+            method.has_given_up,
+            is_wanted=self.novelty is None or self.novelty.is_met,
+            faces_source=self.faces_source,
+            lesson=self.lesson,
+        )
+        if start := self.supervision.review(learner, status, is_last):
             # Whatever it has learned through the wrong mapping is dropped.
-            gradient_steps = self.optimizer.monitor.gradient_steps
             self.policy.reset_actor()
-            self._begin(transfer_start(*restart), skipped_steps=self._step)
-            self.optimizer.monitor.gradient_steps = gradient_steps
-            self.check.restarted(restart[0], self._step)
-            if self._lesson is not None:
-                self.supervisor.enter_lesson(self._lesson)
-        if self.policy.observer is not None and self.check.is_over:
-            for policy in self._team_policies:
-                policy.observer = None
+            self._begin(start, skipped_steps=self._step)
+            self.optimizer.monitor.gradient_steps = learner.monitor.gradient_steps
+            self.optimizer.held_warnings = []
+        if not self.is_searching:
+            self.optimizer.release_warnings()
 
-    def enter_lesson(self, lesson: Lesson) -> None:
-        """It goes through the queue, as the end of all episodes does."""
-        if lesson != self._lesson:
-            self._lesson = lesson
-            self.trajectory_queues[0].put(lesson)
+    def _scale_actor_rate(self) -> None:
+        scale = 0.0 if self.supervisor.hold.is_on else self.method.actor_rate_scale(self.optimizer.step)
+        self.optimizer.scale_actor_rate(scale)
 
     def end_episode(self) -> None:
         """It goes through the queue, since earlier trajectories may still be there, or on another thread."""
@@ -202,13 +209,12 @@ class LatentTrainer(RLTrainer):
         super().end_episode()
         self.optimizer.critic_memory_dict.clear()
         self._mid_episode.clear()
-        self.supervisor.progress.forget_episodes()
         self.policy.under_way.clear()
 
     @property
     def is_searching(self) -> bool:
         """Whether the mapping is still in doubt."""
-        return self.check is not None and self.check.search is not None
+        return self.supervisor.is_searching
 
     @property
     def may_overlap_player(self) -> bool:
@@ -218,21 +224,25 @@ class LatentTrainer(RLTrainer):
     @property
     def may_batch(self) -> bool:
         """Whether trajectories may wait a few steps for others. A transfer's first steps cannot."""
-        return not (self.threaded or self.method.wants_rollouts or self.policy.observer)
+        return not (self.threaded or self.method.wants_rollouts or self.is_searching)
 
     def advance(self) -> None:
         super().advance()
         if self.model_saver.has_begun and self.should_still_train:
-            self._review_check()
-            self.supervisor.work()
-            self.optimizer.scale_actor_rate(self.method.actor_rate_scale(self.optimizer.step))
+            self._supervise()
+            self.method.work()
+            self._scale_actor_rate()
 
     def save_model(self) -> None:
-        if self.model_saver.has_begun:
-            if not self.should_still_train:
-                self._review_check(last_chance=True)
-            super().save_model()
-            self.supervisor.conclude()
+        if not self.model_saver.has_begun:
+            return
+        if self.is_training and not self.should_still_train:
+            self._supervise(is_last=True)
+        self.method.before_last_save()
+        super().save_model()
+        if self.novelty is not None:
+            self.novelty.conclude(self.supervisor.has_not_recovered())
+        logger.info(self.supervision.last_line(self._step))
 
     def _maybe_save_model(self, step_after_process: int) -> None:
         if self.is_training:  # stock also saves under --inference, over the run's own checkpoints
@@ -251,36 +261,28 @@ class LatentTrainer(RLTrainer):
         self.cumulative_returns_since_policy_update.clear()
         self.optimizer.train()
         if self.novelty is not None:
-            is_checking = self.check is not None and (self.is_searching or self.check.report.is_pending)
+            is_checking = self.supervisor.phase is not Phase.TRAINING
             is_warm = self.method.actor_rate_scale(self.optimizer.step) == 1
             self.novelty.adapt(is_free=is_warm and not (is_checking or self.method.is_teaching))
         return True
 
     def _write_summary(self, step: int) -> None:
         self.optimizer.monitor.report()
-        stats = self.check.report.stats() if self.check else {}
+        stats = self.supervision.stats()
         for name, value in (stats | (self.novelty.stats() if self.novelty else {})).items():
             self.stats_reporter.set_stat(name, value)
         super()._write_summary(step)
 
     def _process_trajectory(self, trajectory: Any) -> None:
-        """`Trajectories` from our collector, or a `Trajectory` from stock's."""
         if trajectory is _SCENE_RESET:
             self._forget_episodes()
             return
-        if isinstance(trajectory, Lesson):
-            self.supervisor.enter_lesson(trajectory)
-            return
-        if isinstance(trajectory, Trajectory):
-            trajectory = Trajectories.of(
-                trajectory, self.policy.scene.action_spec, self.optimizer.NEEDS_GROUPMATES
-            )
         for batch in self._pieces(trajectory):
             steps = int(batch.ends[-1])
             self._maybe_write_summary(self._step + steps)
             self._maybe_save_model(self._step + steps)
             self._increment_step(steps, self.brain_name)
-            self._sort_out(batch)
+            self._split_by_player(batch)
 
     def _pieces(self, batch: Trajectories) -> Iterator[Trajectories]:
         """Cut where stock, going one by one, would write a summary, save or stop; and to spare memory."""
@@ -294,16 +296,15 @@ class LatentTrainer(RLTrainer):
         )
         return (batch.where(marks == mark) for mark in dict.fromkeys(marks.tolist()))
 
-    def _sort_out(self, batch: Trajectories) -> None:
+    def _split_by_player(self, batch: Trajectories) -> None:
         """RL cannot use what the source played in a trial, but a student may."""
         began = np.array([agent_id not in self._mid_episode for agent_id in batch.agent_ids])
         self._mid_episode.update(batch.agent_ids)
         self._mid_episode.difference_update(itertools.compress(batch.agent_ids, batch.done))
-        own = np.ones(len(began), bool)
-        if self.check is not None and self.policy.observer is not None:
-            guesses = self.check.follow(batch)
-            own = np.array([guess is None for guess in guesses])
-            taught = np.array([guess is not None and self.check.teaches_by(guess) for guess in guesses])
+        own = batch.players == AGENT
+        if not own.all():
+            is_student = self.method.uses_mapping() and not self.method.acts_as_source
+            taught = (batch.players == self.supervision.guess) & is_student
             self.optimizer.skipped_steps += int(batch.lengths[~own & ~taught].sum())
             self.policy.under_way.difference_update(itertools.compress(batch.agent_ids, ~own))
             if taught.any():
@@ -324,7 +325,6 @@ class LatentTrainer(RLTrainer):
             self.optimizer.keep_for_sample(rollouts)
             self.optimizer.store(self.novelty.marked(rollouts) if self.novelty else rollouts)
             self._hand_to_method(rollouts)
-            self.supervisor.take_in(rollouts, self.check)
         self.policy.under_way.difference_update(batch.agent_ids)
         self._report(rollouts)
 
@@ -334,22 +334,23 @@ class LatentTrainer(RLTrainer):
             for rollout in rollouts.each(learner.step, self.policy.sequence_length):
                 self.policy.under_way.discard(rollout.agent_id)
                 self.method.take_in(rollout)
-        learner.scale_actor_rate(self.method.actor_rate_scale(learner.step))
+        self._scale_actor_rate()
 
     def _report(self, rollouts: Rollouts) -> None:
         """Stock's statistics."""
         batch, learner = rollouts.trajectories, self.optimizer
         self._report_groups(batch)
         rewards = {"environment": batch.fields[BufferKey.ENVIRONMENT_REWARDS], **rollouts.rewards}
-        for name, values in rewards.items():
-            for agent_id, total in zip(batch.agent_ids, batch.sums(values).tolist(), strict=True):
-                self.collected_rewards[name][agent_id] += total
+        totals = {name: batch.sums(values).tolist() for name, values in rewards.items()}
+        for index, agent_id in enumerate(batch.agent_ids):  # an agent may have several episodes in it
+            for name, sums in totals.items():
+                self.collected_rewards[name][agent_id] += sums[index]
+            if batch.done[index]:
+                self._update_end_episode_stats(agent_id, learner)
         for signal, values in zip(learner.reward_signals.values(), rollouts.values, strict=True):
             name = learner.VALUE_STAT.format(signal.name.capitalize())
             for mean in (batch.sums(values) / batch.lengths).tolist():
                 self.stats_reporter.add_stat(name, mean)
-        for agent_id in itertools.compress(batch.agent_ids, batch.done):
-            self._update_end_episode_stats(agent_id, learner)
 
     def _report_groups(self, batch: Trajectories) -> None:
         self._warn_if_group_reward(batch.fields)

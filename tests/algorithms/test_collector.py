@@ -11,15 +11,17 @@ from hypothesis import strategies as st
 from mlagents.trainers.action_info import ActionInfo
 from mlagents.trainers.agent_processor import AgentManager
 from mlagents.trainers.buffer import BufferKey
+from mlagents.trainers.stats import StatsReporter
 from mlagents.trainers.trainer.trainer_utils import get_gae
 from mlagents_envs.base_env import DecisionSteps, TerminalSteps
 
+from benchmarks.synthetic import as_batch
 from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.algorithms.experience import ExtraKey, with_next_obs
 from mlagents_transfer.algorithms.groups import Groupmates
 from mlagents_transfer.algorithms.trajectories import Trajectories
 from mlagents_transfer.algorithms.values import advantages
-from tests.agents import MEMORY, PPO, build, scene
+from tests.agents import MEMORY, PPO, build, episode, scene
 
 SPEC = scene(3, ("Entities", 2, 2), branches=(2, 3))
 AGENTS = st.lists(st.integers(0, 5), unique=True, max_size=5)
@@ -91,7 +93,7 @@ def test_the_buffers_are_stocks(trainer, messages, horizon, may_wait):
         expected[BufferKey.ENVIRONMENT_REWARDS] = list(
             np.add(expected[BufferKey.ENVIRONMENT_REWARDS], expected[BufferKey.GROUP_REWARD])
         )
-        for batch in (found, Trajectories.of(trajectory, SPEC.action_spec)):
+        for batch in (found, as_batch(trajectory, SPEC.action_spec)):
             assert (batch.agent_ids, batch.interrupted) == ([trajectory.agent_id], [trajectory.interrupted])
             assert batch.left_early == (trajectory.done_reached and not trajectory.all_group_dones_reached)
             steps = with_next_obs(trainer.optimizer.read(batch), batch.ends)
@@ -107,7 +109,7 @@ def test_the_groupmates_are_stocks(trainer, messages, horizon, may_wait):
     batches = collect(Collector, trainer.policy, messages, horizon, may_wait, with_groupmates=True)[0]
     ours = [batch.where(one) for batch in batches for one in np.eye(len(batch.lengths), dtype=bool)]
     for found, trajectory in zip(ours, stock, strict=True):
-        for batch in (found, Trajectories.of(trajectory, SPEC.action_spec, groupmates=True)):
+        for batch in (found, as_batch(trajectory, SPEC.action_spec, groupmates=True)):
             mates = Groupmates.unpack(batch.fields[ExtraKey.GROUPMATES], SPEC)
             for row, step in enumerate(trajectory.steps):
                 assert mates.present[row].sum() == len(step.group_status)
@@ -176,3 +178,10 @@ def test_a_burst_is_cut_where_stock_would_write_a_summary(monkeypatch):
     (batch,) = collect(Collector, trainer.policy, [(0, [], [0, 1, 2, 3, 4])] * 5, 4)[0]
     trainer._process_trajectory(batch)
     assert written == [(10, 8), (20, 16)]
+
+
+def test_each_of_an_agents_short_episodes_in_one_batch_is_reported_by_itself():
+    trainer, trajectory = build(PPO), episode(build(PPO), 2)
+    paid = trajectory._replace(steps=[step._replace(reward=0.5) for step in trajectory.steps])
+    trainer._process_trajectory(Trajectories.join([as_batch(paid, scene().action_spec)] * 4))
+    assert StatsReporter.stats_dict["Agent"]["Environment/Cumulative Reward"] == [1] * 4

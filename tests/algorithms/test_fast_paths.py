@@ -10,6 +10,7 @@ from mlagents.trainers.torch_entities.action_model import ActionModel
 from mlagents.trainers.torch_entities.agent_action import AgentAction
 from mlagents_envs.base_env import ActionSpec
 
+from benchmarks.synthetic import hand_over
 from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.model import adam
 from mlagents_transfer.model.actions import ActionHead
@@ -81,7 +82,7 @@ def test_ppo_advantages_and_losses_are_stocks(tmp_path, network):
     stock.optimizer.critic_memory_dict.clear()
     trajectory = episode(ours)
     for trainer in (stock, ours):
-        trainer._process_trajectory(trajectory)
+        hand_over(trainer, trajectory)
     plain = stock.update_buffer
     np.testing.assert_allclose(
         ours.update_buffer[BufferKey.ADVANTAGES], plain[BufferKey.ADVANTAGES], atol=1e-4
@@ -110,7 +111,7 @@ def test_sac_losses_are_stocks(tmp_path, actions, monkeypatch):
     trajectory = episode(ours)
     for step in trajectory.steps:  # we record the action before tanh, and stock after it
         step.action.continuous[:] = np.tanh(step.action.continuous)
-    stock._process_trajectory(trajectory)
+    hand_over(stock, trajectory)
     plain = stock.update_buffer
     plain[RewardSignalUtil.rewards_key("extrinsic")].set(plain[BufferKey.ENVIRONMENT_REWARDS])
     expected, stats = stock.optimizer.update(plain, 16), {}

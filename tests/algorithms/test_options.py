@@ -8,6 +8,7 @@ import pytest
 import torch
 from mlagents.trainers.buffer import BufferKey
 
+from benchmarks.synthetic import hand_over
 from mlagents_transfer.algorithms import monitor
 from mlagents_transfer.algorithms.ppo_schedule import Step, Turns
 from mlagents_transfer.config.layout import Part
@@ -183,7 +184,7 @@ def test_kl_target_holds_the_policy_back():
         )
         trainer.optimizer.kl_coefficient *= 100
         for _ in range(2):
-            trainer._process_trajectory(episode(trainer))
+            hand_over(trainer, episode(trainer))
         trainer.optimizer._update(trainer.update_buffer, None)
         return trainer.optimizer._policy_change(trainer.update_buffer)
 
@@ -225,7 +226,7 @@ def test_a_time_out_keeps_its_true_next_observation_and_bootstraps():
     trainer = build(SAC, network={"normalize": False})
     trajectory = episode(trainer)
     trajectory.steps[-1] = trajectory.steps[-1]._replace(interrupted=True)
-    trainer._process_trajectory(trajectory)
+    hand_over(trainer, trajectory)
     last = trainer.optimizer.batch(trainer.update_buffer.gather(np.array([15])))
     assert last.next_obs[0][0].tolist() == trajectory.next_obs[0].tolist()
     assert last[BufferKey.DONE] == 0
@@ -253,7 +254,7 @@ def test_a_camera_that_sends_one_image_is_named(caplog, blind):
 def test_sac_spreads_a_burst_of_updates_while_the_player_runs():
     trainer = build(SAC, steps_per_update=2)
     trainer.optimizer.overlaps_player, trainer.policy.agents = True, 4
-    trainer._process_trajectory(episode(trainer, 20))
+    hand_over(trainer, episode(trainer, 20))
     counts = []
     for _ in range(5):
         trainer.advance()

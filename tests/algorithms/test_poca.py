@@ -4,6 +4,7 @@ import torch
 from mlagents.trainers.buffer import BufferKey, RewardSignalUtil
 from mlagents.trainers.trajectory import AgentStatus
 
+from benchmarks.synthetic import hand_over
 from mlagents_transfer.algorithms.groups import pack
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError
@@ -37,7 +38,7 @@ def test_returns_advantages_and_losses_are_stocks(tmp_path, network, mates, last
     stock.update_buffer.reset_agent()
     stock.optimizer.value_memory_dict.clear()
     for trainer in (stock, ours):
-        trainer._process_trajectory(in_a_team(ours, mates, last_mate_done))
+        hand_over(trainer, in_a_team(ours, mates, last_mate_done))
     plain, learner, stats = stock.update_buffer, ours.optimizer, {}
     for key in (BufferKey.ADVANTAGES, RewardSignalUtil.returns_key("extrinsic")):
         np.testing.assert_allclose(ours.update_buffer[key], np.ravel(plain[key]), atol=2e-4)

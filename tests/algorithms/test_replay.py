@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.trajectory import ObsUtil
 
+from benchmarks.synthetic import hand_over
 from mlagents_transfer.algorithms.experience import as_buffer
 from mlagents_transfer.algorithms.replay import Replay
 from tests.agents import SAC, build, episode, scene
@@ -65,7 +66,7 @@ def test_images_are_bytes_until_that_would_lose_a_bit():
 def test_a_full_replay_is_small_and_stops_growing():
     trainer, sizes = build(SAC, scene(8), buffer_size=640), []
     for _ in range(40):
-        trainer._process_trajectory(episode(trainer, 64))
+        hand_over(trainer, episode(trainer, 64))
         sizes.append(trainer.update_buffer.nbytes)
     assert sizes[15] == sizes[-1] < 1.5 * 48 * 640
 
@@ -98,7 +99,7 @@ def test_a_long_backup_is_the_discounted_rewards_up_to_the_end_and_then_the_valu
     for length, timed_out in ((10, False), (4, False), (4, True)):  # the last wraps around the replay's end
         trajectory = episode(trainer, length)
         played = [step._replace(reward=1.0, interrupted=timed_out) for step in trajectory.steps]
-        trainer._process_trajectory(trajectory._replace(steps=played))
+        hand_over(trainer, trajectory._replace(steps=played))
     head = trainer.optimizer._ema_v.heads["extrinsic"]
     head.weight.zero_(), head.bias.fill_(16)
     backups = trainer.optimizer._long_backup(np.arange(10, 18) % 16)[0]

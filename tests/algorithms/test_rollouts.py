@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 from mlagents.trainers.action_info import ActionInfo
-from mlagents.trainers.agent_processor import AgentManager
 from mlagents_envs.base_env import DecisionSteps, TerminalSteps
 
+from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.model import losses
 from tests.agents import MEMORY, PAPER, PPO, build, scene
 
@@ -19,7 +19,7 @@ def play(trainer, steps):
     """Store the trajectories of a scene of noise, with no update. Returns each step's (obs, action sent)."""
     policy, rng = trainer.policy, np.random.default_rng(0)
     spec = policy.behavior_spec
-    manager = AgentManager(policy, "Agent", trainer.stats_reporter, HORIZON, threaded=False)
+    manager = Collector(policy, "Agent", trainer.stats_reporter, HORIZON, threaded=False)
     agents, action, sent = np.arange(len(LENGTHS)), ActionInfo.empty(), []
 
     def message(ids):

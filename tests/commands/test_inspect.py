@@ -9,13 +9,13 @@ def test_our_run(tmp_path, capsys, write_events):
         tmp_path / "new/Agent",
         {32: {"Environment/Cumulative Reward": 1}, 64: {"Environment/Cumulative Reward": 7.5}},
     )
-    assert main(["inspect", str(tmp_path / "new")]) == 0
+    assert main(["inspect", "new", "--results-dir", str(tmp_path)]) == 0
     lines = {" ".join(line.split()) for line in capsys.readouterr().out.splitlines()}
     assert {
         "obs_0 Rays (7)",
         "Actions: 2 continuous",
         "dynamics model loaded frozen",
-        "Final reward: 7.50 (last tenth of the steps)",
+        "Final reward: 7.5 (its mean over steps 32 to 64); episodes vary by 0",
     } <= lines
 
 

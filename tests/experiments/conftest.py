@@ -20,7 +20,12 @@ def make_run():
     def make(arm, returns, seed=None, **fields):
         steps = 100.0 * np.arange(1, len(returns) + 1)
         curve = Curve(
-            steps, np.array(returns, dtype=float), steps / 50, 100 * len(returns), 2.0 * len(returns)
+            steps,
+            np.array(returns, dtype=float),
+            steps / 50,
+            100 * len(returns),
+            2.0 * len(returns),
+            float(np.mean(returns[-max(len(returns) // 10, 1) :] if len(returns) else np.nan)),
         )
         return Run(arm, seed, fields.pop("behavior", "Ball"), Path(f"/runs/{arm}-{seed}"), curve, **fields)
 

@@ -200,3 +200,22 @@ def test_cuda_trains_and_its_source_loads_on_a_cpu(project, trainer_type, thread
         assert "method: graft" in project.learn(
             config, "--torch-device", device, "--initialize-from", "run", scene=scene, run=device
         )
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize(
+    ("kind", "top", "keys"),
+    [
+        (PPO, {}, {"transfer_method": "teach"}),
+        (POCA, {}, {}),
+        (POCA, {"self_play": {"team_change": 256}}, {}),
+    ],
+    ids=["teach", "poca", "self-play"],
+)
+def test_cuda_transfers_and_resumes(project, kind, top, keys):
+    scene, cuda = {"game": True, "rounds": 3}, ("--torch-device", "cuda")
+    project.learn(toy(kind, 512, top=top), *cuda, scene=scene, run="old")
+    project.learn(toy(kind, 512, top=top, **keys), *cuda, "--initialize-from", "old", scene=scene)
+    project.learn(toy(kind, 1024, top=top, **keys), *cuda, "--resume", scene=scene)
+    checkpoint = project.checkpoint()
+    assert checkpoint.step >= 1024 and checkpoint.history.method == keys.get("transfer_method", "graft")

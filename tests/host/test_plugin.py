@@ -41,6 +41,7 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
                 "write_run_options",
                 "write_training_status",
                 "validate_existing_directories",
+                "load_state",
             },
         ),
         (settings.RunOptions.from_argparse, {"load_config", "from_dict"}),

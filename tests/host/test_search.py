@@ -55,7 +55,7 @@ def test_an_inserted_value_is_found_and_the_log_says_how_to_state_it(project, ol
 def test_a_teacher_is_checked_and_its_student_reported(project, old):
     config = target(SAC, 6144, teacher_steps=20_000, steps_per_update=1000)
     log = project.learn(config, "--initialize-from", old / "Toy.onnx", scene=INSERTED)
-    assert FOUND in log and "kill arrived" in log and "[WARNING]" not in log
+    assert FOUND in log and "The skill arrived" in log and "[WARNING]" not in log
     assert project.curve()[-1] > 5
 
 
@@ -81,7 +81,7 @@ def test_the_search_goes_on_after_a_resume_without_the_source(project, old):
     folder = project.results / "run/Toy"
     stored = [read_checkpoint(path) for _, path in sorted(numbered_files(folder, "Toy", ".pt").items())]
     searching = [
-        item for item in stored if (item.states["check"]["search"] or {}).get("stage") == "searching"
+        item for item in stored if item.states["supervision"]["supervisor"]["check"]["phase"] == "searching"
     ]
     shutil.copy(searching[-1].path, folder / "checkpoint.pt")
     log = project.learn(config, "--resume", scene=INSERTED)
@@ -91,7 +91,7 @@ def test_the_search_goes_on_after_a_resume_without_the_source(project, old):
 def test_with_nothing_to_compare_with_the_log_says_so(project, old):
     shutil.copy(old / "Toy.onnx", project.folder)
     log = project.learn(target(steps=512), "--initialize-from", project.folder / "Toy.onnx", scene=OLD)
-    assert "nothing to compare with" in log
+    assert "There is nothing to compare with" in log and "arrived" not in log
 
 
 def test_a_source_that_does_worse_than_random_actions_is_dropped(project):

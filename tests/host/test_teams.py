@@ -61,7 +61,8 @@ def test_the_source_is_the_opponent_by_which_the_mapping_is_found_and_the_skill_
     assert_evenly_matched(project.results / "run", log)
     shutil.rmtree(copy)
     log = project.learn(config | {"max_steps": 13500}, "--resume", scene=INSERTED)
-    assert "decided games against its source." in log and "arrived" not in log
+    assert "decided games against its source." in log and log.count("arrived") == 1  # in the last line
+    assert (project.results / "run/Toy-best.onnx").is_file()
     status = json.loads((project.results / "run/run_logs/training_status.json").read_text())
     assert status["Toy"]["source_elo"] == pytest.approx(rating)
 
@@ -69,7 +70,7 @@ def test_the_source_is_the_opponent_by_which_the_mapping_is_found_and_the_skill_
 def test_a_source_that_is_only_a_match_for_itself_gets_the_warning(project, old):
     config = toy(PPO, 12000, top=SELF_PLAY, learning_rate=0)
     log = project.learn(config, "--initialize-from", old, scene=INSERTED | {"cue_at": 9})
-    assert "no better than random actions. The skill did not arrive" in log and "skill arrived" not in log
+    assert "hardly better than random actions. The skill did not arrive" in log and "skill arrived" not in log
 
 
 @pytest.mark.long
@@ -110,4 +111,5 @@ def test_the_benchmarks_scene_in_the_trainers_process_gives_the_same_weights(pro
         "Policy/Extrinsic Baseline Estimate",
         "Losses/Baseline Loss",
     ):
-        assert abs(last(project.results / "run", name, "Dungeon")) < 10
+        found = values(project.results / "run", name, "Dungeon")
+        assert found == pytest.approx(values(project.results / "direct", name, "Dungeon")) and any(found)

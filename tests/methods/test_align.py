@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.synthetic import hand_over
 from mlagents_transfer.algorithms.sac import SACLearner
 from mlagents_transfer.checkpoint.reading import read_checkpoint
 from mlagents_transfer.errors import UserError
@@ -27,7 +28,7 @@ def _short_fits(monkeypatch):
 def pay(trainer, reward):
     trajectory = episode(trainer, 50)
     paid = [step._replace(reward=reward + 0.01 * step.reward) for step in trajectory.steps]
-    trainer._process_trajectory(trajectory._replace(steps=paid))
+    hand_over(trainer, trajectory._replace(steps=paid))
 
 
 def earn(trainer, reward, steps):
@@ -96,11 +97,12 @@ def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(s
     assert same(weights(trainer), best)
 
 
-def test_the_best_student_is_held(source):
-    trainer = earn(earn(target(PPO, source, teacher_steps=1000), 0, 600), 1.1, 1900)
-    trainer.advance()
-    earn(earn(trainer, 1.1, 2000), 0, 1000)
-    assert stats(trainer)["Transfer/Hold"] == 1
+def test_a_run_that_ends_in_a_trial_exports_its_best_student(source, tmp_path):
+    trainer = earn(earn(target(PPO, source, tmp_path / "run"), 0, 600), 0.5, 850)
+    pay(trainer, 0.5)
+    best = weights(trainer)  # as the first trial ends
+    earn(trainer, 0.1, 300).save_model()
+    assert same(weights(trainer), best) and not list(tmp_path.glob("run/**/*best*"))
 
 
 @pytest.mark.parametrize(("reward", "steps"), [(0.02, 1900), (-1, 900)], ids=["no gain twice", "a loss"])
@@ -219,7 +221,7 @@ def test_a_damaged_sample_is_named(source, damage):
 def test_no_fit_holds_the_scene_for_more_than_a_slice(source, monkeypatch):
     monkeypatch.setattr("mlagents_transfer.model.cost.SLICE", 0.01)
     trainer = earn(target(PPO, source), 0, 550)
-    trainer._process_trajectory(episode(trainer, 50))
+    hand_over(trainer, episode(trainer, 50))
     slices = 0
     while trainer.method._job is not None:
         trainer.advance()
@@ -232,6 +234,6 @@ def test_rare_rewards_cost_no_trial(tmp_path, caplog):
     for reward in [0.0] * 30 + [1.0] * 30:
         trajectory = episode(source, 100)
         steps = [step._replace(reward=reward * step.done) for step in trajectory.steps]
-        source._process_trajectory(trajectory._replace(steps=steps))
+        hand_over(source, trajectory._replace(steps=steps))
     source.save_model()
     assert not target(PPO, tmp_path).method.is_teaching and "too rare" in caplog.text

@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.synthetic import hand_over
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.model.unity_model import UnityModel, contract_problems
-from tests.agents import MEMORY, PAPER, PPO, SAC, build, moved, same, saved, scene, train, weights
+from tests.agents import MEMORY, PAPER, PPO, SAC, build, episode, moved, same, saved, scene, train, weights
 
 CAMERA, RAYS, ENTITIES, GOAL = ("Camera", 3, 36, 36), ("Rays", 7), ("Entities", 4, 3), ("Goal", 2)
 ALL = slice(None)
@@ -237,3 +238,18 @@ def test_a_stock_run_grafted_into_its_own_scene_is_a_full_source(tmp_path):
     target = build(PPO, scene(RAYS), transfer_path=tmp_path / "full", transfer_method="regularize")
     assert same(weights(target)[Part.DYNAMICS], weights(full)[Part.DYNAMICS])
     assert digest() == before
+
+
+def test_only_the_weights_of_a_new_input_learn_faster(tmp_path, monkeypatch):
+    saved(PPO, tmp_path)
+    steps = []
+    for boost in (1.0, 10.0):
+        monkeypatch.setattr("mlagents_transfer.methods.graft.new_inputs._BOOST", boost)
+        trainer = build(PPO, scene(6), transfer_path=tmp_path, warmup_steps=128, num_epoch=1, batch_size=32)
+        weight = trainer.optimizer.networks.encoder.body.hidden[0].weight
+        before = weight.detach().clone()
+        for _ in range(3):
+            hand_over(trainer, episode(trainer))
+        trainer.advance()
+        steps.append((weight.detach() - before).abs().amax(1))
+    assert (steps[1] / steps[0]).tolist() == pytest.approx([1] * 5 + [1 + 9 * (1 - 48 / 768)], rel=0.02)

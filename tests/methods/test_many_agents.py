@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from mlagents.trainers.buffer import BufferKey
 
+from benchmarks.synthetic import hand_over
 from mlagents_transfer.algorithms.experience import as_buffer
 from mlagents_transfer.algorithms.rollout import Rollout
 from mlagents_transfer.checkpoint.sample import Sample
-from mlagents_transfer.methods.score import Trial
+from mlagents_transfer.methods.align.trial import Trial
 from mlagents_transfer.model import cost
 from tests.agents import PPO, build, episode, saved, scene, settings
 
@@ -32,7 +33,7 @@ def test_a_trial_waits_for_the_slow_episodes_that_began_in_it():
     assert [arrive(trial, under_way, str(agent), 2, -1) for agent in range(8)] == [True] * 7 + [False]
     assert trial.score() is None
     assert arrive(trial, under_way, "slow", 60, 1)
-    assert trial.score().value == pytest.approx((60 - 30) / (0.01 * 90 + 0.99 * 16))
+    assert trial.score().mean == pytest.approx((60 - 30) / (0.01 * 90 + 0.99 * 16))
 
 
 def test_a_trial_does_not_wait_for_ever_on_an_agent_that_has_stopped_deciding():
@@ -57,7 +58,7 @@ def test_a_burst_of_camera_steps_is_taught_in_slices_while_rl_waits(tmp_path, mo
     keys = {"teacher_sensors": ["VectorSensor"], "teacher_steps": 256, "buffer_size": 1000}
     student = build(PPO, scene(CAMERA, 5), transfer_path=tmp_path, **keys)
     for _ in range(4):
-        student._process_trajectory(episode(student, 64))
+        hand_over(student, episode(student, 64))
     assert student.optimizer.monitor.gradient_steps == 0
     student.advance()
     assert 0 < student.optimizer.monitor.gradient_steps <= 8 and student.optimizer.agent_adams[0].scale == 0

@@ -3,6 +3,7 @@ import pytest
 import torch
 from mlagents.trainers.buffer import BufferKey
 
+from benchmarks.synthetic import hand_over
 from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError
@@ -49,8 +50,8 @@ def test_the_student_comes_to_act_as_the_teacher_from_its_own_sensor(tmp_path, t
     ]
     continuous = np.tanh(wanted.continuous) if teacher == "sac" else wanted.continuous
     # Over 4 seeds the error is 0.03 to 0.05 and the agreement 0.89 to 0.96. Untaught, they are 1 and 0.25.
-    assert np.mean((found.continuous - continuous) ** 2) < 0.25 * continuous.var(0).mean()
-    assert np.mean(found.discrete == wanted.discrete) > 0.77 > np.bincount(wanted.discrete[:, 0]).max() / 300
+    assert np.mean((found.continuous - continuous) ** 2) < 0.15 * continuous.var(0).mean()
+    assert np.mean(found.discrete == wanted.discrete) > 0.85 > np.bincount(wanted.discrete[:, 0]).max() / 300
 
 
 def test_the_teacher_fades_and_rl_takes_over(trainer_type, tmp_path):
@@ -81,7 +82,7 @@ def test_ppo_keeps_the_students_own_actions_and_probabilities(tmp_path):
     saved(PPO, tmp_path)
     target = build(PPO, scene(5, CHEAP), transfer_path=tmp_path, **TEACHING)
     trajectory = episode(target)
-    target._process_trajectory(trajectory)
+    hand_over(target, trajectory)
     np.testing.assert_array_equal(
         target.update_buffer[BufferKey.CONTINUOUS_ACTION], [s.action.continuous for s in trajectory.steps]
     )

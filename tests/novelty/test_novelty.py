@@ -5,9 +5,11 @@ import pytest
 import torch
 from mlagents_envs.base_env import ActionTuple
 
+from benchmarks.synthetic import hand_over
 from mlagents_transfer.algorithms.experience import NOVELTY
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.novelty.distance import step_novelty
+from mlagents_transfer.supervision.commands import Phase
 from mlagents_transfer.trainers.trainer import LatentTrainer
 from tests.agents import MEMORY, POCA, PPO, SAC, build, episode, same, saved, scene, stats, train
 
@@ -88,11 +90,11 @@ def test_the_multiplier_rises_below_the_target_and_falls_above_it(tmp_path, opti
     block = {"pool": [sure_of(option, tmp_path / "member")], "may_reset": False}
     keys = {"transfer_path": sure_of(0, tmp_path / "source"), "learning_rate": 0}
     trainer = build(PPO, DISCRETE, novelty=block, **keys)
-    trainer.check.report.is_done = True
+    trainer.supervisor.check.phase = Phase.TRAINING
     assert play(trainer, 480).novelty.stats() == pytest.approx(
         {"Novelty/Target": 0.3, "Novelty/Mean": option, "Novelty/Multiplier": multiplier}
     )
-    assert trainer.supervisor.hold is None
+    assert not trainer.supervisor.rules.may_hold
 
 
 @pytest.mark.parametrize("may_reset", [True, False])
@@ -100,7 +102,7 @@ def test_a_transfer_that_stays_like_its_pool_is_reset_and_warns_at_the_end(tmp_p
     block = {"pool": ["source"], "may_reset": may_reset, "target": 0.9}
     trainer = build(PPO, DISCRETE, transfer_path=sure_of(0, tmp_path), novelty=block, learning_rate=0)
     assert odds(play(trainer, 64))[0] == 1  # until it has been judged
-    trainer.check.report.is_done = True
+    trainer.supervisor.check.phase = Phase.TRAINING
     assert odds(play(trainer, 2400))[0] == pytest.approx(1 / 3 if may_reset else 1)
     trainer.save_model()
     assert caplog.text.count("are reset") == may_reset and "plays much as its pool does" in caplog.text
@@ -137,7 +139,7 @@ def test_another_behaviour_joins_when_it_appears_and_must_fit(tmp_path, monkeypa
     assert play(trainer).novelty.mean == 0
     LatentTrainer.peers["Other"] = build(PPO).policy
     with pytest.raises(UserError, match="sensors or actions differ"):
-        trainer._process_trajectory(episode(trainer))
+        hand_over(trainer, episode(trainer))
     LatentTrainer.peers["Other"] = build(PPO, DISCRETE, transfer_path=sure_of(1, tmp_path / "b")).policy
     assert play(trainer).novelty.mean == pytest.approx(1)
 

@@ -14,6 +14,8 @@ from mlagents_transfer.algorithms.replay import FORMAT_VERSION as REPLAY_VERSION
 from mlagents_transfer.checkpoint.manifest import FORMAT_VERSION
 from mlagents_transfer.checkpoint.reading import read_checkpoint
 from mlagents_transfer.errors import UserError
+from mlagents_transfer.methods.method import Method
+from mlagents_transfer.supervision.arrival import Verdict
 from tests.agents import MEMORY, PAPER, POCA, PPO, SAC, build, same, saved, scene, train, weights
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -29,7 +31,7 @@ OPTIONS = [
 
 # What a resumed run starts anew: experience, episodes under way, and statistics that await a report.
 TRANSIENT = {"buffer", "model_buffer", "critic_memory_dict", "_pending", "_pending_minibatches", "after_step"}
-TRANSIENT |= {"_has_early_episodes"}
+TRANSIENT |= {"before_step", "observer"}  # the last is compared by its state
 # What it works out from the step before its next update. SAC counts its updates from the replay's refill.
 DERIVED = {"_rate", "_model_rate", "_clip", "_entropy_weight", "_actor_rate_scale", "scale"}
 DERIVED |= {"updates", "_signal_updates", "first_update_at"}
@@ -41,6 +43,7 @@ def everything(trainer):
     They are found by walking the objects, since `state_dict` cannot show what `state_dict` leaves out.
     """
     found, visited = {"method": trainer.method.state_dict(), "step": trainer.get_step}, {}
+    found["supervision"] = trainer.supervision.state_dict()
 
     def walk(value, path):
         if isinstance(value, torch.Tensor | int | float):
@@ -169,13 +172,45 @@ def test_stored_runs_resume_and_serve_as_sources(folder, tmp_path):
         )
 
 
-def test_a_stored_hold_best_model_and_opponent_open(tmp_path):
-    shutil.copytree(FIXTURES / "format-2", tmp_path / "runs")
-    held = build(PPO, run=tmp_path / "runs/holding", resume=True).supervisor
-    assert held.hold.strength == 1 and held.progress.best.mean == 16
-    assert build(PPO, transfer_path=tmp_path / "runs/holding/Agent-best.onnx").method.name == "graft"
-    check = build(POCA, scene(6), tmp_path / "runs/playing", resume=True, top={"self_play": {}}).check
-    assert check.wants_rival and check.rival.mapping.scene[0].shape == (6,) and check.search is not None
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_best_model_and_opponent_open(tmp_path, version):
+    shutil.copytree(FIXTURES / f"format-{version}", tmp_path / "runs")
+    held = build(PPO, run=tmp_path / "runs/holding", resume=True)
+    assert held.supervisor.progress.best.returns.mean == 16
+    train(held).save_model()
+    assert (
+        build(PPO, transfer_path=tmp_path / "runs/holding/Agent-best.onnx").supervisor.check.level.final.mean
+        == 16
+    )
+    playing = build(POCA, scene(6), tmp_path / "runs/playing", resume=True, top={"self_play": {}})
+    assert playing.is_searching and playing.supervision.players.rival.mapping.scene[0].shape == (6,)
+
+
+@pytest.mark.parametrize(
+    ("name", "phase"),
+    [
+        ("2/checking", "checking"),
+        ("2/searching", "searching"),
+        ("2/controlling", "searching"),
+        ("2/judging", "judging"),
+        ("3/searching", "searching"),
+    ],
+)
+def test_a_transfer_that_was_stopped_in_any_phase_goes_on_to_its_verdict(tmp_path, name, phase):
+    """Its source earned 10, and now every player earns about 0."""
+    shutil.copytree(FIXTURES / f"format-{name}", tmp_path / "run")
+    trainer = build(PPO, run=tmp_path / "run", resume=True, search_episodes=60)
+    supervisor, ledger = trainer.supervisor, trainer.supervisor.ledger
+    assert supervisor.phase.value == phase and supervisor.check.level.final.mean == pytest.approx(10, abs=1)
+    if mappings := trainer.supervision.players.mappings:
+        mappings.see([np.ones((4, 5), np.float32)])
+    trainer.method = Method(trainer.optimizer)  # as once a teacher has gone
+    for _ in range(300):
+        ledger.player("agent", 0, supervisor.player)
+        ledger.earn("agent", np.random.normal())
+        ledger.end({"agent": 0})
+        trainer.advance()
+    assert supervisor.check.verdict is Verdict.LOST
 
 
 def test_a_stored_pool_opens_without_its_members_files(tmp_path):

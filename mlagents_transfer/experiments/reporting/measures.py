@@ -6,7 +6,6 @@ import numpy as np
 
 from mlagents_transfer.experiments.reporting.runs import Curve
 
-FINAL_SHARE = 0.1
 _OPENING_SHARE = 0.1
 
 
@@ -14,7 +13,7 @@ _OPENING_SHARE = 0.1
 class Measures:
     start_return: float
     mean_return: float  # The area under the curve, divided by the horizon.
-    final_return: float
+    final_return: float  # At the run's own end, which may lie past the horizon.
     steps_to_threshold: int | None  # None: never reached.
     seconds_to_threshold: float | None
 
@@ -25,7 +24,7 @@ def measure(curve: Curve, horizon: int, threshold: float) -> Measures:
     return Measures(
         start_return=float(curve.returns[0]),
         mean_return=mean_return(curve, 0, horizon),
-        final_return=final_return(curve, horizon),
+        final_return=curve.final_return,
         steps_to_threshold=int(curve.steps[reached[0]]) if len(reached) else None,
         seconds_to_threshold=float(curve.seconds[reached[0]]) if len(reached) else None,
     )
@@ -39,12 +38,6 @@ def _lucky_start(curve: Curve, horizon: int, threshold: float) -> int:
     opening = max(np.count_nonzero(curve.steps <= _OPENING_SHARE * horizon), 2)
     below = np.flatnonzero(curve.returns[:opening] < threshold)
     return int(below[0]) if len(below) else 0
-
-
-def final_return(curve: Curve, horizon: int | None = None) -> float:
-    """The mean return over the last tenth of the steps."""
-    end = horizon or curve.total_steps
-    return mean_return(curve, (1 - FINAL_SHARE) * end, end)
 
 
 def mean_return(curve: Curve, start: float, end: float) -> float:

@@ -9,14 +9,13 @@ from typing import Any, Literal
 import numpy as np
 import yaml
 
+from mlagents_transfer.checkpoint.atomic import newest_version
 from mlagents_transfer.checkpoint.status import STOPPED_EARLY
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.sources.events import event_files, read_points
+from mlagents_transfer.sources.level import GROUP_REWARD, REWARD, Record
 
-REWARD = "Environment/Cumulative Reward"
-GROUP_REWARD = "Environment/Group Cumulative Reward"
 GRADIENT_STEPS = "Policy/Gradient Steps"
-ELO = "Self-play/ELO"
 
 # "stopped" ended before max_steps and is measured as far as it got. "failed" is not measured.
 Status = Literal["finished", "stopped", "failed"]
@@ -32,6 +31,7 @@ class Curve:
     # Of the last summary, which has no point above if no episode ended in it.
     total_steps: int
     total_seconds: float
+    final_return: float  # as the log and `inspect` give it
     gradient_steps: int | None = None
 
 
@@ -65,7 +65,8 @@ def behaviors(folder: Path) -> list[str]:
 def read_curve(folder: Path, behavior: str, max_steps: int | None = None) -> Curve:
     """The learning curve so far. It has no points if no episode has been reported."""
     # A trainer goes on reporting past max_steps, until the episodes in hand or other behaviours end.
-    points = [point for point in read_points(folder / behavior) if point.step <= (max_steps or math.inf)]
+    every = read_points(folder / behavior)
+    points = [point for point in every if point.step <= (max_steps or math.inf)]
     rewarded = [point for point in points if REWARD in point.scalars]
     updates = [point.scalars[GRADIENT_STEPS] for point in points if GRADIENT_STEPS in point.scalars]
     return Curve(
@@ -74,14 +75,9 @@ def read_curve(folder: Path, behavior: str, max_steps: int | None = None) -> Cur
         seconds=np.array([point.seconds for point in rewarded]),
         total_steps=points[-1].step if points else 0,
         total_seconds=points[-1].seconds if points else 0.0,
+        final_return=Record([p for p in every if REWARD in p.scalars]).final().mean if rewarded else math.nan,
         gradient_steps=round(updates[-1]) if updates and math.isfinite(updates[-1]) else None,
     )
-
-
-def used_self_play(folder: Path, behavior: str) -> bool:
-    """The config may be missing, and a game that always ends by its step limit reports no ELO."""
-    configured = _lookup(_mapping(folder / "configuration.yaml"), "behaviors", behavior, "self_play")
-    return configured is not None or any(ELO in point.scalars for point in read_points(folder / behavior))
 
 
 def read_run(folder: Path, arm: str | None = None, behavior: str | None = None) -> Run:
@@ -123,7 +119,7 @@ def read_run(folder: Path, arm: str | None = None, behavior: str | None = None) 
 def _mapping(path: Path) -> Any:
     """ML-Agents writes these files last and in place, so a killed run has none, or half of one."""
     try:
-        data = path.read_bytes()
+        data = newest_version(path).read_bytes()
         return json.loads(data) if path.suffix == ".json" else yaml.safe_load(data)
     except (OSError, ValueError, yaml.YAMLError):
         return None

@@ -8,7 +8,7 @@ from enum import Enum
 import numpy as np
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.reporting.measures import Measures, final_return, measure
+from mlagents_transfer.experiments.reporting.measures import Measures, measure
 from mlagents_transfer.experiments.reporting.runs import Run, SourceLevel
 from mlagents_transfer.experiments.reporting.stats import Interval, interval
 
@@ -150,7 +150,7 @@ def summarize(runs: Sequence[Run], baseline: str | None = None, threshold: float
     check_choices(names, baseline, threshold)
     usable = [run for run in runs if run.status != "failed"]
     horizon = min((run.curve.total_steps for run in usable), default=0)
-    level = _default_threshold(usable, horizon) if threshold is None else threshold
+    level = _default_threshold(usable) if threshold is None else threshold
 
     def measures(run: Run) -> Measures | None:
         return None if run.status == "failed" or level is None else measure(run.curve, horizon, level)
@@ -184,11 +184,11 @@ def _pairs(names: list[str], baseline: str | None) -> list[tuple[str, str]]:
     return pairs
 
 
-def _default_threshold(runs: list[Run], horizon: int) -> float | None:
+def _default_threshold(runs: list[Run]) -> float | None:
     """Most of the way from the lowest arm's start to the highest arm's end, which favours no arm."""
     arms = [[run.curve for run in runs if run.arm == name] for name in {run.arm for run in runs}]
     if not arms:
         return None
     start = min(float(np.mean([curve.returns[0] for curve in curves])) for curves in arms)
-    end = max(float(np.mean([final_return(curve, horizon) for curve in curves])) for curves in arms)
+    end = max(float(np.mean([curve.final_return for curve in curves])) for curves in arms)
     return start + THRESHOLD_SHARE * (end - start)

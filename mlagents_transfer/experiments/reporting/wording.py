@@ -173,7 +173,10 @@ def notes(summary: Summary) -> list[str]:
     if summary.failed and summary.threshold is not None:
         lines.append("Returns and curves describe only the runs that did not fail.")
     if any(run.status != "failed" and run.curve.total_steps > summary.horizon for run in summary.runs):
-        lines.append(f"The runs differ in length. All are measured over the first {summary.horizon:,} steps.")
+        lines.append(
+            f"The runs differ in length. All are measured over the first {summary.horizon:,} steps, "
+            "but each final return is from that run's own end."
+        )
     for arm in summary.arms.values():
         seeds = [run.seed for run in arm.runs if run.seed is not None]
         if len(set(seeds)) < len(seeds):

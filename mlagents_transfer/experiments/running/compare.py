@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Protocol
 
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.experiments.reporting.measures import final_return
 from mlagents_transfer.experiments.reporting.report import prepare_folder, write_report
 from mlagents_transfer.experiments.reporting.runs import read_curve, read_run
 from mlagents_transfer.experiments.reporting.summary import Summary
@@ -155,7 +154,7 @@ class _Training:
         if error:
             return f"{_label(job)}: FAILED: {error}"
         curve = self.store.run(job.arm, job.seed, self.behavior).curve
-        return f"{_label(job)}: final return {number(final_return(curve))} in {curve.total_seconds:,.0f} s"
+        return f"{_label(job)}: final return {number(curve.final_return)} in {curve.total_seconds:,.0f} s"
 
     def _state(self, job: Job) -> str:
         curve = read_curve(self.store.folder(job.arm, job.seed), self.behavior)

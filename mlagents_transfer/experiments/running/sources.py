@@ -10,4 +10,6 @@ def describe_source(path: Path) -> tuple[dict[str, Path], SourceLevel | None]:
     """The files that must lie beside a copy of this checkpoint or export, by name, and its level."""
     source = open_source(path)
     level = source.level()
-    return source.companions(), None if level is None else SourceLevel(level.start, level.final)
+    if level is None or level.is_rate:
+        return source.companions(), None
+    return source.companions(), SourceLevel((level.start or level.final).mean, level.final.mean)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from mlagents_transfer.checkpoint.steps import Steps
 from mlagents_transfer.methods.align.anchors import Anchors
-from mlagents_transfer.methods.align.world import World, annealed
+from mlagents_transfer.methods.align.world import WorldModel, annealed
 from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.cost import Job, cost, dense_operations
 from mlagents_transfer.model.layers import MLP, Dense
@@ -50,7 +50,7 @@ class ObservationDecoder(nn.Module):
         return self(self.features(obs))
 
 
-def fit_decoder(world: World, steps: Steps, anchors: Anchors) -> Job[ObservationDecoder]:
+def fit_decoder(world: WorldModel, steps: Steps, anchors: Anchors) -> Job[ObservationDecoder]:
     """Start from the anchors, then make what is read obey the world model."""
     decoder = ObservationDecoder(steps.obs, len(world.mean))
     features = decoder.features(steps.obs)

@@ -23,15 +23,16 @@ from mlagents_transfer.methods.align.aligner import Aligner
 from mlagents_transfer.methods.align.decoder import UPDATES
 from mlagents_transfer.methods.align.hand_over import HandOver
 from mlagents_transfer.methods.align.reference import Reference, has_learned, has_rare_rewards, last_score
+from mlagents_transfer.methods.align.trial import Trial
 from mlagents_transfer.methods.align.world import annealed
 from mlagents_transfer.methods.method import Method, give_up
-from mlagents_transfer.methods.score import Score, Trial
 from mlagents_transfer.methods.teach.distillation import BATCH_SIZE, Distillation
 from mlagents_transfer.methods.teach.fade import Fade, default_length
 from mlagents_transfer.methods.teach.method import Teach
 from mlagents_transfer.methods.teach.teacher import Labels, Teacher
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.model.cost import Job, cost, run_slice
+from mlagents_transfer.returns.estimate import Estimate, beats
 from mlagents_transfer.scene.spec import actions_of
 from mlagents_transfer.sources.source import Source
 
@@ -77,7 +78,7 @@ def _why_hopeless(reference: Reference, transfer: Transfer) -> str:
 
 
 class _Student(NamedTuple):
-    score: Score
+    score: Estimate
     weights: dict[str, Tensor]
 
 
@@ -153,9 +154,7 @@ class Align(Method):
         teacher = Teacher.from_state(state["teacher"], learner.policy.seed, actions_of(learner.policy.scene))
         reference, teacher_steps = Reference.from_state(state["reference"]), int(state["teacher_steps"])
         method = cls(learner, reference, teacher, state["temperature"], teacher_steps)
-        method._students = [
-            _Student(Score(*map(float, result)), weights) for result, weights in state["students"]
-        ]
+        method._students = [_Student(Estimate(*result), weights) for result, weights in state["students"]]
         method._trial = method._new_trial()
         return method
 
@@ -214,6 +213,11 @@ class Align(Method):
         self._unlabelled, self._students = [], []
         self._distillation.replay.reset_agent()
 
+    def before_last_save(self) -> None:
+        """The student that is being taught or tried has no score yet."""
+        if len(self._students) > 1:
+            self._load_student(max(self._students, key=lambda student: student.score.mean))
+
     def _new_trial(self) -> Trial:
         steps = _TRIAL_STEPS * _GROWTH ** (len(self._students) - 1) if self._students else _OWN_STEPS
         return Trial(self.learner.trainer_settings, self.learner.policy.under_way, steps)
@@ -229,12 +233,12 @@ class Align(Method):
             yield from self._teach()
 
     def _share(self, student: _Student) -> float:
-        own = self._students[0].score.value
-        return (student.score.value - own) / (self._source_score.value - own)
+        own = self._students[0].score.mean
+        return (student.score.mean - own) / (self._source_score.mean - own)
 
-    def _first_verdict(self, own: Score) -> Job[Method | None]:
+    def _first_verdict(self, own: Estimate) -> Job[Method | None]:
         """Whether a trial is worth its steps."""
-        if not self._source_score.beats(own):
+        if not beats(self._source_score, own):
             return _give_up(self.learner, "the source scored no better than this agent already does")
         if not (yield from self._aligner.explains_the_scene()):
             return _give_up(
@@ -253,8 +257,8 @@ class Align(Method):
         )
         self.learner.monitor.record({"Policy/Alignment Share": shares[-1]})
         best = int(np.argmax(shares))
-        if shares[best] < _POOR_SHARE or not trials[best].score.beats(own.score):
-            if len(trials) < _MIN_TRIALS and not own.score.beats(trials[-1].score):
+        if shares[best] < _POOR_SHARE or not beats(trials[best].score, own.score):
+            if len(trials) < _MIN_TRIALS and not beats(own.score, trials[-1].score):
                 return None  # a first decoder has seen few states, and a second often does far better
             self._load_student(own)
             return _give_up(self.learner, "the source's policy did not clearly help when tried")
@@ -263,7 +267,7 @@ class Align(Method):
         if not spent and (len(trials) < _MIN_TRIALS or not settled):
             return None
         # A trial is too short to show rare failures, and the last student has learned from the most steps.
-        chosen = trials[best] if trials[best].score.beats(trials[-1].score) else trials[-1]
+        chosen = trials[best] if beats(trials[best].score, trials[-1].score) else trials[-1]
         self._load_student(chosen)
         return self._hand_over(min(max(self._share(chosen), 0.0), 1.0), step)
 

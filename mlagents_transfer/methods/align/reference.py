@@ -7,9 +7,10 @@ from mlagents.trainers.settings import TrainerSettings
 
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample
 from mlagents_transfer.checkpoint.steps import Steps
-from mlagents_transfer.methods.align.world import WORLD_KEY, World, fit_world
-from mlagents_transfer.methods.score import Score, Tally
+from mlagents_transfer.methods.align.trial import Outcomes
+from mlagents_transfer.methods.align.world import WORLD_KEY, WorldModel, fit_world
 from mlagents_transfer.model.cost import Job
+from mlagents_transfer.returns.estimate import Estimate, beats
 
 _MIN_EVENT_SHARE = 0.015  # of the steps
 _SOURCE_FIRST_STEPS = 1000
@@ -20,10 +21,10 @@ class Reference:
     def __init__(self, sample: Sample, state: dict[str, Any]) -> None:
         """Unless `state` holds the world model, `fit` must make it."""
         self.sample = sample
-        self._world: World | None = None
+        self._world: WorldModel | None = None
         if WORLD_KEY in state:
             steps = sample.steps()
-            self._world = World(steps.obs.shape[1], steps.actions.shape[1]).to(default_device())
+            self._world = WorldModel(steps.obs.shape[1], steps.actions.shape[1]).to(default_device())
             self._world.requires_grad_(False).load_state_dict(state[WORLD_KEY])
 
     @classmethod
@@ -31,7 +32,7 @@ class Reference:
         return cls(Sample.from_state(state[SAMPLE_KEY]), state)
 
     @property
-    def world(self) -> World:
+    def world(self) -> WorldModel:
         assert self._world is not None
         return self._world
 
@@ -50,7 +51,7 @@ def has_learned(reference: Reference, settings: TrainerSettings) -> bool:
     One untrained policy may well beat another, so it is not enough for a source to beat the new agent.
     """
     first = _score(reference.sample.trajectories(), _SOURCE_FIRST_STEPS, settings)
-    return last_score(reference, settings).beats(first)
+    return beats(last_score(reference, settings), first)
 
 
 def has_rare_rewards(sample: Sample) -> bool:
@@ -60,14 +61,14 @@ def has_rare_rewards(sample: Sample) -> bool:
     return events.float().mean().item() < _MIN_EVENT_SHARE
 
 
-def last_score(reference: Reference, settings: TrainerSettings) -> Score:
+def last_score(reference: Reference, settings: TrainerSettings) -> Estimate:
     return _score(reference.sample.trajectories()[::-1], _SOURCE_LAST_STEPS, settings)
 
 
-def _score(trajectories: list[Steps], enough: int, settings: TrainerSettings) -> Score:
-    tally = Tally(settings)
+def _score(trajectories: list[Steps], enough: int, settings: TrainerSettings) -> Estimate:
+    outcomes = Outcomes(settings)
     for steps in trajectories:
-        tally.add(float(steps.rewards.sum()), len(steps), bool(steps.ended))
-        if tally.has(enough):
+        outcomes.add(float(steps.rewards.sum()), len(steps), bool(steps.ended))
+        if outcomes.has(enough):
             break
-    return tally.take()
+    return outcomes.score()

@@ -32,7 +32,7 @@ class Prediction(NamedTuple):
     end_loss: Tensor  # the negative log-likelihood of the episode ending, or not, as it did
 
 
-class World(nn.Module):
+class WorldModel(nn.Module):
     """A state is the source's observation, standardised."""
 
     mean: Tensor
@@ -78,8 +78,8 @@ def annealed(rate: float, update: int, updates: int) -> float:
     return rate * min((update + 1) / 10, 1, 2 * (1 - update / updates))
 
 
-def fit_world(steps: Steps) -> Job[World]:
-    world = World(steps.obs.shape[1], steps.actions.shape[1])
+def fit_world(steps: Steps) -> Job[WorldModel]:
+    world = WorldModel(steps.obs.shape[1], steps.actions.shape[1])
     world.mean, world.std = steps.obs.mean(0), _spread(steps.obs)
     states = world.state_of(steps.obs)
     world.low, world.high = states.amin(0) - 1, states.amax(0) + 1

@@ -33,7 +33,7 @@ class Booster:
         self._before = {name: weight.clone() for name, weight in self._weights.items()}
 
     def begin_step(self) -> None:
-        """Whatever else moves the weights, such as a hold, must not count as part of a step."""
+        """A return to the best model must not count as part of a step."""
         for name, weight in self._weights.items():
             self._before[name].copy_(weight)
 

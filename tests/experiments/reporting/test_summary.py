@@ -33,12 +33,12 @@ def test_the_quick_successes_that_open_a_run_do_not_reach_the_threshold(make_run
     assert measure(curve, curve.total_steps, 0.9).steps_to_threshold == step
 
 
-def test_nothing_after_the_horizon_counts(make_run):
-    assert measure(make_run("a", RAMP).curve, 500, 65) == Measures(10, 30, 50, None, None)
+def test_nothing_after_the_horizon_counts_but_the_runs_own_final_return(make_run):
+    assert measure(make_run("a", RAMP).curve, 500, 65) == Measures(10, 30, RAMP[-1], None, None)
 
 
 def test_steps_without_a_finished_episode_still_count():
-    curve = Curve(np.array([300.0, 400]), np.array([1.0, 11]), np.array([3.0, 4]), 500, 5)
+    curve = Curve(np.array([300.0, 400]), np.array([1.0, 11]), np.array([3.0, 4]), 500, 5, 11)
     assert measure(curve, 500, 10) == Measures(1, (3 * 1 + 2 * 11) / 5, 11, 400, 4)
 
 

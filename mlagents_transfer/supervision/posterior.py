@@ -5,14 +5,13 @@ from it. So one episode also says something about all similar mappings, and a fe
 search a few hundred mappings.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from mlagents_transfer.config.settings import Resize
-from mlagents_transfer.scene.mapping import SceneMapping
-from mlagents_transfer.sources.level import Level
+from mlagents_transfer.returns.estimate import Tally
+from mlagents_transfer.returns.level import Level
 
 # The share of a sensor's columns that can be wrong before two thirds of the skill are gone.
 _TOLERANCES = np.array([0.05, 0.25, 0.8])
@@ -35,29 +34,10 @@ class Belief(NamedTuple):
         return np.maximum(self.tops - so_far, 0) @ self.chances
 
 
-def distances_of(mappings: Sequence[SceneMapping]) -> np.ndarray:
-    """For each pair: the share of columns that they place differently, summed over sensors and actions."""
-    total = np.zeros((len(mappings), len(mappings)))
-    for part in zip(*map(_places, mappings), strict=True):
-        kinds, kind_of = np.unique(np.array(part), axis=0, return_inverse=True)
-        differences = np.array([(kinds != kind).mean(1) for kind in kinds])
-        total += differences[np.ix_(kind_of, kind_of)]
-    return total
-
-
-def _places(mapping: SceneMapping) -> list[list[int]]:
-    parts = [mapping.actions.places()]
-    for old, sensor in enumerate(mapping.source):
-        link = mapping.links.get(old)
-        where = link and (link.sensor, link.resize == Resize.CROP.value)
-        parts.append([hash((where, place)) for place in link.columns] if link else [0] * sensor.columns)
-    return parts
-
-
 def believe(
     costs: np.ndarray,
     distances: np.ndarray,
-    returns: Mapping[int, Sequence[float]],
+    returns: Mapping[int, Tally],
     level: Level | None,
     attainable: bool,
 ) -> Belief:
@@ -66,18 +46,17 @@ def believe(
     `attainable` means that some mapping should play as well as the source.
     """
     tried = list(returns)
-    counts = np.array([len(returns[guess]) for guess in tried])
-    means = np.array([np.mean(returns[guess]) for guess in tried])
-    squares = sum(np.var(returns[guess]) * len(returns[guess]) for guess in tried)
+    counts = np.array([returns[guess].count for guess in tried])
+    means = np.array([returns[guess].mean for guess in tried])
+    squares = sum(returns[guess].squares for guess in tried)
     noise = np.sqrt(squares / max(counts.sum() - len(tried), 1))
     poor = float(np.quantile(means, 0.25))
     seen = float(np.max(means - noise / np.sqrt(counts)))
-    if level is None or level.is_rough:
-        best = max(seen, level.final if level else seen)
-        gap = 1.5 * max(best - poor, 2 * noise, abs(poor), 1e-6)
+    best = max(seen, level.final.mean if level else seen)
+    if level is None or not level.has_gain:
+        gap = 1.5 * max(best - poor, 2 * noise) or 1.0  # where all returns are equal, any will do
         tops, prior = poor + gap * np.linspace(0, 1, _TOP_LEVELS), np.full(_TOP_LEVELS, 1 / _TOP_LEVELS)
     else:
-        best = max(seen, level.final)
         gap = max(best - poor, level.gain / 2)
         tops = np.linspace(poor, best, _TOP_LEVELS)
         prior = np.append(

@@ -1,0 +1,219 @@
+"""Every sentence that a run says about its returns."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mlagents_transfer.returns.estimate import Estimate, Tally
+from mlagents_transfer.returns.ledger import RATE_STEPS, Ledger
+from mlagents_transfer.returns.level import Level
+from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, Finding, Verdict
+from mlagents_transfer.supervision.commands import Best, Say, Traits
+
+# Why there is nothing to compare with
+NO_RECORD = "the source left no return that measures its skill"
+SELF_PLAY = "under self_play, a return does not measure skill"
+NO_OPPONENT = "its opponents have no source"
+OTHER_LESSON = "the source ended in another lesson of its curriculum, or had none"
+NO_GROUP_REWARD = "the source's record leaves out the group's reward"
+OTHER_ENDS = "episodes end in only one of the two runs"
+
+_VERDICTS = {
+    Verdict.ARRIVED: "The skill arrived.",
+    Verdict.ABOVE: "It earns far more than its source did. If you raised the rewards, that says little of its skill.",
+    Verdict.MOST: "Most of the skill arrived, and perhaps all.",
+    Verdict.MOST_ONLY: "Most of the skill arrived, but it is clearly below its source.",
+    Verdict.EVEN: "It is a match for its source, but games cannot show whether their mapping is right.",
+    Verdict.SHORT: "It is clearly below its source.",
+    Verdict.LOST: "The skill did not arrive.",
+    Verdict.UNCLEAR: "The returns vary too much to tell how much of the skill was kept.",
+    Verdict.NO_GAIN: "No clear loss shows, but the source's record has no gain by which to measure a skill.",
+    Verdict.NO_LEVEL: "There was nothing to compare its start with.",
+    Verdict.GIVEN_UP: "Nothing was carried over, so that return is the agent's own.",
+    Verdict.UNCHECKED: "The run ended before its episodes could show whether the skill was kept.",
+}
+_NO_EARLIER = "No earlier model was clearly better."
+_WIDE_SPAN = 0.2  # of a run. Its end is then not what its last summary shows.
+
+
+class Ending(NamedTuple):
+    start: float | None
+    recorded: Level | None
+    latest: Tally
+    verdict: Verdict | None
+    best: Best | None
+    best_and_last: tuple[Tally, Tally] | None  # if the best is clearly better
+    is_usable: bool
+    has_advanced: bool  # in a curriculum
+
+
+def figure(value: Any) -> str:
+    return f"{value:,.1f}" if abs(value) >= 1 else f"{value:.2g}"
+
+
+def win_rate(results: Tally) -> float | None:
+    decided = _decided(results)
+    return (1 + results.mean * results.count / decided) / 2 if decided else None
+
+
+def final_figure(level: Level) -> str:
+    """The one figure for how a run ended."""
+    text = figure(level.final.mean)
+    if level.span is not None and level.span[1] - level.span[0] > _WIDE_SPAN * level.span[1] + 1:
+        text += f" (its mean over steps {level.span[0]:,} to {level.span[1]:,})"
+    return text
+
+
+def _decided(results: Tally) -> int:
+    return round(results.squares + results.count * results.mean**2)
+
+
+def _games(results: Tally) -> str:
+    rate = win_rate(results)
+    if rate is None:
+        return f"has none of {results.count} games decided"
+    return f"wins {rate:.0%} of {_decided(results)} decided games"
+
+
+def _source(level: Level) -> str:
+    return f"the source {'ended at' if level.span else 'had'} {final_figure(level)}"
+
+
+def _causes(uses_mapping: bool) -> str:
+    if not uses_mapping:
+        return "This method may carry over only part of a skill, or none at first."
+    return (
+        "The mapping may be wrong: state your edit in sensor_map or action_map. Or the agent needed a sensor "
+        "that is gone: put it back while training and list it in teacher_sensors, or see "
+        "`mlagents-transfer convert`."
+    )
+
+
+class Words:
+    def __init__(self, behavior: str, ledger: Ledger) -> None:
+        self._name, self._ledger = behavior, ledger
+
+    def _amount(self, value: float) -> str:
+        if self._ledger.by_rate:
+            return f"a reward of {figure(value)} in {RATE_STEPS:,} steps"
+        return f"a return of {figure(value)}"
+
+    def _standing(self, returns: Tally, level: Level | None, step: int | None, who: str = "") -> str:
+        who = who or self._name
+        if self._ledger.is_contest:
+            return f"By step {step or 0:,}, {who} {_games(returns)} against its source."
+        verb = "starts at" if step is None else f"has, by step {step:,},"
+        text = f"{who} {verb} {self._amount(returns.mean)} ({returns.count} episodes)"
+        text = text.replace("episodes)", "stretches)") if self._ledger.by_rate else text
+        return f"{text}; {_source(level)}." if level else f"{text}."
+
+    def match(self, results: Tally, step: int) -> str:
+        return self._standing(results, None, step)
+
+    def search_begins(self, returns: Tally, level: Level | None, others: int) -> str:
+        if self._ledger.is_contest:
+            return f"{self._name}: the likeliest of {others} other mappings now play against the first guess."
+        source = _source(level) if level else "there is no return of the source's to compare it with"
+        return (
+            f"{self._name}: the first guess at the mapping has {self._amount(returns.mean)}, and {source}. "
+            f"It now tries the likeliest of {others} others."
+        )
+
+    def search_ends(self, mappings: int, episodes: int, keeps_mapping: bool) -> str:
+        outcome = "none did clearly better than the one in use" if keeps_mapping else "the leader plays again"
+        return f"{self._name}: of {mappings} mappings, tried in {episodes} episodes, {outcome}."
+
+    def still_taught(self, returns: Tally, level: Level | None, step: int) -> str:
+        return f"{self._standing(returns, level, step)} It is still being taught."
+
+    def verdict(
+        self, finding: Finding, returns: Tally, step: int | None, is_teacher: bool, why: str, traits: Traits
+    ) -> Say:
+        verdict, level, random = finding.verdict, finding.level, finding.random
+        is_contest = self._ledger.is_contest
+        if is_contest and verdict is Verdict.NO_LEVEL:
+            return Say(f"{self._name}: There is nothing to compare with: {why}.")
+        who = f"{self._name}'s teacher" if is_teacher else self._name
+        parts = [self._standing(returns, level, step, who) if returns.count else f"{self._name}:"]
+        if verdict is Verdict.NO_LEVEL:
+            parts.append(f"There is nothing to compare with: {why}.")
+        elif verdict is Verdict.LOST and is_contest and level is None:
+            parts.append(f"It is hardly better than random actions. {_VERDICTS[verdict]}")
+        elif verdict is Verdict.LOST and finding.beats_random:
+            parts.append("Unless you changed the rewards or the physics, the skill did not arrive.")
+        else:
+            parts.append(_VERDICTS[verdict])
+        is_measured = level is not None and verdict not in (Verdict.UNCHECKED, Verdict.GIVEN_UP)
+        if random is not None and not is_contest:
+            parts.append(f"Random actions have {figure(random.mean)} here.")
+        elif is_measured and level and level.has_gain and not is_contest:
+            parts.append(
+                f"Its skill is measured from {figure(level.at(0).mean)}, a beginner's in the source's record."
+            )
+        if is_measured and finding.least_share and verdict not in (Verdict.ABOVE, Verdict.LOST):
+            parts.append(f"It has at least {finding.least_share:.0%} of it.")
+        is_poor = verdict in (Verdict.SHORT, Verdict.LOST) or (
+            verdict is Verdict.MOST_ONLY and finding.least_share < ARRIVED_SHARE
+        )
+        if is_poor:
+            parts.append(_causes(traits.uses_mapping))
+            parts.append(
+                ""
+                if finding.beats_random and verdict is Verdict.LOST
+                else "New rewards or physics can also cause this."
+            )
+        return Say(" ".join(filter(None, parts)), is_poor or verdict in (Verdict.UNCHECKED, Verdict.UNCLEAR))
+
+    def mapping(self, verdict: Verdict, guess: list[str]) -> Iterator[Say]:
+        if guess and verdict is Verdict.ARRIVED:
+            text = "this mapping has kept it. To skip the search in future, write it under hyperparameters:"
+            yield Say("\n\t".join([f"{self._name}: {text}", *guess]))
+        elif guess:
+            text = "the mapping is a guess that the returns have not confirmed. Correct it if it is wrong:"
+            yield Say("\n\t".join([f"{self._name}: {text}", *guess]), verdict is not Verdict.MOST)
+
+    def starts_again(self) -> str:
+        return (
+            f"{self._name} starts again from scratch, since its source has shown no lead over random actions."
+        )
+
+    def got_worse(self, now: Estimate, best: Best, step: int) -> str:
+        return (
+            f"{self._name} got worse by step {step:,}, with {self._amount(now.mean)}, and returns to its best, "
+            f"which had {figure(best.returns.mean)} at step {best.step:,}."
+        )
+
+    def has_reached(self, returns: Estimate) -> str:
+        return f"{self._amount(returns.mean)} has reached stop_return"
+
+    def has_not_risen(self, steps: int) -> str:
+        return f"its return has shown no clear gain for {steps:,} steps (stop_patience)"
+
+    def last_line(self, ending: Ending, last_model: Path, best_model: Path) -> str:
+        parts = [self._course(ending), _VERDICTS[ending.verdict] if ending.verdict else ""]
+        if ending.verdict in (Verdict.LOST, Verdict.SHORT, Verdict.MOST_ONLY):
+            parts[1] = "It began clearly below its source."
+        if ending.best is not None and ending.best_and_last is not None:
+            best, last = ending.best_and_last
+            if self._ledger.is_contest:
+                figures = f"{_games(best)}, where the agent {_games(last)}"
+            else:
+                figures = f"has {figure(best.mean)}, where the last has {figure(last.mean)}"
+            parts.append(f"The model of step {ending.best.step:,} {figures}.")
+        else:
+            parts.append(_NO_EARLIER if ending.best else "It played too few episodes to pick a best model.")
+        model = best_model if ending.best_and_last else last_model
+        if ending.is_usable:
+            return " ".join(filter(None, [*parts, f"Put {model} in Unity."]))
+        advice = f"Nothing shows that {model} can take the place of your old model."
+        return " ".join(filter(None, [*parts, advice]))
+
+    def _course(self, ending: Ending) -> str:
+        final = final_figure(ending.recorded) if ending.recorded else figure(ending.latest.mean)
+        if self._ledger.is_contest or not (ending.recorded or ending.latest.count):
+            return f"{self._name} has ended."
+        kind = f"reward in {RATE_STEPS:,} steps" if self._ledger.by_rate else "return"
+        start = "" if ending.start is None else f"started at {figure(ending.start)}, and "
+        return (
+            f"{self._name}'s {kind} {'in its latest lesson ' * ending.has_advanced}{start}ended at {final}."
+        )

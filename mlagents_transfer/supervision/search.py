@@ -1,0 +1,178 @@
+"""Find the mapping by trying it: the source itself plays whole episodes through each guess.
+
+Its choices are only bets. The winner is played again before anything is said of it.
+"""
+
+import math
+from collections import defaultdict, deque
+from dataclasses import astuple
+from typing import Any, Protocol
+
+import numpy as np
+
+from mlagents_transfer.returns.estimate import CHOICE_RATE, ERROR_RATE, Estimate, Tally, beats, reaches
+from mlagents_transfer.returns.ledger import Ledger
+from mlagents_transfer.returns.level import Level
+from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, MIN_EPISODES, has_share
+from mlagents_transfer.supervision.commands import Rules
+from mlagents_transfer.supervision.posterior import Belief, believe, next_trials
+
+CHECK_EPISODES = 64
+_DEFAULT_EPISODES = 400
+_EPISODES_PER_AGENT = 4
+_LEADER_EPISODES = 10
+_LEADER_GAMES = 30  # a win or a loss says less than a return
+_PATIENCE = 160  # episodes without a better mapping
+_PATIENCE_PER_GUESS = 16
+_REPLAN_EVERY = 16
+_TOLERATED_REGRET = 0.08  # as a share of the gap between poor play and good
+# Of the skill: a guess passes above the first, and is in doubt below the second.
+_NEAR_SHARE, _DOUBTED_SHARE = 0.88, 0.94
+_NEAR_SPREADS = 0.25  # in its place, where the source's record shows no gain
+
+
+class Guesses(Protocol):
+    """The mappings that may be the right one. Guess 0 is the one that the run started with."""
+
+    is_doubtful: bool  # whether the shapes show an edit that can be read in several ways
+    keeps_shapes: bool
+
+    def listed(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each one's cost, which is higher the less likely it is, and the distance of each pair."""
+
+    def loses_nothing(self, guess: int) -> bool: ...
+
+    def has_other_method(self, guess: int) -> bool: ...
+
+    def as_yaml(self, guess: int) -> list[str]: ...
+
+
+class Search:
+    def __init__(self, guesses: Guesses, level: Level | None, rules: Rules, ledger: Ledger) -> None:
+        self.guesses, self.level, self._rules, self._ledger = guesses, level, rules, ledger
+        self.current = 0  # the guess that the run uses
+        self.has_begun = False
+        self.returns: defaultdict[int, Tally] = defaultdict(Tally)
+        self._leader_episodes = _LEADER_GAMES if rules.is_contest else _LEADER_EPISODES
+        self._planned: deque[int] = deque()
+        self._record = (-math.inf, 0)  # the best return so far, and after how many episodes it came
+
+    @property
+    def episodes(self) -> int:
+        return sum(returns.count for returns in self.returns.values())
+
+    def passes(self, returns: Tally) -> bool | None:
+        """Whether the guess in use plays as the source did, by episodes that did not choose it."""
+        level, is_doubtful = self.level, self.guesses.is_doubtful
+        if level is None or (level.start is None and is_doubtful):
+            must_try = is_doubtful or self._rules.is_contest
+            return None if returns.count < 2 * MIN_EPISODES else not must_try
+        if returns.count < MIN_EPISODES:
+            return None
+        own = returns.estimate(level.possible, is_growing=True)
+        if beats(level.at(_DOUBTED_SHARE), own, rate=CHOICE_RATE if is_doubtful else ERROR_RATE):
+            return False
+        if reaches(own, self._near(level), CHOICE_RATE) or has_share(own, level, ARRIVED_SHARE):
+            return True
+        return (
+            None if returns.count < CHECK_EPISODES else not is_doubtful or own.mean >= self._near(level).mean
+        )
+
+    def next_trial(self) -> int:
+        if not self._planned:
+            self._plan()
+        return self._planned.popleft()
+
+    def is_settled(self) -> bool:
+        self._planned.clear()
+        guesses, agents, played = len(self.guesses.listed()[0]), self._ledger.agents, self.episodes
+        leader = self._leader()
+        returns = self.returns[leader]
+        if self._floor(leader) > self._record[0]:
+            self._record = (returns.mean, played)
+        budget = self._rules.search_episodes or max(_DEFAULT_EPISODES, _EPISODES_PER_AGENT * agents)
+        patience = max(min(_PATIENCE, _PATIENCE_PER_GUESS * guesses), 2 * agents)
+        if guesses == 1 or played >= min(budget, self._record[1] + patience):
+            return True
+        if returns.count < self._leader_episodes or len(self._results()) == 1:
+            return False
+        if self._is_good_enough(leader):
+            return True
+        if self._rules.is_contest and played < patience:
+            return False
+        belief = self._belief()
+        return bool(
+            belief.gains((returns.mean + self._floor(leader)) / 2).sum() < _TOLERATED_REGRET * belief.gap
+        )
+
+    def winner(self) -> int:
+        """Another guess wins only if it seems better than the one in use."""
+        leader = self._leader()
+        return leader if self._beats(leader, self.current) else self.current
+
+    def turn_to(self, guess: int) -> None:
+        self.current = guess
+        if self._rules.is_contest:  # the opponent changes too, and almost any guess beats a very poor one
+            self.returns.clear()
+            self._record = (-math.inf, 0)
+
+    def _near(self, level: Level) -> Estimate:
+        if level.has_gain:
+            return level.at(_NEAR_SHARE)
+        return level.final._replace(mean=level.final.mean - _NEAR_SPREADS * level.spread)
+
+    def _results(self) -> dict[int, Tally]:
+        return {guess: returns for guess, returns in self.returns.items() if returns.count}
+
+    def _floor(self, guess: int) -> float:
+        """One standard error below its mean. A few episodes may all miss a rare reward."""
+        returns, level = self.returns[guess], self.level
+        error = max(returns.spread, level.spread if level else 0.0) / math.sqrt(max(returns.count, 1))
+        return returns.mean - math.hypot(error, level.final.error if level else 0.0)
+
+    def _leader(self) -> int:
+        """The best of those that have played enough to be believed."""
+        enough = [guess for guess, returns in self.returns.items() if returns.count >= MIN_EPISODES]
+        return max([self.current, *enough], key=self._floor)
+
+    def _beats(self, guess: int, other: int) -> bool:
+        ours, theirs = (
+            self.returns[item].estimate(is_growing=self._rules.is_contest) for item in (guess, other)
+        )
+        return beats(ours, theirs, rate=ERROR_RATE)
+
+    def _is_good_enough(self, guess: int) -> bool:
+        """Where returns are noisy, even a guess that has just failed may look like the source."""
+        if self.level is None or self.level.start is None:
+            return False
+        floor, mean = self._floor(guess), self.returns[guess].mean
+        return (floor if self._beats(guess, 0) else 2 * floor - mean) >= self._near(self.level).mean
+
+    def _belief(self) -> Belief:
+        """Unless an edit has shown itself and lost nothing, rewards or physics may be to blame."""
+        leader = self._leader()
+        is_edited = not self.guesses.keeps_shapes or self._beats(leader, 0)
+        is_attainable = is_edited and self.guesses.loses_nothing(leader)
+        return believe(*self.guesses.listed(), self._results(), self.level, is_attainable)
+
+    def _plan(self) -> None:
+        played, playing = np.zeros((2, len(self.guesses.listed()[0])))
+        for guess, returns in self.returns.items():
+            played[guess], playing[guess] = returns.count, self._ledger.unsettled(guess)
+        leader = self._leader()
+        gains = self._belief().gains(self._floor(leader))
+        chosen = next_trials(gains, played, playing, max(self._ledger.agents, _REPLAN_EVERY))
+        # In a contest the guess in use, too, needs enough games for its luck to even out.
+        for guess in dict.fromkeys([leader, self.current] if self._rules.is_contest else [leader]):
+            chosen = [guess] * int(self._leader_episodes - played[guess] - playing[guess]) + chosen
+        for guess in chosen:
+            self.returns.setdefault(guess, Tally())
+        self._planned.extend(chosen)
+
+    def state_dict(self) -> dict[str, Any]:
+        returns = {guess: astuple(tally) for guess, tally in self._results().items()}
+        return {"current": self.current, "has_begun": self.has_begun, "returns": returns}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.current, self.has_begun = int(state["current"]), bool(state["has_begun"])
+        self.returns.update({int(guess): Tally(*tally) for guess, tally in state["returns"].items()})

@@ -1,0 +1,152 @@
+"""A behaviour's supervisor: what it is told of the run, and how its commands are carried out."""
+
+from pathlib import Path
+from typing import Any
+
+from mlagents.trainers.settings import RewardSignalType
+from mlagents.trainers.stats import StatsAggregationMethod, StatsReporter
+from mlagents.trainers.training_status import GlobalTrainingStatus
+from mlagents_envs.logging_util import get_logger
+
+from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.checkpoint.atomic import newest_version
+from mlagents_transfer.checkpoint.status import STOPPED_EARLY, has_stopped_early, stop_keys
+from mlagents_transfer.errors import UserError
+from mlagents_transfer.methods.choice import choose, without_mapping
+from mlagents_transfer.methods.method import Method
+from mlagents_transfer.methods.search.players import Players
+from mlagents_transfer.scene.spec import actions_of
+from mlagents_transfer.sources.level import BEGINNER_RETURN, REWARD_RATE, read_level
+from mlagents_transfer.supervision import commands
+from mlagents_transfer.supervision.commands import Onto, Restart, Rules, Status
+from mlagents_transfer.supervision.supervisor import Supervisor
+from mlagents_transfer.trainers.best import BestModel
+from mlagents_transfer.trainers.start import Start, as_training_state, transfer_start
+
+logger = get_logger(__name__)
+
+
+class Supervision:
+    def __init__(self, learner: Learner, start: Start, folder: Path) -> None:
+        self._name, self._settings, self._folder = learner.behavior, learner.trainer_settings, folder
+        self.supervisor = Supervisor(
+            self._name, _rules(learner), start.transfer.source.level() if start.transfer else None
+        )
+        policy = learner.policy
+        self.players = Players(self.supervisor, actions_of(policy.scene), policy.hidden, policy.seed)
+        self.guess = 0  # through which the run started
+        self.has_stopped = False
+        self._best = BestModel(folder)
+        if start.transfer is not None:
+            self.players.check_transfer(start.transfer, start.method.traits(learner))
+        elif start.checkpoint is not None:
+            self._resume(learner, start)
+
+    @property
+    def _status(self) -> dict[str, Any]:
+        return GlobalTrainingStatus.saved_state[self._name]
+
+    def _resume(self, learner: Learner, start: Start) -> None:
+        assert start.checkpoint is not None
+        with as_training_state(start.checkpoint):
+            if state := start.checkpoint.states.get("supervision"):
+                self.players.load_state_dict(state, learner, start.method, start.source)
+        if check := self.supervisor.check:
+            self.guess = check.search.current if check.search else 0
+        self.supervisor.follower.best = best = self._best.load(self.supervisor.conditions)
+        if best is not None and self.supervisor.rules.is_contest:
+            self.players.seat_best(self._best.export(learner))
+        self.has_stopped = has_stopped_early(self._status, self._settings)
+        if self.has_stopped:
+            logger.info(f"{self._name} has already stopped early. Change its stop keys to go on.")
+        else:
+            self._status.pop(STOPPED_EARLY, None)
+
+    def review(self, learner: Learner, status: Status, is_last: bool = False) -> Start | None:
+        """Returns how to start again, if the run should."""
+        start = None
+        with self.players.lock:
+            for command in self.supervisor.review(status, is_last):
+                if isinstance(command, Restart):
+                    start = self._restart(command, learner)
+                else:
+                    self._carry_out(command, learner)
+        return start
+
+    def _carry_out(self, command: commands.Command, learner: Learner) -> None:
+        match command:
+            case commands.Say(text, is_warning):
+                (logger.warning if is_warning else logger.info)(text)
+            case commands.Snapshot(step):
+                self._best.copy(learner, step)
+            case commands.KeepBest(best):
+                self._best.keep(best)
+                if best is not None and self.supervisor.rules.is_contest:
+                    self.players.seat_best(self._best.export(learner))
+            case commands.RestoreActor():
+                self._best.restore_into(learner)
+            case commands.Report(rate):
+                StatsReporter(self._name).add_stat(REWARD_RATE, rate, StatsAggregationMethod.HISTOGRAM)
+            case commands.Stop(reason):
+                logger.info(f"{self._name} stops early: {reason}.")
+                self.has_stopped, self._status[STOPPED_EARLY] = True, stop_keys(self._settings)
+
+    def _restart(self, command: Restart, learner: Learner) -> Start | None:
+        mappings, check = self.players.mappings, self.supervisor.check
+        assert mappings is not None and check is not None
+        transfer, method = mappings.transfer(command.guess), Method
+        if command.onto is Onto.OTHER_METHOD:
+            method = without_mapping(transfer) or Method
+            logger.info(f"{self._name}: no mapping has kept the skill, so the run turns to {method.name}.")
+        elif command.onto is Onto.MAPPING:
+            try:
+                method, transfer, lines = choose(transfer)
+            except UserError as error:  # the config may insist on a method that cannot use this mapping
+                logger.warning(f"{error}\nThe run goes on with the mapping that it has.")
+                check.end_search(mappings.as_yaml(self.guess))
+                return None
+            logger.info("\n\t".join(lines))
+        self.guess, check.traits = command.guess, method.traits(learner)
+        if self.players.rival is not None:
+            self.players.rival.mapping = transfer.mapping
+        return transfer_start(method, transfer)
+
+    def stats(self) -> dict[str, float]:
+        supervisor, check = self.supervisor, self.supervisor.check
+        values = {
+            "Transfer/Source Return": check and check.level and check.level.final.mean,
+            "Transfer/Start Return": check and check.start,
+            BEGINNER_RETURN: check and check.beginner,
+            "Transfer/Win Rate": supervisor.matches.win_rate,
+            "Transfer/Hold": float(supervisor.hold.is_on) if check and supervisor.rules.may_freeze else None,
+        }
+        return {name: value for name, value in values.items() if isinstance(value, float)}
+
+    def state_dict(self) -> dict[str, Any]:
+        with self.players.lock:
+            return self.players.state_dict()
+
+    def save_best(self, learner: Learner, run_states: dict[str, Any]) -> None:
+        self._best.save(learner, run_states, self.supervisor.conditions)
+
+    def last_line(self, step: int) -> str:
+        ending = self.supervisor.ending(read_level(self._folder, step))
+        models = map(newest_version, (Path(f"{self._folder}.onnx"), self._best.export_path))
+        return self.supervisor.words.last_line(ending, *models)
+
+
+def _rules(learner: Learner) -> Rules:
+    settings, keys = learner.trainer_settings, learner.hyperparameters
+    # The way to another strategy leads through worse returns.
+    may_hold = keys.hold_skill and not (settings.self_play or keys.novelty)
+    has_one_signal = list(settings.reward_signals) == [RewardSignalType.EXTRINSIC]
+    return Rules(
+        settings.max_steps,
+        settings.self_play is not None,
+        keys.stop_return,
+        keys.stop_patience,
+        may_hold,
+        may_freeze=may_hold and has_one_signal and not learner.CLIPS_POLICY_STEPS,
+        search_episodes=keys.search_episodes,
+        trains_groups=learner.NEEDS_GROUPMATES,
+    )
