@@ -48,7 +48,7 @@ def game(skill: float, rng: random.Random) -> tuple[float, int]:
 
 def _max_steps(scene: Scene, agents: int) -> int:
     """Many agents need more steps for any episode to end."""
-    return max(_STEPS, agents * (MAX_WAIT if scene.endless == 1 else 12 * LENGTH_OF_EPISODE))
+    return max(_STEPS, agents * (MAX_WAIT if scene.endless else 12 * LENGTH_OF_EPISODE))
 
 
 def _until_verdict(run: Run) -> Verdict | None:

@@ -184,7 +184,7 @@ def main(arguments: Sequence[str]) -> None:
     learn.main()
 
 
-def _main_with_log(arguments: Sequence[str], log: Path) -> None:
+def main_with_log(arguments: Sequence[str], log: Path) -> None:
     file = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
     for stream in (sys.stdout, sys.stderr):
         os.dup2(file, stream.fileno())
@@ -193,7 +193,7 @@ def _main_with_log(arguments: Sequence[str], log: Path) -> None:
 
 def run(arguments: Sequence[str], log: Path) -> int | None:
     """In a process of its own. Returns the exit code."""
-    process = PROCESSES.Process(target=_main_with_log, args=(arguments, log))
+    process = PROCESSES.Process(target=main_with_log, args=(arguments, log))
     process.start()
     process.join()
     return process.exitcode

@@ -9,7 +9,6 @@ import fnmatch
 import itertools
 import json
 import math
-import multiprocessing
 import os
 import signal
 import statistics
@@ -21,6 +20,7 @@ from typing import Any, NamedTuple
 import yaml
 from mlagents.trainers.stats import StatsReporter, StatsWriter
 
+from benchmarks import direct
 from mlagents_transfer.host import launch
 from mlagents_transfer.sources.events import read_points
 from mlagents_transfer.sources.level import REWARD, read_level
@@ -33,19 +33,17 @@ _SHARE = 0.9
 _WINDOW = 32
 _MAX_STEPS = 48_000
 _FROM_EXPORT = "export:"
+_SCRATCH = "scratch"  # in place of an edit
 # With both algorithms and both kinds of source.
 _MAIN_EDITS = """
     none add-tag insert-value reorder-tags more-rays stack-rays remove-value remove-option remove-branch
-    add-actuator export:add-branch add-tag,insert-value,add-actuator
+    add-actuator export:add-branch add-tag,insert-value,add-actuator scratch
 """
 # With PPO from a stock run. No mapping can undo the last.
 _OTHER_EDITS = """
     append-value move-value stack-vector add-sensor insert-tag remove-tag fewer-rays ray-order rename-rays
     add-option insert-option add-continuous stack-rays,reorder-tags,remove-value scramble
 """
-
-_PROCESSES = multiprocessing.get_context("forkserver")
-_PROCESSES.set_forkserver_preload(["mlagents.trainers.learn", "mlagents_transfer.host.plugin", "onnx"])
 
 
 class Row(NamedTuple):
@@ -73,9 +71,10 @@ class _Stopper(StatsWriter):
         if self._reached is None and len(window) == _WINDOW and statistics.fmean(window) >= self._threshold:
             self._reached = self._step
         log = _log_of(self._run).read_text()
-        warned = "did not arrive" in log
-        if (self._reached and "kill arrived" in log) or warned or self._step >= _MAX_STEPS:
-            _result_of(self._run).write_text(json.dumps({"steps": self._reached, "warned": warned}))
+        warned, arrived = "did not arrive" in log, "The skill arrived" in log
+        if (self._reached and "episodes); the source" in log) or warned or self._step >= _MAX_STEPS:
+            result = {"steps": self._reached, "warned": warned, "arrived": arrived}
+            _result_of(self._run).write_text(json.dumps(result))
             self._threshold = math.inf
             os.kill(os.getpid(), signal.SIGTERM)
 
@@ -92,17 +91,9 @@ def _result_of(run: Path) -> Path:
 
 
 def _learn(run: Path, arguments: list[str], threshold: float | None) -> None:
-    from mlagents.torch_utils import torch
-    from mlagents.trainers import learn
-
-    for stream in (sys.stdout, sys.stderr):
-        os.dup2(os.open(_log_of(run), os.O_WRONLY | os.O_APPEND), stream.fileno())
-    multiprocessing.set_start_method("fork", force=True)
-    torch.set_num_threads(1)
     if threshold is not None:
         StatsReporter.add_writer(_Stopper(run, threshold))
-    sys.argv = ["mlagents-learn", *arguments]
-    learn.main()
+    direct.main_with_log(arguments, _log_of(run))
 
 
 def _train(
@@ -120,9 +111,9 @@ def _train(
         f"--run-id={run.name}",
         f"--seed={seed}",
     ]
-    arguments += [*flags, f"--base-port={launch.free_port()}", f"--env={launch.player_path()}"]
+    arguments += [*flags, f"--env={launch.player_path()}"]
     arguments += ["--env-args", "--scene", _BEHAVIOR, *([] if edit == "none" else ["--edit", edit])]
-    process = _PROCESSES.Process(target=_learn, args=(run, arguments, until))
+    process = direct.PROCESSES.Process(target=_learn, args=(run, arguments, until))
     process.start()
     process.join()
     if process.exitcode:
@@ -159,16 +150,16 @@ def _measure(row: Row, out: Path, pool: ThreadPoolExecutor) -> str:
             _train(run, ours, seed, f"--initialize-from={start}", edit=edit, until=threshold)
         return json.loads(_result_of(run).read_text())
 
-    results = list(pool.map(target, _SEEDS))
-    scratch = statistics.median(
-        pool.map(lambda seed: _steps_from_scratch(_from_scratch(out, ours, seed), threshold), _SEEDS)
-    )
+    if row.edit == _SCRATCH:
+        runs = pool.map(lambda seed: _from_scratch(out, ours, seed), _SEEDS)
+        results = [{"steps": _steps_from_scratch(run, threshold)} for run in runs]
+    else:
+        results = list(pool.map(target, _SEEDS))
     steps = [result["steps"] or math.inf for result in results]
+    warned, arrived = (sum(result.get(key, 0) for result in results) for key in ("warned", "arrived"))
     return (
-        f"{row.edit:<38}{row.algorithm} from {row.source:<6}{level.final.mean:5.2f}  scratch {scratch:>8,.0f}  "
-        f"median {statistics.median(steps):>7,.0f}  most {max(steps):>7,.0f}  "
-        f"in a quarter of scratch's {sum(count <= scratch / 4 and count < math.inf for count in steps)}  "
-        f"warned {sum(result['warned'] for result in results)}"
+        f"{row.edit:<38}{row.algorithm} from {row.source:<6}{level.final.mean:5.2f}  "
+        f"median {statistics.median(steps):>7,.0f}  most {max(steps):>7,.0f}  arrived {arrived}  warned {warned}"
     )
 
 

@@ -26,6 +26,7 @@ from mlagents_transfer.experiments.running.arms import SOURCE, Arm
 
 _ADDED = "3DBallHard --teacher-sensor"
 _TAGGED = "Forager --edit add-tag"
+_HOLD_ARMS = [TRANSFER, Arm("no-hold", {"hold_skill": False})]
 # What was tried for a camera that learns from scratch.
 _CAMERA_SETTINGS: dict[str, dict[str, dict[str, float]]] = {
     "ppo": {
@@ -57,12 +58,12 @@ def _grafts(trainer: str) -> dict[str, Task]:
     }
     ball, short = BALL | NO_SAMPLE | {"max_steps": 36000}, NO_SAMPLE | {"max_steps": 32000}
     for kind, balls, foragers in (("ours", "plain", "rays"), ("stock", "stock", "stock-rays")):
-        tasks[f"graft-{kind}"] = Task(plain, _ADDED, [TRANSFER], TEN, ball, 90, f"source-{balls}-{trainer}")
+        tasks[f"graft-{kind}"] = Task(plain, _ADDED, _HOLD_ARMS, FIVE, ball, 90, f"source-{balls}-{trainer}")
         tasks[f"graft-rays-{kind}"] = Task(
-            rays, _TAGGED, [TRANSFER], TEN, short, 6, f"source-{foragers}-{trainer}"
+            rays, _TAGGED, _HOLD_ARMS, FIVE, short, 6, f"source-{foragers}-{trainer}"
         )
     heavy = BALL | NO_SAMPLE | {"max_steps": 24000, "environment_parameters.gravity": 105}
-    arms = [TRANSFER, Arm("stock", {"init_path": SOURCE})]
+    arms = [*_HOLD_ARMS, Arm("stock", {"init_path": SOURCE})]
     long = NO_SAMPLE | {"max_steps": {"ppo": 160000, "sac": 80000}[trainer], "summary_freq": 4000}
     tasks["new-tag"] = Task(
         rays, _TAGGED, [TRANSFER, SCRATCH], THREE, long, 6, f"source-stock-rays-{trainer}"

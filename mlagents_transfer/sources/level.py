@@ -22,7 +22,7 @@ LENGTH = "Environment/Episode Length"
 _LESSON = "Environment/Lesson Number/"
 _FINAL_SHARE = 0.1
 _EPISODES_FOR_SPREAD = 30  # which they show to within an eighth
-_EPISODES_FOR_START = 12
+_FEW_EPISODES = 12
 
 
 def read_level(folder: Path, step: int | None) -> Level | None:
@@ -62,21 +62,24 @@ class Record:
     def level(self, steps: int, parameters: dict[str, Any]) -> Level:
         last = self._last()
         earlier = self.points[: -len(last)]
-        first = self._enough(earlier, _EPISODES_FOR_START)
+        first = self._enough(earlier, _FEW_EPISODES)
         lesson = _lesson(last[-1])
         # A constant parameter is in lesson 0 too.
         curricula = [name for name, item in parameters.items() if len(_lookup(item, "curriculum") or ()) > 1]
         second_half = [point for point in self.points if 2 * point.step > last[-1].step]
         recent = max(last, self._enough(second_half[::-1], _EPISODES_FOR_SPREAD), key=len)
         final, varied = self.final(), self._returns(recent)
-        estimate = final.estimate([varied.low, varied.high])
+        estimate = final.estimate(extremes := (varied.low, varied.high))
+        varied = (
+            final if final.count >= _FEW_EPISODES else varied
+        )  # earlier ones also vary by what it learned
         span = (max(step for step in self._steps if step < last[0].step), last[-1].step)
         lengths = [self._length(points) for points in (first or last, last)]
         return Level(
             estimate._replace(error=varied.spread / math.sqrt(final.count), episodes=varied.count),
             self._start(first, last[-1]),
             varied.spread,
-            (varied.low, varied.high),
+            extremes,
             self._rise(span, steps),
             steps,
             span,
