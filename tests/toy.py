@@ -63,6 +63,8 @@ class Guesser(Agent):
         value = 0.5 if self.memory and self.steps else 0.25 + 0.5 * self.cue
         if self.fault == "nan" and self.total > self.fault_at:
             value = float("nan")
+        if self.fault == "huge value" and self.total == self.fault_at:
+            value = 1e30
         if self.cue_at is not None:
             places = range(self.behavior.sensors[0].shape[0])
             return [[2 * self.cue - 1 if i == self.cue_at else self.rng.choice([-1, 1]) for i in places]]

@@ -9,12 +9,16 @@ from mlagents.trainers.agent_processor import AgentManager
 from mlagents.trainers.behavior_id_utils import get_global_agent_id
 from mlagents.trainers.buffer import BufferKey
 from mlagents_envs.base_env import DecisionSteps, TerminalSteps
+from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.algorithms.groups import Groups, pack, widened
+from mlagents_transfer.algorithms.strays import SceneGuard
 from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
 from mlagents_transfer.returns.ledger import AGENT
 from mlagents_transfer.supervision.commands import RANDOM
+
+logger = get_logger(__name__)
 
 # A pass over a few steps costs as much as one over a thousand, so trajectories may wait for others.
 _STEPS_A_BATCH = 1000
@@ -77,6 +81,10 @@ class Collector(AgentManager):
         self._groups: defaultdict[int, Groups] = defaultdict(Groups)  # by worker
         self._finished: list[Trajectories] = []
         self._messages_waited = 0
+        behavior = self._behavior_id.partition("?")[0]
+        self._guard = SceneGuard(
+            self.policy.scene.observation_specs, lambda text: logger.warning(f"{behavior}: {text}")
+        )
         self._table = _Table()
         self._agents: defaultdict[int, dict[int, _Agent]] = defaultdict(dict)  # by worker and id
 
@@ -96,6 +104,8 @@ class Collector(AgentManager):
         previous_action: ActionInfo,
     ) -> None:
         agents, groups = self._agents[worker_id], self._groups[worker_id]
+        self._guard.clean(terminal_steps)
+        self._guard.clean(decision_steps)
         if previous_action.outputs:
             self._add_actions(agents, previous_action)
         if (observer := self.policy.observer) is not None:

@@ -30,6 +30,7 @@ from mlagents_transfer.algorithms.monitor import UpdateMonitor
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.replay import Replay
 from mlagents_transfer.algorithms.rollout import Rollouts
+from mlagents_transfer.algorithms.strays import NormalizerGuard
 from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
 from mlagents_transfer.algorithms.values import ValueEstimator
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample, can_model
@@ -65,8 +66,11 @@ class Learner(TorchOptimizer):
         self.held_warnings: list[str] | None = None  # a list while the mapping may yet be replaced
         self.kl_coefficient = 0.0
         self.novelty_weight = self.novelty_mean = 0.0
-        self.monitor = UpdateMonitor(behavior, policy)
+        self.monitor = UpdateMonitor(behavior, policy, plan.losses.model_moves_encoder)
         self.ema = EmaCopies(tau)
+        self._guard = NormalizerGuard(
+            policy.behavior_spec.observation_specs, lambda text: logger.warning(f"{behavior}: {text}")
+        )
         self._actor_rate_scale = 1.0
         self.networks = Networks(policy.actor, policy.behavior_spec, plan.layout, list(self.reward_signals))
         for part in plan.frozen:
@@ -197,7 +201,8 @@ class Learner(TorchOptimizer):
         if Part.NORMALIZER not in self.plan.frozen:
             for index, normalizer in enumerate(self.networks.normalizers):
                 if isinstance(normalizer, Normalizer):
-                    normalizer.update(to_tensor(steps[ObsUtil.get_name_at(index)]))
+                    rows = np.asarray(steps[ObsUtil.get_name_at(index)])
+                    normalizer.update(to_tensor(self._guard.without_strays(index, rows)))
 
     def evaluate(self, trajectories: Trajectories, steps: AgentBuffer, began: np.ndarray) -> Rollouts:
         """Work out each signal's rewards and values. With an LSTM, `steps` gains the critic's memories."""

@@ -28,8 +28,8 @@ Stats = dict[str, Tensor | float]
 class NonFiniteLossError(UserError):
     def __init__(self, behavior_name: str, names: list[str]) -> None:
         super().__init__(
-            f"{behavior_name}: {', '.join(names)} stopped being finite, so training ends and the last "
-            "checkpoint is kept. Check the scene's rewards and observations, or lower learning_rate."
+            f"{behavior_name}: {', '.join(names)} stopped being finite, so training ends. "
+            "Check the scene's rewards and observations, or lower learning_rate."
         )
 
 
@@ -44,7 +44,8 @@ class Update:
 
 
 class UpdateMonitor:
-    def __init__(self, behavior_name: str, policy: TorchPolicy) -> None:
+    def __init__(self, behavior_name: str, policy: TorchPolicy, models_move_encoder: bool) -> None:
+        self._models_move_encoder = models_move_encoder
         self._behavior_name, self._policy = behavior_name, policy
         self.gradient_steps = 0
         self._pending: defaultdict[str, list[Any]] = defaultdict(list)
@@ -91,9 +92,11 @@ class UpdateMonitor:
         self._reporter.set_stat("Policy/Gradient Steps", self.gradient_steps)
         if means.get(LATENT_SPREAD, math.inf) < COLLAPSED_SPREAD and not self._warned_of_collapse:
             self._warned_of_collapse = True
+            remedy = (
+                "model_weight or set separate_model_train" if self._models_move_encoder else "learning_rate"
+            )
             logger.warning(
                 f"{self._behavior_name}: the latent has collapsed (spread {means[LATENT_SPREAD]:.1e}): it "
-                "hardly depends on the observations. If those do vary, lower model_weight or set "
-                "separate_model_train."
+                f"hardly depends on the observations. If those do vary, lower {remedy}."
             )
         return means

@@ -57,6 +57,9 @@ class History:
     source: str
     origins: dict[Part, str]  # "new", "loaded" or "grafted"
     frozen: frozenset[Part] = frozenset()
+    keys: dict[str, Any] = dataclasses.field(default_factory=dict)  # those that act only at the start
+    maps: tuple[dict[str, Any], dict[str, Any]] | None = None  # of sensors and actions, as it applied them
+    run_source: str = ""  # as --initialize-from named it
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "History":
@@ -65,6 +68,10 @@ class History:
             str(stored["source"]),
             {Part[name.upper()]: str(origin) for name, origin in stored["origins"].items()},
             frozenset(Part[name.upper()] for name in stored["frozen"]),
+            # Formats 1 and 2 have none of these.
+            dict(stored.get("keys", {})),
+            stored.get("maps") and (dict(stored["maps"][0]), dict(stored["maps"][1])),
+            str(stored.get("run_source", "")),
         )
 
     def as_dict(self) -> dict[str, Any]:
@@ -73,6 +80,9 @@ class History:
             "source": self.source,
             "origins": {part.name.lower(): origin for part, origin in self.origins.items()},
             "frozen": sorted(part.name.lower() for part in self.frozen),
+            "keys": self.keys,
+            "maps": self.maps,
+            "run_source": self.run_source,
         }
 
     def table(self) -> list[str]:

@@ -19,6 +19,9 @@ BEST_SUFFIX = "-best.onnx"  # after the behaviour's name, in the run's folder
 TEMPERATURE = "Temperature"
 MAX_BYTES = 8 * 2**30
 
+_VARIANCE = "running_variance"
+_VAST_VARIANCE = 1e30
+
 Weights = dict[str, Tensor]
 
 # What reading a structure of the wrong form raises.
@@ -63,6 +66,10 @@ class Checkpoint(NamedTuple):
 
 def part_key(part: Part) -> str:
     return f"Part:{part.name.lower()}"
+
+
+def is_finite(weights: Weights) -> bool:
+    return all(torch.isfinite(tensor).all() for tensor in weights.values())
 
 
 def is_stock(states: dict[str, Any]) -> bool:
@@ -142,5 +149,17 @@ def _check_tensors(path: Path, states: dict[str, Any]) -> None:
             # With strides of 0, a few stored bytes can stand for any shape.
             if tensor.nbytes > tensor.untyped_storage().nbytes():
                 raise DamagedCheckpointError(f"{path} is damaged: {key} {name} is larger than its data.")
+            if name.endswith(_VARIANCE) and (lost := tensor.isposinf()).any() and is_stock(states):
+                _keep_reading_0(state, name, lost)
             if not torch.isfinite(tensor).all():
                 raise DamagedCheckpointError(f"{path} is damaged: {key} {name} is not finite.")
+
+
+def _keep_reading_0(state: Weights, name: str, lost: Tensor) -> None:
+    """One huge value makes stock's variance infinite. Its model then works, and sees that column as 0."""
+    state[name][lost] = _VAST_VARIANCE
+    if (
+        isinstance(mean := state.get(name.replace(_VARIANCE, "running_mean")), Tensor)
+        and mean.shape == lost.shape
+    ):
+        mean[lost] = 0

@@ -1,6 +1,7 @@
 """ML-Agents' loop of stepping the scene and advancing the trainers, as our runs need it."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 
 from mlagents.torch_utils import default_device, torch
 from mlagents.trainers.agent_processor import AgentManagerQueue
@@ -8,10 +9,12 @@ from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.env_manager import EnvironmentStep, EnvManager
 from mlagents.trainers.trainer import Trainer
 from mlagents.trainers.trainer_controller import TrainerController
+from mlagents_envs.exception import UnityException
 
 from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.host import chain
 from mlagents_transfer.host.editor import refuse_source_scene
+from mlagents_transfer.host.signals import STOP
 from mlagents_transfer.supervision.commands import Lesson
 from mlagents_transfer.trainers.self_play import SelfPlayTrainer
 from mlagents_transfer.trainers.trainer import LatentTrainer
@@ -21,7 +24,8 @@ class Controller(TrainerController):
     """Tells completion from an interruption, and lets no trainer thread fail unseen or outlive the save."""
 
     completed = False
-    ending = False  # on the way to the last save, which a signal must not cut short
+    has_started = False  # whether every behaviour of the scene's first step has a whole trainer
+    after_start: Callable[[], None] | None = None
     handover: chain.Handover | None = None
     _failure: BaseException | None = None
 
@@ -30,7 +34,7 @@ class Controller(TrainerController):
             raise self._failure
         if super()._not_done_training():
             return True
-        Controller.completed = Controller.ending = True
+        Controller.completed = True
         return False
 
     def _register_new_behaviors(self, env_manager: EnvManager, step_infos: list[EnvironmentStep]) -> None:
@@ -40,6 +44,10 @@ class Controller(TrainerController):
                 if behavior_id not in self.registered_behavior_ids:
                     LatentTrainer.first_obs[behavior_id] = decisions.obs
         super()._register_new_behaviors(env_manager, step_infos)
+        if self.trainers and not Controller.has_started:
+            if Controller.after_start is not None:
+                Controller.after_start()
+            Controller.has_started = True
 
     def _create_trainers_and_managers(self, env_manager: EnvManager, behavior_ids: set[str]) -> None:
         if not self.trainers and self.handover is not None and self.handover.editor_scene:
@@ -90,19 +98,21 @@ class Controller(TrainerController):
                     with suppress(AgentManagerQueue.Empty):
                         queue.get_nowait()
 
-    def join_threads(self, timeout_seconds: float = 1.0) -> None:
-        Controller.ending = True
-        super().join_threads(timeout_seconds)
-
     def _save_models(self) -> None:
-        Controller.ending = True
+        """Nothing of a run that never started. A behaviour that cannot be saved does not cost the others."""
         self.kill_trainers = True
         for thread in self.trainer_threads:
             if thread.is_alive():  # stock waits one second, then saves in the middle of an update
                 thread.join()
-        super()._save_models()
+        with ExitStack() as stack:
+            for trainer in reversed(self.trainers.values()) if self.has_started else ():
+                stack.callback(trainer.save_model)
 
     def start_learning(self, env_manager: EnvManager) -> None:
-        super().start_learning(env_manager)
+        try:
+            super().start_learning(env_manager)
+        except UnityException:
+            if not STOP:  # a terminal sends its signal to the players too, which may be the first to go
+                raise
         if self._failure is not None:
             raise self._failure

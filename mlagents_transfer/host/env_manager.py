@@ -15,6 +15,7 @@ from mlagents_envs.exception import UnityCommunicatorStoppedException
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.config.run_options import our_behaviors
 from mlagents_transfer.host.protocol import NotFiniteError
+from mlagents_transfer.host.signals import STOP
 
 
 class _WaitingQueue:
@@ -109,7 +110,12 @@ class PlayerManager(SubprocessEnvManager):
 
     def _step(self) -> list[EnvironmentStep]:
         self.step_queue.waits = True
-        return super()._step()
+        with STOP.waiting():
+            return super()._step()
+
+    def _reset_env(self, config: dict[str, Any] | None = None) -> list[EnvironmentStep]:
+        with STOP.waiting():
+            return super()._reset_env(config)
 
     def close(self) -> None:
         super().close()

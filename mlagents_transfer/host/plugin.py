@@ -12,7 +12,6 @@ import re
 import signal
 import sys
 import tempfile
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -38,6 +37,7 @@ from mlagents_transfer.checkpoint.atomic import newest_version, write_whole
 from mlagents_transfer.checkpoint.lock import lock_run
 from mlagents_transfer.checkpoint.status import is_complete
 from mlagents_transfer.config.run_options import (
+    DEFAULTS,
     Config,
     anchor_blocks,
     clean_top_level,
@@ -54,9 +54,15 @@ from mlagents_transfer.host.controller import Controller
 from mlagents_transfer.host.env_manager import PlayerManager
 from mlagents_transfer.host.launch import resolve_env
 from mlagents_transfer.host.orphans import end_with
-from mlagents_transfer.host.preflight import check_run
+from mlagents_transfer.host.preflight import check_run, source_of_run
 from mlagents_transfer.host.protocol import read_steps, write_actions
-from mlagents_transfer.host.signals import stop_signals
+from mlagents_transfer.host.replacing import (
+    begin_replacing,
+    cancel_replacing,
+    finish_replacing,
+    is_being_replaced,
+)
+from mlagents_transfer.host.signals import STOP, stop_signals
 from mlagents_transfer.host.thread_pipe import thread_pipe
 from mlagents_transfer.trainers.saver import remove_checkpoint, save_status
 from mlagents_transfer.trainers.self_play import Factory
@@ -155,6 +161,7 @@ def _run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
         Controller.handover = handover = chain.take_handover()
         if handover is not None:
             end_with(handover.parent_pid)
+        LatentTrainer.run_source = source_of_run(options)
         notices = config.notices + check_run(options, planned={})
         target = None if options.checkpoint_settings.inference else chain.check_chain(config, _config_path())
         for notice in notices:
@@ -173,14 +180,25 @@ def _passed_flags() -> list[str]:
 
 def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
     """Stock's `run_training` with our controller and env manager. True if it completed."""
-    Controller.completed = Controller.ending = False
-    LatentTrainer.peers = dict.fromkeys(our_behaviors(options))
+    Controller.completed = Controller.has_started = False
+    saving, ours = options.checkpoint_settings, our_behaviors(options)
+    Controller.after_start = None
+    LatentTrainer.peers = dict.fromkeys(ours)
     with ExitStack() as stack:
 
         def claim_folder(run: str, *flags: Any) -> None:
             validate_existing_directories(run, *flags)
-            if not options.checkpoint_settings.inference:
-                stack.callback(lock_run(run).release)
+            if saving.inference:
+                return
+            stack.callback(lock_run(run).release)
+            if saving.force and not saving.resume:
+                if not is_being_replaced(Path(run)):
+                    stack.callback(cancel_replacing, Path(run))
+                begin_replacing(Path(run))
+                Controller.after_start = functools.partial(finish_replacing, Path(run), is_ours)
+
+        def is_ours(name: str) -> bool:
+            return (name if name in options.behaviors else DEFAULTS) in ours
 
         stack.enter_context(
             _replaced(
@@ -190,19 +208,17 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
                 SubprocessEnvManager=_player_manager,
                 validate_existing_directories=claim_folder,
                 write_run_options=_write_run_options,
-                write_training_status=save_status,
+                write_training_status=_write_status,
             )
         )
         stack.enter_context(
             _replaced(ModelCheckpointManager, remove_checkpoint=staticmethod(remove_checkpoint))
         )
         stack.enter_context(_replaced(GlobalTrainingStatus, load_state=staticmethod(_load_status)))
-        if threading.current_thread() is threading.main_thread():
-            for number in stop_signals():
-                stack.callback(signal.signal, number, signal.signal(number, _stop_once))
+        stack.enter_context(STOP.listening())
         gc.freeze()  # or every full collection, in the workers and at exit too, walks all of torch's objects
         _stock_run_training(run_seed, options, num_areas)
-    return Controller.completed
+    return Controller.completed and not STOP
 
 
 @contextmanager
@@ -214,7 +230,15 @@ def _replaced(owner: ModuleType | type, **replacements: Any) -> Iterator[None]:
         yield
 
 
+def _write_status(run_logs: str) -> None:
+    if Controller.has_started:
+        save_status(run_logs)
+
+
 def _write_run_options(output_dir: str, options: RunOptions) -> None:
+    """Stock also writes its records on the way out of a failed start, over those of the run that was there."""
+    if not Controller.has_started:
+        return
     with tempfile.TemporaryDirectory() as folder:
         _stock_write_run_options(folder, options)
         for file in Path(folder).iterdir():
@@ -225,16 +249,6 @@ def _load_status(path: str) -> None:
     _stock_load_status(str(newest_version(Path(path))))
 
 
-def _stop_once(*_: Any) -> None:
-    """Every stop signal saves. A chain's first process passes them on, so one may arrive twice."""
-    for number in stop_signals():
-        signal.signal(number, lambda *_: None)
-    signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, signal.default_int_handler))
-    Controller.completed = False
-    if not Controller.ending:
-        raise KeyboardInterrupt
-
-
 def _player_manager(env_factory: Callable[..., Any], options: RunOptions, count: int) -> PlayerManager:
     return PlayerManager(functools.partial(_watched_env, os.getpid(), env_factory), options, count)
 
@@ -242,6 +256,8 @@ def _player_manager(env_factory: Callable[..., Any], options: RunOptions, count:
 def _watched_env(trainer_pid: int, env_factory: Callable[..., Any], *args: Any) -> Any:
     """Runs in a worker, which would otherwise outlive a killed trainer and keep its port."""
     end_with(trainer_pid)
+    for number in stop_signals():  # a forked worker has the trainer's handler, which would never end it
+        signal.signal(number, signal.default_int_handler)
     rpc_communicator.Pipe = thread_pipe
     environment.steps_from_proto = read_steps
     UnityEnvironment._generate_step_input = write_actions

@@ -4,19 +4,22 @@ They come before the player starts, and change no file.
 """
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from mlagents.trainers.directory_utils import setup_init_path
 from mlagents.trainers.exception import UnityTrainerException
-from mlagents.trainers.settings import RunOptions
+from mlagents.trainers.settings import RunOptions, TrainerSettings
 
 from mlagents_transfer.checkpoint.fit import layout_problems, refuse_unfit
-from mlagents_transfer.checkpoint.reading import newest_checkpoint
+from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME, newest_checkpoint
 from mlagents_transfer.checkpoint.status import read_status
 from mlagents_transfer.config.layout import Layout
 from mlagents_transfer.config.plan import source_of
 from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors
 from mlagents_transfer.errors import UserError
+from mlagents_transfer.host.replacing import is_being_replaced
+from mlagents_transfer.host.resuming import check_changed_keys
 from mlagents_transfer.methods.choice import asks_for_transfer, requested, requested_plan
 from mlagents_transfer.novelty.pool import files_in_pool, open_member
 from mlagents_transfer.sources.opening import open_source
@@ -40,9 +43,7 @@ def check_run(options: RunOptions, planned: PlannedLayouts) -> list[str]:
         check_recordings(name, settings)
         requested(settings, name)
     if saving.resume:
-        saving.initialize_from = None
-        _check_resume(options, run)
-        return []
+        return _check_resume(options, run)
     _apply_initialize_from(options)
     notices = [_check_source(name, options, run, planned) for name in our_behaviors(options)]
     for name, settings in our_behaviors(options).items():
@@ -61,18 +62,43 @@ def _check_pool(name: str, options: RunOptions, run: Path, planned: PlannedLayou
             open_member(path, name)
 
 
-def _check_resume(options: RunOptions, run: Path) -> None:
+def source_of_run(options: RunOptions) -> str:
+    """What --initialize-from names, or named when a resumed run began. Call it before `check_run`."""
+    saving = options.checkpoint_settings
+    if saving.initialize_from is not None:
+        return str(locate_run(saving.initialize_from, saving.results_dir).absolute())
+    for path in Path(saving.write_path).glob(f"*/{CHECKPOINT_NAME}") if saving.resume else ():
+        with suppress(UserError):
+            return newest_checkpoint(path.parent)[0].history.run_source
+    return ""
+
+
+def _check_resume(options: RunOptions, run: Path) -> list[str]:
+    """Also gives its source to each behaviour that had not appeared before the stop."""
     if not run.is_dir():
         raise UserError(
             f"There is no run at {run.absolute()} to resume. Check --run-id, or leave out --resume."
         )
     saved, ours = sorted({file.parent for file in run.glob("*/*.pt")}), our_behaviors(options)
-    if not saved:
+    if not saved or is_being_replaced(run):
         raise UserError(f"{run} has no checkpoint to resume from. Start anew with --force.")
-    for folder in saved:
-        if (folder.name if folder.name in options.behaviors else DEFAULTS) in ours:
-            newest_checkpoint(folder)
     read_status(options)
+    saving, source, notices = options.checkpoint_settings, source_of_run(options), []
+    for folder in saved:
+        if settings := ours.get(folder.name if folder.name in options.behaviors else DEFAULTS):
+            named = source if saving.initialize_from else source_of(settings)
+            notices += check_changed_keys(
+                newest_checkpoint(folder)[0], settings, (named and as_path(named)) or None
+            )
+    saving.initialize_from = None
+    for name in sorted(ours.keys() - {folder.name for folder in saved}):
+        if source and Path(source).exists():
+            _start_from(ours[name], name, Path(source))
+        elif source and name != DEFAULTS:
+            notices.append(f"{name} had not started before the stop, and its source, {source}, is gone.")
+        if name != DEFAULTS and (notice := _check_source(name, options, run, {})):
+            notices.append(notice)
+    return notices
 
 
 def _apply_initialize_from(options: RunOptions) -> None:
@@ -89,12 +115,16 @@ def _apply_initialize_from(options: RunOptions) -> None:
     except UnityTrainerException as error:
         raise UserError(str(error)) from None
     for name, settings in ours.items():
-        if not settings.init_path:
-            settings.init_path = str(source)
-        elif not os.path.dirname(settings.init_path):  # as in stock, it chooses among that run's checkpoints
-            latest = find_checkpoint(source, name)
-            folder = latest.with_suffix("") if latest.with_suffix("").is_dir() else latest.parent
-            settings.init_path = str(folder / settings.init_path)
+        _start_from(settings, name, source)
+
+
+def _start_from(settings: TrainerSettings, name: str, source: Path) -> None:
+    if not settings.init_path:
+        settings.init_path = str(source)
+    elif not os.path.dirname(settings.init_path):  # as in stock, it chooses among that run's checkpoints
+        latest = find_checkpoint(source, name)
+        folder = latest.with_suffix("") if latest.with_suffix("").is_dir() else latest.parent
+        settings.init_path = str(folder / settings.init_path)
 
 
 def _check_source(name: str, options: RunOptions, run: Path, planned: PlannedLayouts) -> str | None:

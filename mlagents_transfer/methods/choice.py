@@ -16,6 +16,7 @@ from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.scene.names import base_name, listed
 
 AUTO = "auto"
+_LEFTOVER = "The source has already been through a map that is in the config, so that is not applied again."
 # In the order in which `auto` tries them.
 METHODS: list[type[Method]] = [Graft, Teach, Align, Regularize]
 
@@ -69,6 +70,7 @@ def choose(transfer: Transfer) -> tuple[type[Method], Transfer, list[str]]:
             continue
         lines = [
             f"{behavior} starts from {path}:",
+            *([_LEFTOVER] if transfer.stated != transfer.configured else ()),
             *(transfer.mapping.table(transfer.hidden) if method.uses_mapping() else ()),
             f"method: {method.name}, {'as the config asks' if len(methods) == 1 else method.reason}",
             *(f"not {name}: {why}" for name, why in obstacles.items()),

@@ -16,6 +16,7 @@ from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.scene.actions import ActionMapping
 from mlagents_transfer.scene.guesses import Clues, Guess, guess_mappings
+from mlagents_transfer.scene.leftovers import Maps, without_leftovers
 from mlagents_transfer.scene.mapping import SceneMapping
 from mlagents_transfer.scene.names import find_sensor
 from mlagents_transfer.scene.spec import SensorSpec, actions_of, sensors_of
@@ -55,19 +56,26 @@ class Transfer:
         )
         return cls(source, agent, scene, hidden, settings, first_obs)
 
+    @property
+    def configured(self) -> Maps:
+        return Maps.of(self.settings.hyperparameters.sensor_map, self.settings.hyperparameters.action_map)
+
+    @cached_property
+    def stated(self) -> Maps:
+        """What the config says of an edit since the source."""
+        return without_leftovers(self.configured, self.source.applied_maps())
+
     @cached_property
     def clues(self) -> Clues:
-        keys = self.settings.hyperparameters
         rows = {
             index: values for index, values in enumerate(self.first_obs) if values.ndim == 2 and len(values)
         }
-        stated = (keys.sensor_map or {}, keys.action_map or {})
         return Clues(
             self.source.sensors,
             self.scene,
             self.source.actions,
             self.agent.actions,
-            *stated,
+            *self.stated,
             self.hidden,
             rows,
             self.source.statistics(),

@@ -39,8 +39,12 @@ def find_sensor(name: str, sensors: Sequence[SensorSpec], key: str, owner: str =
 
 
 def base_name(sensor: SensorSpec) -> str:
-    """Without the sizes that Unity adds."""
-    return _SIZE.sub("", _STACKING.sub("", sensor.name))
+    return without_sizes(sensor.name)
+
+
+def without_sizes(name: str) -> str:
+    """Those that Unity adds."""
+    return _SIZE.sub("", _STACKING.sub("", name))
 
 
 def stacks_of(sensor: SensorSpec) -> int:

@@ -11,8 +11,12 @@ import numpy as np
 from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, read_checkpoint
 from mlagents_transfer.checkpoint.sample import MIN_STEPS, SAMPLE_KEY, Sample
 from mlagents_transfer.config.layout import MODEL_PARTS, Part
+from mlagents_transfer.config.start_keys import start_keys
+from mlagents_transfer.config.yaml_file import read_config
+from mlagents_transfer.errors import UserError
 from mlagents_transfer.returns.estimate import Tally
 from mlagents_transfer.returns.level import Level
+from mlagents_transfer.scene.leftovers import Maps
 from mlagents_transfer.scene.statistics import ColumnStatistics
 from mlagents_transfer.sources.level import read_level
 from mlagents_transfer.sources.source import Source
@@ -48,6 +52,9 @@ class OurRun(Source):
             span=None,
         )
 
+    def applied_maps(self) -> list[Maps]:
+        return applied_maps(self.checkpoint)
+
     def why_not_load(self, parts: Collection[Part]) -> str:
         is_converted = Part.DYNAMICS not in self.checkpoint.history.origins
         return super().why_not_load(parts) if is_converted and set(parts) & set(MODEL_PARTS) else ""
@@ -74,3 +81,18 @@ class OurRun(Source):
         ):
             raise ValueError("it does not fit the sensors and actions")
         return sample, self.checkpoint.states
+
+
+def recorded_keys(checkpoint: Checkpoint) -> dict[str, Any]:
+    """Those that acted at the run's start. Before format 3, only its `configuration.yaml` has them."""
+    with suppress(UserError, *MALFORMED):
+        if not checkpoint.history.keys:
+            behaviors = read_config(checkpoint.path.parents[1] / "configuration.yaml")["behaviors"]
+            return start_keys(behaviors[checkpoint.manifest.behavior])
+    return checkpoint.history.keys
+
+
+def applied_maps(checkpoint: Checkpoint) -> list[Maps]:
+    """What its config stated, and the whole mapping that it used, which its log may have printed."""
+    keys, used = recorded_keys(checkpoint), checkpoint.history.maps
+    return [Maps.of(keys.get("sensor_map"), keys.get("action_map")), *([Maps.of(*used)] if used else [])]

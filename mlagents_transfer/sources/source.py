@@ -18,6 +18,7 @@ from mlagents_transfer.model.encoder import NORMALIZER_STATE
 from mlagents_transfer.model.export import export_model
 from mlagents_transfer.model.networks import actor_parts
 from mlagents_transfer.returns.level import Level
+from mlagents_transfer.scene.leftovers import Maps
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 from mlagents_transfer.scene.statistics import ColumnStatistics
 from mlagents_transfer.sources.events import event_files
@@ -60,6 +61,10 @@ class Source:
 
     def rating(self) -> float | None:
         return read_rating(self.folder, self.step)
+
+    def applied_maps(self) -> list[Maps]:
+        """Those of the edits that it has already been through."""
+        return []
 
     def statistics(self) -> dict[int, ColumnStatistics]:
         """Of the vector sensors for which it has any."""

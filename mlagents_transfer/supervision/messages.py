@@ -83,8 +83,9 @@ def _causes(uses_mapping: bool) -> str:
     if not uses_mapping:
         return "This method may carry over only part of a skill, or none at first."
     return (
-        "The mapping may be wrong: state your edit in sensor_map or action_map. Or the agent needed a sensor "
-        "that is gone: put it back while training and list it in teacher_sensors, or see "
+        "The mapping may be wrong: state your edit in sensor_map or action_map, and start a new run. "
+        "Or the agent needed a sensor that is gone: "
+        "put it back while training and list it in teacher_sensors, or see "
         "`mlagents-transfer convert`."
     )
 

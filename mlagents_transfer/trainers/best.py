@@ -29,6 +29,8 @@ from mlagents_transfer.supervision.commands import Best
 
 logger = get_logger(__name__)
 
+_KEPT = ("Part:", "Module:", TEMPERATURE)
+
 
 class BestModel:
     def __init__(self, folder: Path) -> None:
@@ -40,7 +42,8 @@ class BestModel:
         self._is_written = False
 
     def copy(self, learner: Learner, step: int) -> None:
-        self._copies.append((step, copy.deepcopy({k: v.state_dict() for k, v in _modules(learner).items()})))
+        states = {name: module.state_dict() for name, module in _modules(learner).items()}
+        self._copies.append((step, copy.deepcopy(states)))
 
     def keep(self, best: Best | None) -> None:
         self._best, self._states = best, dict(self._copies)[best.step] if best else {}
@@ -91,16 +94,14 @@ class BestModel:
             stored = checkpoint.states["best"]
             if stored["conditions"] == conditions:
                 self._best = Best(checkpoint.step, Tally(*stored["chosen_by"]), Tally(*stored["returns"]))
-                self._states, self._is_written = checkpoint.states, True
+                self._states = {
+                    key: state for key, state in checkpoint.states.items() if key.startswith(_KEPT)
+                }
         except (UserError, *MALFORMED):
             logger.warning(f"{path} is damaged, so the search for the best model starts anew.")
         return self._best
 
 
 def _modules(learner: Learner) -> dict[str, Any]:
-    others = {
-        name: item
-        for name, item in learner.get_modules().items()
-        if name.startswith(("Module:", TEMPERATURE))
-    }
+    others = {name: item for name, item in learner.get_modules().items() if name.startswith(_KEPT)}
     return {part_key(part): module for part, module in learner.networks.parts.items()} | others

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from mlagents.trainers.settings import TrainerSettings
@@ -17,15 +17,17 @@ from torch import nn
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.checkpoint.fit import layout_problems, scene_problems
-from mlagents_transfer.checkpoint.manifest import Manifest
+from mlagents_transfer.checkpoint.manifest import History, Manifest
 from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, newest_checkpoint, part_key
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import source_of
+from mlagents_transfer.config.start_keys import start_keys
 from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.methods.choice import choose, method_named, requested_plan
 from mlagents_transfer.methods.method import Method
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.sources.opening import open_source
+from mlagents_transfer.sources.ours import recorded_keys
 from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
 
 logger = get_logger(__name__)
@@ -38,6 +40,17 @@ class Start(NamedTuple):
     checkpoint: Checkpoint | None = None  # that it resumes from
     rating: float | None = None  # the source's ELO
     transfer: Transfer | None = None
+
+    def history(self, learner: Learner, run_source: str) -> History:
+        if self.checkpoint is not None:
+            keys, maps = recorded_keys(self.checkpoint), self.checkpoint.history.maps
+        else:
+            keys, maps = start_keys(learner.trainer_settings), None
+        if self.transfer is not None and self.method.uses_mapping():
+            maps = (self.transfer.guess.sensor_map, self.transfer.guess.action_map)
+        return History(
+            self.method.name, self.source, learner.origins, learner.plan.frozen, keys, maps, run_source
+        )
 
 
 _FRESH = Start(Method, "", Method)
@@ -107,9 +120,17 @@ def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learne
             elif isinstance(module, nn.Module):
                 checkpoint.load_into(module, name)
             else:
-                module.load_state_dict(checkpoint.states[name])
+                _load_keeping_rates(module, checkpoint.states[name])
         state = checkpoint.states["phase"]
         return method.resume(state, learner) if state else Method(learner)
+
+
+def _load_keeping_rates(module: Any, state: dict[str, Any]) -> None:
+    """torch's optimisers, which reward signals use, would also get back the learning rate that they had."""
+    rates = [group["lr"] for group in getattr(module, "param_groups", ())]
+    module.load_state_dict(state)
+    for group, rate in zip(getattr(module, "param_groups", ()), rates, strict=True):
+        group["lr"] = rate
 
 
 @contextmanager

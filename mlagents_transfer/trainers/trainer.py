@@ -19,7 +19,7 @@ from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.rollout import Rollouts
 from mlagents_transfer.algorithms.trajectories import Trajectories
-from mlagents_transfer.checkpoint.manifest import History, Manifest
+from mlagents_transfer.checkpoint.manifest import Manifest
 from mlagents_transfer.config.plan import Plan, layout_of
 from mlagents_transfer.methods.choice import config_warnings
 from mlagents_transfer.methods.method import Method
@@ -51,6 +51,7 @@ class LatentTrainer(RLTrainer):
     learner_type: ClassVar[Any]  # a kind of `Learner`
     first_obs: ClassVar[dict[str, list[np.ndarray]]] = {}  # by behaviour id. ML-Agents passes only shapes.
     peers: ClassVar[dict[str, LatentPolicy | None]] = {}  # of the run's behaviours, for novelty pools
+    run_source: ClassVar[str] = ""  # as --initialize-from named it, for behaviours that appear after a resume
     lesson: ClassVar[Lesson] = NO_CURRICULUM
     optimizer: Learner  # ML-Agents' name for it
     model_saver: Saver
@@ -95,7 +96,7 @@ class LatentTrainer(RLTrainer):
         return self.learner_type(self.brain_name, self.policy, self.trainer_settings, self.plan)
 
     def add_policy(self, parsed_behavior_id: BehaviorIdentifiers, policy: LatentPolicy) -> None:
-        behavior, settings = self.brain_name, self.trainer_settings
+        behavior = self.brain_name
         if self.policies:
             # Stock starts over with the new team's policy, and exports the first team's untrained one.
             logger.warning(
@@ -104,6 +105,11 @@ class LatentTrainer(RLTrainer):
             policy.actor, policy.under_way = self.policy.actor, self.policy.under_way
             policy.observer = self.policy.observer
             return
+        with self.model_saver.changing():
+            self._start(parsed_behavior_id, policy)
+
+    def _start(self, parsed_behavior_id: BehaviorIdentifiers, policy: LatentPolicy) -> None:
+        behavior, settings = self.brain_name, self.trainer_settings
         self.policy: LatentPolicy = policy
         self.policies[parsed_behavior_id.behavior_id] = policy
         if behavior in self.peers:
@@ -113,7 +119,7 @@ class LatentTrainer(RLTrainer):
         self._agent = Manifest.describe(behavior, policy.behavior_spec, self._layout)
         resumed = self.load and any(self._folder.glob("*.pt"))
         if self.load and not resumed:
-            logger.warning(f"{behavior} is new to this run, so it starts at step 0.")
+            logger.warning(f"{behavior} has no checkpoint in this run yet, so it starts at step 0.")
         first_obs = self.first_obs.pop(parsed_behavior_id.behavior_id, [])
         start = (
             resumed_start(self._agent, self._folder)
@@ -146,7 +152,7 @@ class LatentTrainer(RLTrainer):
         learner.before_step, learner.after_step = self.method.before_step, self.method.after_step
         self.model_saver.run_states = self._run_states
         self.model_saver.after_save = lambda states: self.supervision.save_best(learner, states)
-        history = History(start.method.name, start.source, learner.origins, self.plan.frozen)
+        history = start.history(learner, self.run_source)
         logger.info("\n\t".join([f"Parts of {self.brain_name}:", *history.table()]))
         self.model_saver.begin(self.method, self._agent, history)
 
@@ -172,9 +178,7 @@ class LatentTrainer(RLTrainer):
 
     @property
     def should_still_train(self) -> bool:
-        return super().should_still_train and not (
-            self.model_saver.has_begun and self.supervision.has_stopped
-        )
+        return super().should_still_train and not (self.policies and self.supervision.has_stopped)
 
     def _supervise(self, is_last: bool = False) -> None:
         method, learner = self.method, self.optimizer
@@ -188,12 +192,13 @@ class LatentTrainer(RLTrainer):
             faces_source=self.faces_source,
             lesson=self.lesson,
         )
-        if start := self.supervision.review(learner, status, is_last):
-            # Whatever it has learned through the wrong mapping is dropped.
-            self.policy.reset_actor()
-            self._begin(start, skipped_steps=self._step)
-            self.optimizer.monitor.gradient_steps = learner.monitor.gradient_steps
-            self.optimizer.held_warnings = []
+        with self.model_saver.changing():
+            if start := self.supervision.review(learner, status, is_last):
+                # Whatever it has learned through the wrong mapping is dropped.
+                self.policy.reset_actor()
+                self._begin(start, skipped_steps=self._step)
+                self.optimizer.monitor.gradient_steps = learner.monitor.gradient_steps
+                self.optimizer.held_warnings = []
         if not self.is_searching:
             self.optimizer.release_warnings()
 
@@ -228,13 +233,13 @@ class LatentTrainer(RLTrainer):
 
     def advance(self) -> None:
         super().advance()
-        if self.model_saver.has_begun and self.should_still_train:
+        if self.model_saver.is_whole and self.should_still_train:
             self._supervise()
             self.method.work()
             self._scale_actor_rate()
 
     def save_model(self) -> None:
-        if not self.model_saver.has_begun:
+        if not self.model_saver.is_whole:
             return
         if self.is_training and not self.should_still_train:
             self._supervise(is_last=True)

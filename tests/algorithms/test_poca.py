@@ -92,7 +92,7 @@ def test_a_grafted_team_critic_computes_what_it_did(tmp_path, source):
 )
 def test_the_policy_crosses_between_algorithms_and_the_critic_does_not(tmp_path, source, target, method):
     saved(source, tmp_path)
-    history = train(build(target, scene(6), transfer_path=tmp_path)).model_saver._history
+    history = train(build(target, scene(6), transfer_path=tmp_path)).model_saver.history
     assert (history.method, history.origins[Part.VALUE]) == (method, "new")
 
 

@@ -67,7 +67,7 @@ def test_pairs_that_belong_together_transfer(branch_configs, tmp_path, source, t
         scene(8 if freezes_encoder else 45),
         transfer_path=str(tmp_path),
     )
-    assert "loaded" in trainer.model_saver._history.origins.values()
+    assert "loaded" in trainer.model_saver.history.origins.values()
 
 
 def test_the_invalid_one_gets_a_clear_error(branch_configs):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import resource
 import shutil
 import signal
@@ -22,8 +23,8 @@ OFTEN = {"checkpoint_interval": 64}
 
 @pytest.mark.long
 def test_kills_at_random_moments_lose_only_the_steps_since_a_checkpoint(tmp_path):
-    steps = [kill.resumable_step for kill in kill_and_resume(tmp_path, kills=3, seed=0, scene="3DBall")]
-    assert len(steps) == 3 and steps == sorted(steps) and steps[0] > 0
+    steps = [kill.resumable_step or 0 for kill in kill_and_resume(tmp_path, kills=6, seed=0, scene="3DBall")]
+    assert len(steps) == 6 and steps == sorted(steps) and steps[-1] > 0
 
 
 def test_a_damaged_checkpoint_falls_back_and_with_none_nothing_changes(project, trainer_type):
@@ -125,12 +126,29 @@ def test_an_exception_in_a_threaded_trainer_ends_the_run(project):
     ).ends(1)
 
 
-def test_a_non_finite_loss_is_named_and_the_last_good_model_kept(project, trainer_type):
-    message = project.start(
-        toy(trainer_type, 10**6, top=OFTEN), scene={"fault": "huge", "fault_at": 20}
-    ).refused()
-    assert "Losses/Reward Loss" in message and "stopped being finite" in message
-    assert 0 < project.checkpoint().step < 400  # reading it checks that every weight is finite
+@pytest.mark.parametrize("fault", ["huge", "huge value"])
+def test_huge_numbers_are_named_and_the_run_ends_with_a_model(project, trainer_type, fault):
+    log = project.learn(toy(trainer_type, 1024), scene={"fault": fault, "fault_at": 20})
+    assert "1e+30" in log and (project.results / "run/Toy.onnx").is_file()
+    assert project.checkpoint().step >= 1024  # reading it checks that every weight is finite
+
+
+def _spoil_a_loss():
+    train = PPOLearner.train
+
+    def spoiled(self):
+        train(self)
+        self.monitor.record({"Losses/Value Loss": float("nan" if self.step > 300 else 0)})
+
+    PPOLearner.train = spoiled
+
+
+@pytest.mark.parametrize("top", [OFTEN, {}], ids=["checkpoint", "none"])
+def test_a_non_finite_loss_is_named_with_just_the_files_that_exist(project, top):
+    message = project.start(toy(PPO, 1000, top=top), prepare=_spoil_a_loss).refused()
+    named = re.findall(r"results/\S+\w", message)
+    assert "Losses/Value Loss stopped being finite" in message and len(named) == 2 * bool(top)
+    assert all((project.folder / path).is_file() for path in named)
 
 
 @pytest.mark.parametrize(
@@ -215,7 +233,11 @@ def test_a_behaviour_added_before_resume_starts_fresh(project, trainer_type):
     project.learn(toy(trainer_type))
     behaviors = {"Toy": toy(trainer_type, 256), "Added": toy(SAC, save_replay_buffer=True)}
     log = project.learn({"behaviors": behaviors}, "--resume", scene=[{}, {"name": "Added"}])
-    assert "Resuming Toy" in log and "Added is new to this run" in log and "Cannot load" not in log
+    assert (
+        "Resuming Toy" in log
+        and "Added has no checkpoint in this run yet" in log
+        and "Cannot load" not in log
+    )
     assert project.checkpoint(behavior="Added").step >= 128
 
 

@@ -47,7 +47,7 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
         (settings.RunOptions.from_argparse, {"load_config", "from_dict"}),
         (
             inspect.getclosurevars(TrainerController.start_learning).nonlocals["func"],
-            {"_not_done_training", "_save_models", "join_threads"},
+            {"_not_done_training", "_save_models"},
         ),
         (TrainerController._create_trainer_and_manager, {"trainer_update_func", "on_training_started"}),
         (TrainerController._register_new_behaviors, {"_create_trainers_and_managers"}),
@@ -62,6 +62,7 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
             {"reset", "_register_new_behaviors"},
         ),
         (_ENV_MANAGER._restart_failed_workers, {"reset"}),
+        (_ENV_MANAGER.reset, {"_reset_env"}),
         (AgentProcessor._clean_agent_data, {"remove_memories"}),
         (GhostTrainer.advance, {"_process_trajectory", "steps"}),
         (

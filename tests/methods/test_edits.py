@@ -156,4 +156,4 @@ def test_a_teacher_labels_the_scenes_actions_and_resumes_with_its_mapping(tmp_pa
 def test_what_a_graft_cannot_do_to_a_camera_a_teacher_can(tmp_path, sensors):
     saved("ppo", tmp_path, scene(("Eye", 3, 20, 20), 5))
     student = train(build(PPO, scene(*sensors), transfer_path=tmp_path))
-    assert student.model_saver._history.method == "teach" and student.optimizer.monitor.gradient_steps > 8
+    assert student.model_saver.history.method == "teach" and student.optimizer.monitor.gradient_steps > 8

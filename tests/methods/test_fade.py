@@ -1,6 +1,6 @@
 import pytest
-
 from mlagents_transfer.methods.score import Tally
+
 from mlagents_transfer.methods.teach.fade import default_length
 from tests.agents import PPO, SAC, build, settings
 

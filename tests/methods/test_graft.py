@@ -75,8 +75,8 @@ def test_at_step_0_the_graft_acts_as_its_source(tmp_path, change, source_type):
     )
     target.save_model()
     assert (
-        target.model_saver._history.method == "graft"
-        and target.model_saver._history.origins[Part.VALUE] == "grafted"
+        target.model_saver.history.method == "graft"
+        and target.model_saver.history.origins[Part.VALUE] == "grafted"
     )
     frames = noise(new)
     expected = play(tmp_path / "old", old, [[obs[i][:, columns] for i, columns in places] for obs in frames])
@@ -134,7 +134,7 @@ def test_other_stock_sources(tmp_path, source_type, keys, critic):
     frames = noise(scene(6))
     expected = play(tmp_path / "old", scene(5), [[obs[0][:, :5]] for obs in frames])
     np.testing.assert_allclose(play(tmp_path / "new", scene(6), frames)[0], expected[0], atol=1e-5)
-    assert target.model_saver._history.origins[Part.VALUE] == critic
+    assert target.model_saver.history.origins[Part.VALUE] == critic
 
 
 def with_columns(change):
@@ -234,7 +234,7 @@ def test_a_stock_run_grafted_into_its_own_scene_is_a_full_source(tmp_path):
     saved("ppo", tmp_path / "stock")
     before = digest()
     full = saved(PPO, tmp_path / "full", transfer_path=tmp_path / "stock")
-    assert build(PPO, scene(RAYS), transfer_path=tmp_path / "full").model_saver._history.method == "align"
+    assert build(PPO, scene(RAYS), transfer_path=tmp_path / "full").model_saver.history.method == "align"
     target = build(PPO, scene(RAYS), transfer_path=tmp_path / "full", transfer_method="regularize")
     assert same(weights(target)[Part.DYNAMICS], weights(full)[Part.DYNAMICS])
     assert digest() == before

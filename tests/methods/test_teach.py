@@ -140,7 +140,7 @@ def test_unitys_own_models_teach(unity_data, model, spec):
     names = [sensor.name for sensor in spec.observation_specs[:-1]]
     target = build(PPO, spec, transfer_path=unity_data / f"{model}.onnx", teacher_sensors=names)
     assert np.isfinite(stats(train(target, 80))["Losses/Imitation Loss"])
-    assert target.model_saver._history.origins[Part.POLICY] == "new"
+    assert target.model_saver.history.origins[Part.POLICY] == "new"
 
 
 @pytest.mark.parametrize(

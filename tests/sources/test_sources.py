@@ -136,7 +136,7 @@ def test_a_checkpoint_written_on_cuda_loads_on_a_cpu(run, tmp_path, monkeypatch)
         patch.setattr(torch.serialization, "location_tag", lambda storage: "cuda:0")
         torch.save(states, tmp_path / "cuda.pt")
     assert b"cuda:0" in (tmp_path / "cuda.pt").read_bytes()
-    assert build(PPO, transfer_path=tmp_path / "cuda.pt").model_saver._history.method == "graft"
+    assert build(PPO, transfer_path=tmp_path / "cuda.pt").model_saver.history.method == "graft"
 
 
 def test_compare_sends_a_stock_source_with_what_it_needs(tmp_path, write_events):

@@ -92,7 +92,7 @@ def test_without_an_export_a_changed_scene_needs_weights_that_tell_the_sensors(t
     saved("ppo", tmp_path / "told", scene(RAYS, 5))
     saved("ppo", tmp_path / "untold", scene(CAMERA, 5))
     remove(tmp_path, "*.onnx")
-    assert build(PPO, scene(RAYS, 6), transfer_path=tmp_path / "told").model_saver._history.method == "graft"
+    assert build(PPO, scene(RAYS, 6), transfer_path=tmp_path / "told").model_saver.history.method == "graft"
     with pytest.raises(UserError, match=r"no \.onnx file beside it tells.*To make one"):
         build(PPO, scene(CAMERA, 6), transfer_path=tmp_path / "untold")
 
@@ -110,7 +110,7 @@ def test_a_run_serves_with_whichever_files_are_left(tmp_path):
             == find_checkpoint(tmp_path / "Agent", "Other")
             == tmp_path / found
         )
-    assert build(PPO, transfer_path=tmp_path).model_saver._history.method == "teach"
+    assert build(PPO, transfer_path=tmp_path).model_saver.history.method == "teach"
 
 
 def test_stale_constants_are_not_believed(tmp_path):
@@ -123,7 +123,7 @@ def test_stale_constants_are_not_believed(tmp_path):
     source.save_model()
     for name, method in {"Agent/checkpoint.pt": "graft", "Agent.onnx": "teach"}.items():
         assert open_source(tmp_path / name).actions == Actions(2, (3, 4))
-        assert train(build(PPO, spec, transfer_path=tmp_path / name)).model_saver._history.method == method
+        assert train(build(PPO, spec, transfer_path=tmp_path / name)).model_saver.history.method == method
 
 
 def test_an_output_that_no_node_makes_is_skipped(tmp_path):
@@ -131,7 +131,7 @@ def test_an_output_that_no_node_makes_is_skipped(tmp_path):
     model = onnx.load(tmp_path / "Agent.onnx")
     model.graph.output.append(onnx.helper.make_tensor_value_info("action_output_shape", 1, [1]))
     onnx.save(model, tmp_path / "Agent.onnx")
-    assert train(build(PPO, transfer_path=tmp_path / "Agent.onnx")).model_saver._history.method == "teach"
+    assert train(build(PPO, transfer_path=tmp_path / "Agent.onnx")).model_saver.history.method == "teach"
 
 
 @pytest.mark.parametrize("source_type", ["ppo", PPO])
@@ -184,6 +184,6 @@ def test_sound_files_of_other_kinds_are_named(tmp_path):
 def test_published_runs_serve(user_runs, path, spec, method):
     network = PLAIN | {"hidden_units": 128}
     assert (
-        train(build(PPO, spec, transfer_path=user_runs / path, network=network)).model_saver._history.method
+        train(build(PPO, spec, transfer_path=user_runs / path, network=network)).model_saver.history.method
         == method
     )

@@ -167,7 +167,7 @@ def test_stored_runs_resume_and_serve_as_sources(folder, tmp_path):
         assert (
             train(
                 build(folder.name, spec, transfer_path=folder, transfer_method=method, **PAPER)
-            ).model_saver._history.method
+            ).model_saver.history.method
             == method
         )
 

@@ -34,7 +34,7 @@ def is_doubtful(transfer: Transfer) -> bool:
 
 def is_worth_trying(transfer: Transfer, level: Level | None) -> bool:
     keys = transfer.settings.hyperparameters
-    stated = len(transfer.guesses) == 1 and (keys.sensor_map or keys.action_map)
+    stated = len(transfer.guesses) == 1 and not transfer.stated.is_empty
     if stated or keys.search_episodes == 0 or transfer.is_untrained:
         return False
     # Under self-play there is no return by which a first guess could pass.

@@ -1,0 +1,139 @@
+"""Values from a scene that are finite but absurd, such as the height of an agent that fell through the floor.
+
+A value is a stray if it is both far out and rare. One that keeps coming is the scene's own.
+"""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from mlagents_envs.base_env import DecisionSteps, ObservationSpec, TerminalSteps
+
+from mlagents_transfer.errors import some_of
+
+# Whatever is rarer than this lies over five standard deviations out, where the normaliser clips it anyway.
+_RARE = 1 / 25
+_ROWS = 256  # at least, once there are so many
+_NORMALIZER_FACTOR = 10  # on a column's usual reach, so about 20 standard deviations
+_UNIT_RANGE = 2.0  # Unity advises values from -1 to 1
+_NETWORK_FACTOR = 100  # on a sensor's largest usual value
+_REWARD_FACTOR = 1000  # on the largest reward so far. Large rewards are often rare by design.
+_REPEATS_OF_MEANT_REWARD = 3
+_LARGEST = 1e9  # whose square a 32-bit float can still sum up
+_MAX_NAMED = 8
+
+
+class UsualValues:
+    """Of one sensor's columns, from an even sample of all its rows."""
+
+    def __init__(self) -> None:
+        self._rows: list[np.ndarray] = []
+        self._stride, self._to_skip = 1, 0
+        self._range: tuple[np.ndarray, np.ndarray] | None = None
+
+    def add(self, rows: np.ndarray) -> None:
+        if self._to_skip < len(rows):
+            self._rows += [*rows[self._to_skip :: self._stride].copy()]
+            self._range = None
+        self._to_skip = (self._to_skip - len(rows)) % self._stride
+        while len(self._rows) >= 2 * _ROWS:  # an odd stride does not keep to one agent of an even number
+            self._rows, self._stride = self._rows[::2], 2 * self._stride + 1
+
+    def middle_and_reach(self) -> tuple[np.ndarray, np.ndarray]:
+        """All but the rare values of a column lie within its reach of its middle."""
+        if self._range is None:
+            middle = np.median(rows := np.array(self._rows, float), axis=0)
+            self._range = middle, np.quantile(np.abs(rows - middle), 1 - _RARE, axis=0, method="lower")
+        return self._range
+
+
+class _Warnings:
+    def __init__(self, sensors: Sequence[ObservationSpec], warn: Callable[[str], None]) -> None:
+        self._sensors, self._warn = sensors, warn
+        self._named: set[tuple[int, int]] = set()
+
+    def of_sensor(self, index: int, rows: np.ndarray, strays: np.ndarray, outcome: str) -> None:
+        """Once for each column."""
+        columns = [
+            column for column in np.flatnonzero(strays.any(0)).tolist() if (index, column) not in self._named
+        ]
+        if columns:
+            self._named.update((index, column) for column in columns)
+            value = rows[strays[:, columns[0]], columns[0]][0]
+            place = (
+                f" in column {some_of(columns, _MAX_NAMED)}" if len(self._sensors[index].shape) == 1 else ""
+            )
+            self._warn(
+                f"sensor {index} ({self._sensors[index].name}) sent {value:.3g}{place}, far outside its usual "
+                f"values. {outcome} Check your scene, for an agent that falls out of the world, say."
+            )
+
+
+class SceneGuard:
+    """It changes a message in place, before the policy, the buffers or the ledger read it."""
+
+    def __init__(self, sensors: Sequence[ObservationSpec], warn: Callable[[str], None]) -> None:
+        self._warn, self._warnings = warn, _Warnings(sensors, warn)
+        self._usual = [UsualValues() for _ in sensors]
+        self._limits = [float(_NETWORK_FACTOR)] * len(sensors)
+        self._largest_reward, self._large_rewards = 0.0, 0
+
+    def clean(self, steps: DecisionSteps | TerminalSteps) -> None:
+        if not len(steps):
+            return
+        for index, values in enumerate(steps.obs):
+            rows = values if values.ndim == 2 else _largest(values.reshape(len(values), -1), axis=1)[:, None]
+            self._usual[index].add(rows)
+            if _largest(rows) > self._limits[index]:
+                self._limit(index, values, rows)
+        for rewards in (steps.reward, steps.group_reward):
+            if _largest(rewards) > self._largest_reward:
+                self._limit_rewards(rewards)
+
+    def _limit(self, index: int, values: np.ndarray, rows: np.ndarray) -> None:
+        middle, reach = self._usual[index].middle_and_reach()
+        self._limits[index] = limit = min(_NETWORK_FACTOR * max((np.abs(middle) + reach).max(), 1), _LARGEST)
+        self._warnings.of_sensor(
+            index, rows, np.abs(rows) > limit, f"Such values are cut off at {limit:.3g}."
+        )
+        np.clip(values, -limit, limit, out=values)
+
+    def _limit_rewards(self, rewards: np.ndarray) -> None:
+        sizes = np.abs(rewards)
+        strays = sizes > _REWARD_FACTOR * max(self._largest_reward, 1)
+        self._large_rewards += strays.any()
+        if self._large_rewards >= _REPEATS_OF_MEANT_REWARD:
+            strays = sizes > _LARGEST
+        self._largest_reward = max(self._largest_reward, float(sizes[~strays].max(initial=0)))
+        if strays.any() and self._large_rewards == 1:
+            self._warn(
+                f"the scene sent a reward of {rewards[strays][0]:.3g}, far beyond all others. It counts as the "
+                f"largest of those. If such rewards keep coming, they count in full, up to {_LARGEST:.0e}."
+            )
+        rewards[strays] = np.sign(rewards[strays]) * self._largest_reward
+
+
+class NormalizerGuard:
+    """One stray would swell a column's variance for good, and the agent would see that column as 0."""
+
+    def __init__(self, sensors: Sequence[ObservationSpec], warn: Callable[[str], None]) -> None:
+        self._warnings, self._usual = _Warnings(sensors, warn), [UsualValues() for _ in sensors]
+        self._bounds: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+
+    def without_strays(self, index: int, rows: np.ndarray) -> np.ndarray:
+        self._usual[index].add(rows)
+        if index in self._bounds and not self._strays(index, rows).any():
+            return rows
+        middle, reach = self._usual[index].middle_and_reach()
+        self._bounds[index] = middle, np.maximum(_NORMALIZER_FACTOR * reach, _UNIT_RANGE)
+        # A column that is usually constant has no variance to lose, and its rare values are what it is for.
+        strays = self._strays(index, rows) & (reach > 0)
+        self._warnings.of_sensor(index, rows, strays, "The normaliser leaves such values out.")
+        return np.where(strays, middle.astype(rows.dtype), rows)
+
+    def _strays(self, index: int, rows: np.ndarray) -> np.ndarray:
+        middle, bound = self._bounds[index]
+        return np.abs(rows - middle) > bound
+
+
+def _largest(values: np.ndarray, axis: int | None = None) -> np.ndarray:
+    return np.abs(values).max(axis, initial=0)
