@@ -159,7 +159,8 @@ def _measure(row: Row, out: Path, pool: ThreadPoolExecutor) -> str:
     warned, arrived = (sum(result.get(key, 0) for result in results) for key in ("warned", "arrived"))
     return (
         f"{row.edit:<38}{row.algorithm} from {row.source:<6}{level.final.mean:5.2f}  "
-        f"median {statistics.median(steps):>7,.0f}  most {max(steps):>7,.0f}  arrived {arrived}  warned {warned}"
+        f"median {statistics.median(steps):>7,.0f}  most {max(steps):>7,.0f}  "
+        f"arrived {arrived}  warned {warned}"
     )
 
 

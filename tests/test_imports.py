@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "mlagents_transfer"
-LAYERS = "errors returns supervision config scene model checkpoint sources algorithms methods novelty trainers host"
-LAYERS += " experiments commands"
+LAYERS = "errors returns supervision config scene model checkpoint sources algorithms methods novelty"
+LAYERS += " trainers host experiments commands"
 
 
 def imported(path):

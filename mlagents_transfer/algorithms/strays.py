@@ -63,8 +63,8 @@ class _Warnings:
                 f" in column {some_of(columns, _MAX_NAMED)}" if len(self._sensors[index].shape) == 1 else ""
             )
             self._warn(
-                f"sensor {index} ({self._sensors[index].name}) sent {value:.3g}{place}, far outside its usual "
-                f"values. {outcome} Check your scene, for an agent that falls out of the world, say."
+                f"sensor {index} ({self._sensors[index].name}) sent {value:.3g}{place}, far outside its "
+                f"usual values. {outcome} Has an agent fallen out of the world?"
             )
 
 
@@ -106,8 +106,8 @@ class SceneGuard:
         self._largest_reward = max(self._largest_reward, float(sizes[~strays].max(initial=0)))
         if strays.any() and self._large_rewards == 1:
             self._warn(
-                f"the scene sent a reward of {rewards[strays][0]:.3g}, far beyond all others. It counts as the "
-                f"largest of those. If such rewards keep coming, they count in full, up to {_LARGEST:.0e}."
+                f"the scene sent a reward of {rewards[strays][0]:.3g}, far beyond all others. It counts as "
+                f"the largest of those. If it keeps coming, it counts in full, up to {_LARGEST:.0e}."
             )
         rewards[strays] = np.sign(rewards[strays]) * self._largest_reward
 

@@ -52,7 +52,7 @@ def _supervision(check: dict[str, Any], progress: dict[str, Any], has_skill: boo
             "last_gain": gain and (gain[0], _tally(*gain[1:])),
             "has_returned": False,
         },
-        "matches": {"step": 0, "win_rate": report and report.get("win_rate"), "last": [_NO_RETURNS] * 2},
+        "matches": {"win_rate": report and report.get("win_rate"), "last": [_NO_RETURNS] * 2},
     }
     mappings = search and {key: search[key] for key in ("source", "guesses")}
     return {"supervisor": supervisor, "mappings": mappings, "rival": rival}

@@ -14,7 +14,7 @@ from mlagents_transfer.errors import UserError
 
 _SUMMARY = re.compile(r"\[INFO\] (.+)\. Step: (\d+)\.")
 # What a newcomer needs of the log
-_SHOWN = re.compile(r"\[(WARNING|ERROR)\]|The source is complete|skill arrived")
+_SHOWN = re.compile(r"\[(WARNING|ERROR)\]|The source is complete|episodes\); the source")
 _BAR = "{percentage:3.0f}% |{bar}| {elapsed} gone, {remaining} left"
 _LINES_OF_A_FAILURE = 30
 

@@ -25,6 +25,7 @@ from mlagents.trainers.directory_utils import validate_existing_directories
 from mlagents.trainers.exception import TrainerConfigError
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpointManager
 from mlagents.trainers.settings import RunOptions, TrainerSettings
+from mlagents.trainers.stats import TensorboardWriter
 from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs import environment, rpc_communicator
 from mlagents_envs.environment import UnityEnvironment
@@ -194,8 +195,10 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
             if saving.force and not saving.resume:
                 if not is_being_replaced(Path(run)):
                     stack.callback(cancel_replacing, Path(run))
-                begin_replacing(Path(run))
-                Controller.after_start = functools.partial(finish_replacing, Path(run), is_ours)
+                events = begin_replacing(Path(run))
+                Controller.after_start = functools.partial(finish_replacing, Path(run), events, is_ours)
+                # Stock would delete them before it is known whether the new run can start.
+                stack.enter_context(_replaced(TensorboardWriter, _delete_all_events_files=lambda *_: None))
 
         def is_ours(name: str) -> bool:
             return (name if name in options.behaviors else DEFAULTS) in ours
@@ -256,7 +259,7 @@ def _player_manager(env_factory: Callable[..., Any], options: RunOptions, count:
 def _watched_env(trainer_pid: int, env_factory: Callable[..., Any], *args: Any) -> Any:
     """Runs in a worker, which would otherwise outlive a killed trainer and keep its port."""
     end_with(trainer_pid)
-    for number in stop_signals():  # a forked worker has the trainer's handler, which would never end it
+    for number in stop_signals():  # the trainer's handler would never end a forked worker
         signal.signal(number, signal.default_int_handler)
     rpc_communicator.Pipe = thread_pipe
     environment.steps_from_proto = read_steps

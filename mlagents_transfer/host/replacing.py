@@ -21,16 +21,18 @@ def is_being_replaced(run: Path) -> bool:
     return _mark(run).exists()
 
 
-def begin_replacing(run: Path) -> None:
+def begin_replacing(run: Path) -> list[Path]:
+    """Returns the old run's TensorBoard files."""
     write_whole(_mark(run), b"")
+    return [file for folder in run.iterdir() for file in event_files(folder)]
 
 
 def cancel_replacing(run: Path) -> None:
     remove(_mark(run))
 
 
-def finish_replacing(run: Path, is_ours: Callable[[str], bool]) -> None:
-    """Remove what trainers wrote for the behaviours that are now ours. Stock's own are left to stock."""
+def finish_replacing(run: Path, events: list[Path], is_ours: Callable[[str], bool]) -> None:
+    """Remove what trainers wrote for the behaviours that are now ours. Stock writes over its own."""
     for folder in [item for item in run.iterdir() if item.is_dir() and is_ours(item.name)]:
         name = glob.escape(folder.name)
         numbered = [
@@ -38,7 +40,7 @@ def finish_replacing(run: Path, is_ours: Callable[[str], bool]) -> None:
             *numbered_files(folder, name, ".onnx").values(),
         ]
         named = [folder / file for file in (CHECKPOINT_NAME, BEST_NAME, REPLAY_NAME)]
-        for path in [*named, *numbered, *event_files(folder), f"{folder}.onnx", f"{folder}{BEST_SUFFIX}"]:
+        for path in [*named, *numbered, Path(f"{folder}.onnx"), Path(f"{folder}{BEST_SUFFIX}")]:
             remove(path)
-    remove(run / "run_logs" / STATUS_NAME)
-    remove(_mark(run))
+    for path in [*events, run / "run_logs" / STATUS_NAME, _mark(run)]:
+        remove(path)

@@ -135,7 +135,7 @@ class Ledger:
         return ended
 
     def forget(self, *players: int) -> None:
-        """Count no episode that has begun by now, of these players or of any. They are played to their end."""
+        """Count no episode that has begun by now, of these players or of any. They are still played out."""
         for player in players or list(self._unsettled):
             self._unsettled.pop(player, None)
 

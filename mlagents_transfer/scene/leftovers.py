@@ -1,4 +1,4 @@
-"""A config lasts for weeks, and may still hold the map of an edit that its source has already been through."""
+"""A config lasts for weeks, and may still hold the map of an edit that its source has been through."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -141,7 +141,11 @@ def read_rating(folder: Path, step: int | None) -> float | None:
 
 
 def shows_no_gain(level: Level | None) -> bool:
-    return level is not None and level.start is not None and not beats(level.final, level.start)
+    """False if the record is too short to show one."""
+    if level is None or level.start is None:
+        return False
+    is_measured = min(level.start.episodes, level.final.episodes) > 1
+    return not beats(level.final, level.start) if is_measured else level.final.mean <= level.start.mean
 
 
 def _tally(point: Point, tag: str) -> Tally:

@@ -27,7 +27,7 @@ _NO_LEAD = 0.3
 MIN_EPISODES = 6
 _ENOUGH_EPISODES = 32
 _MAX_EPISODES = 1000
-_MAX_GAMES = 300
+_MAX_GAMES = 800
 _MAX_SHARE_OF_SOURCE = 1 / 3  # of its steps. With more, the agent could have learned much by itself.
 
 

@@ -1,4 +1,4 @@
-"""The check on a transfer: it follows the first episodes, searches if the mapping fails, and gives a verdict."""
+"""The check on a transfer: it follows the first episodes, searches for a mapping, and gives a verdict."""
 
 from collections.abc import Iterator
 from dataclasses import astuple
@@ -114,7 +114,7 @@ class Check:
         self.search, self.phase, self.guess = None, Phase.JUDGING, guess
 
     def follow(self, status: Status) -> None:
-        """After each step of the scene. A student is missed only by episodes that began after its teaching."""
+        """After each step. A student is missed only by episodes that began after its teaching."""
         self._has_given_up |= status.has_given_up
         if self._was_teaching and not status.is_teaching:
             self._forget_own()

@@ -67,8 +67,9 @@ class Matches:
         return self._last if beats(self._last[0].estimate(), self._last[1].estimate()) else None
 
     def state_dict(self) -> dict[str, Any]:
-        return {"step": self._step, "win_rate": self.win_rate, "last": [astuple(item) for item in self._last]}
+        return {"win_rate": self.win_rate, "last": [astuple(item) for item in self._last]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._step, self.win_rate = int(state["step"]), state["win_rate"]
+        """A resumed run begins with a match."""
+        self.win_rate = state["win_rate"]
         self._last = (Tally(*state["last"][0]), Tally(*state["last"][1]))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mlagents_transfer.returns.estimate import Estimate, Tally
 from mlagents_transfer.returns.ledger import RATE_STEPS, Ledger
 from mlagents_transfer.returns.level import Level
-from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, Finding, Verdict
+from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, FAILURES, Finding, Verdict
 from mlagents_transfer.supervision.commands import Best, Say, Traits
 
 # Why there is nothing to compare with
@@ -20,7 +20,7 @@ OTHER_ENDS = "episodes end in only one of the two runs"
 
 _VERDICTS = {
     Verdict.ARRIVED: "The skill arrived.",
-    Verdict.ABOVE: "It earns far more than its source did. If you raised the rewards, that says little of its skill.",
+    Verdict.ABOVE: "It earns far more than its source. If you raised the rewards, that says little.",
     Verdict.MOST: "Most of the skill arrived, and perhaps all.",
     Verdict.MOST_ONLY: "Most of the skill arrived, but it is clearly below its source.",
     Verdict.EVEN: "It is a match for its source, but games cannot show whether their mapping is right.",
@@ -32,6 +32,12 @@ _VERDICTS = {
     Verdict.GIVEN_UP: "Nothing was carried over, so that return is the agent's own.",
     Verdict.UNCHECKED: "The run ended before its episodes could show whether the skill was kept.",
 }
+_MAPPING_CAUSES = (
+    "The mapping may be wrong: state your edit in sensor_map or action_map, and start a new run. Or the "
+    "agent needed a sensor that is gone: put it back while training and list it in teacher_sensors, or see "
+    "`mlagents-transfer convert`."
+)
+_METHOD_CAUSE = "This method may carry over only part of a skill, or none at first."
 _NO_EARLIER = "No earlier model was clearly better."
 _WIDE_SPAN = 0.2  # of a run. Its end is then not what its last summary shows.
 
@@ -79,15 +85,8 @@ def _source(level: Level) -> str:
     return f"the source {'ended at' if level.span else 'had'} {final_figure(level)}"
 
 
-def _causes(uses_mapping: bool) -> str:
-    if not uses_mapping:
-        return "This method may carry over only part of a skill, or none at first."
-    return (
-        "The mapping may be wrong: state your edit in sensor_map or action_map, and start a new run. "
-        "Or the agent needed a sensor that is gone: "
-        "put it back while training and list it in teacher_sensors, or see "
-        "`mlagents-transfer convert`."
-    )
+def _score(results: Estimate) -> str:
+    return f"{(1 + results.mean) / 2:.0%}"
 
 
 class Words:
@@ -104,8 +103,8 @@ class Words:
         if self._ledger.is_contest:
             return f"By step {step or 0:,}, {who} {_games(returns)} against its source."
         verb = "starts at" if step is None else f"has, by step {step:,},"
-        text = f"{who} {verb} {self._amount(returns.mean)} ({returns.count} episodes)"
-        text = text.replace("episodes)", "stretches)") if self._ledger.by_rate else text
+        unit = "stretches" if self._ledger.by_rate else "episodes"
+        text = f"{who} {verb} {self._amount(returns.mean)} ({returns.count} {unit})"
         return f"{text}; {_source(level)}." if level else f"{text}."
 
     def match(self, results: Tally, step: int) -> str:
@@ -130,40 +129,43 @@ class Words:
     def verdict(
         self, finding: Finding, returns: Tally, step: int | None, is_teacher: bool, why: str, traits: Traits
     ) -> Say:
-        verdict, level, random = finding.verdict, finding.level, finding.random
-        is_contest = self._ledger.is_contest
-        if is_contest and verdict is Verdict.NO_LEVEL:
-            return Say(f"{self._name}: There is nothing to compare with: {why}.")
+        verdict = finding.verdict
         who = f"{self._name}'s teacher" if is_teacher else self._name
-        parts = [self._standing(returns, level, step, who) if returns.count else f"{self._name}:"]
-        if verdict is Verdict.NO_LEVEL:
-            parts.append(f"There is nothing to compare with: {why}.")
-        elif verdict is Verdict.LOST and is_contest and level is None:
-            parts.append(f"It is hardly better than random actions. {_VERDICTS[verdict]}")
-        elif verdict is Verdict.LOST and finding.beats_random:
-            parts.append("Unless you changed the rewards or the physics, the skill did not arrive.")
-        else:
-            parts.append(_VERDICTS[verdict])
-        is_measured = level is not None and verdict not in (Verdict.UNCHECKED, Verdict.GIVEN_UP)
-        if random is not None and not is_contest:
-            parts.append(f"Random actions have {figure(random.mean)} here.")
-        elif is_measured and level and level.has_gain and not is_contest:
-            parts.append(
-                f"Its skill is measured from {figure(level.at(0).mean)}, a beginner's in the source's record."
-            )
-        if is_measured and finding.least_share and verdict not in (Verdict.ABOVE, Verdict.LOST):
-            parts.append(f"It has at least {finding.least_share:.0%} of it.")
-        is_poor = verdict in (Verdict.SHORT, Verdict.LOST) or (
-            verdict is Verdict.MOST_ONLY and finding.least_share < ARRIVED_SHARE
-        )
+        has_figures = returns.count and not (self._ledger.is_contest and verdict is Verdict.NO_LEVEL)
+        parts = [self._standing(returns, finding.level, step, who) if has_figures else f"{self._name}:"]
+        parts += [self._outcome(finding, why), *self._measure(finding)]
+        has_much = finding.least_share >= ARRIVED_SHARE
+        is_poor = verdict in FAILURES or (verdict is Verdict.MOST_ONLY and not has_much)
         if is_poor:
-            parts.append(_causes(traits.uses_mapping))
-            parts.append(
-                ""
-                if finding.beats_random and verdict is Verdict.LOST
-                else "New rewards or physics can also cause this."
-            )
-        return Say(" ".join(filter(None, parts)), is_poor or verdict in (Verdict.UNCHECKED, Verdict.UNCLEAR))
+            parts.append(_MAPPING_CAUSES if traits.uses_mapping else _METHOD_CAUSE)
+        if is_poor and not (verdict is Verdict.LOST and finding.beats_random):
+            parts.append("New rewards or physics can also cause this.")
+        return Say(" ".join(parts), is_poor or verdict in (Verdict.UNCHECKED, Verdict.UNCLEAR))
+
+    def _outcome(self, finding: Finding, why: str) -> str:
+        if finding.verdict is Verdict.NO_LEVEL:
+            return f"There is nothing to compare with: {why}."
+        if finding.verdict is Verdict.LOST and self._ledger.is_contest and finding.level is None:
+            return f"It is hardly better than random actions. {_VERDICTS[Verdict.LOST]}"
+        if finding.verdict is Verdict.LOST and finding.beats_random:
+            return "Unless you changed the rewards or the physics, the skill did not arrive."
+        return _VERDICTS[finding.verdict]
+
+    def _measure(self, finding: Finding) -> Iterator[str]:
+        """The level that a skill is measured from, and how much of it the agent surely has."""
+        level, random = finding.level, finding.random
+        if finding.verdict in (Verdict.UNCHECKED, Verdict.GIVEN_UP):
+            return
+        if self._ledger.is_contest:
+            if (start := level.start if level else random) is not None:
+                scores = f"it scores {_score(finding.own)}, and random actions {_score(start)}"
+                yield f"With a draw as half a win, {scores}."
+        elif random is not None:
+            yield f"Random actions have {figure(random.mean)} here."
+        elif level is not None and level.has_gain:
+            yield f"Its skill is measured from {figure(level.at(0).mean)}, where the source began."
+        if finding.least_share and finding.verdict not in (Verdict.ABOVE, Verdict.LOST):
+            yield f"It has at least {finding.least_share:.0%} of the skill."
 
     def mapping(self, verdict: Verdict, guess: list[str]) -> Iterator[Say]:
         if guess and verdict is Verdict.ARRIVED:
@@ -174,14 +176,12 @@ class Words:
             yield Say("\n\t".join([f"{self._name}: {text}", *guess]), verdict is not Verdict.MOST)
 
     def starts_again(self) -> str:
-        return (
-            f"{self._name} starts again from scratch, since its source has shown no lead over random actions."
-        )
+        return f"{self._name} starts again from scratch: its source has shown no lead over random actions."
 
     def got_worse(self, now: Estimate, best: Best, step: int) -> str:
         return (
-            f"{self._name} got worse by step {step:,}, with {self._amount(now.mean)}, and returns to its best, "
-            f"which had {figure(best.returns.mean)} at step {best.step:,}."
+            f"{self._name} got worse by step {step:,}, with {self._amount(now.mean)}, and returns to its "
+            f"best, which had {figure(best.returns.mean)} at step {best.step:,}."
         )
 
     def has_reached(self, returns: Estimate) -> str:

@@ -88,7 +88,7 @@ class Progress:
             yield from self._begin_window(status, has_copy=status.has_skill)
         last = self._windows[-1]
         count, steps = last.halves[0].count + last.halves[1].count, status.step - last.step
-        # Episodes come in the order of their starts, so one in this window shows that the one before is whole.
+        # Episodes come in the order of their starts, so one in this window shows that the last is whole.
         if count and self._judged < len(self._windows) - 1:
             yield from self._judge(status)
         is_long = count >= _MAX_EPISODES or steps >= _SHARE_OF_STEPS * (status.step - self._first_step)
@@ -114,7 +114,7 @@ class Progress:
             yield from self._hold(self.best, window.returns, current.step - window.step, status)
 
     def _hold(self, best: Best, returns: Tally, steps: int, status: Status) -> Iterator[Command]:
-        """Each window has its share of the error rate. A scene that has grown harder causes one return only."""
+        """Each window has its share of the error rate. A scene that grows harder causes one return only."""
         then, now, recent = best.returns.estimate(), returns.estimate(), sum(self._recent, Tally())
         margin = _CLEAR_LOSS * (recent.high - recent.low)
         if self._has_returned:

@@ -151,6 +151,8 @@ class Supervisor:
             recorded.is_rate != ledger.by_rate or ledger.has_group_rewards > recorded.counts_group
         ):
             recorded = None
+        if recorded and recorded.span and 2 * recorded.span[0] < recorded.span[1]:
+            recorded = None  # its only summary is of the whole run
         verdict = check.verdict if check else None
         verdict = verdict if self.phase is Phase.TRAINING else Verdict.UNCHECKED
         has_advanced = any(self._lesson.numbers.values())
@@ -176,6 +178,7 @@ class Supervisor:
         """After a failed transfer, only a model that has since caught up is."""
         check, (level, _) = self.check, self._comparable_level()
         has_failed = verdict in FAILURES or (verdict is Verdict.UNCHECKED and bool(check and check.guess))
+        has_failed |= self.rules.is_contest and verdict is Verdict.UNCLEAR  # not even against random actions
         if check is None or not returns.count or self.rules.is_contest:
             return not has_failed
         own, random = self.progress.estimate(returns), check.random.estimate()

@@ -89,8 +89,9 @@ def mates(context):
     return Mates()
 
 
-def test_the_groups_reward_counts_and_an_agent_that_died_early_does_not(model, tmp_path):
-    assert episode_returns(model, write_player(tmp_path, mates), episodes=3) == [4.5] * 3
+def test_a_group_earns_its_members_mean_reward_and_all_of_its_own(model, tmp_path):
+    """As Mean Reward and Mean Group Reward add up in a run's log."""
+    assert episode_returns(model, write_player(tmp_path, mates), episodes=3) == [(0.5 + 1.5) / 2 + 3] * 3
 
 
 def test_the_command_prints_the_mean_and_spread(model, player, capfd):

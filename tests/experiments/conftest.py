@@ -77,7 +77,7 @@ def source(tmp_path, monkeypatch):
     def opened(path):
         if path.suffix == ".onnx":
             return ExportedModel(path, (), None, None, None)
-        return OurRun(path, (), None, SimpleNamespace(step=1000))
+        return OurRun(path, (), None, SimpleNamespace(step=1000, states={}))
 
     monkeypatch.setattr("mlagents_transfer.experiments.running.sources.open_source", opened)
     (tmp_path / "source" / "Ball").mkdir(parents=True)

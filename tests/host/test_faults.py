@@ -138,7 +138,7 @@ def _spoil_a_loss():
 
     def spoiled(self):
         train(self)
-        self.monitor.record({"Losses/Value Loss": float("nan" if self.step > 300 else 0)})
+        self.monitor.record({"Losses/Value Loss": torch.tensor(float("nan" if self.step > 300 else 0))})
 
     PPOLearner.train = spoiled
 

@@ -218,5 +218,5 @@ def test_a_source_that_stops_early_has_completed(project):
     log = project.learn(config)
     step = project.checkpoint().step
     assert "stops early" in log and "The source is complete" in log and step < 5000
-    assert (project.results / "run/Toy-best.onnx").is_file() and project.checkpoint("run_transfer", "Hard")
+    assert (project.results / "run/Toy.onnx").is_file() and project.checkpoint("run_transfer", "Hard")
     assert "The source is complete" in project.learn(config, "--resume") and project.checkpoint().step == step

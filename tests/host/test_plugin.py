@@ -14,6 +14,7 @@ from mlagents.trainers.environment_parameter_manager import EnvironmentParameter
 from mlagents.trainers.ghost.controller import GhostController
 from mlagents.trainers.ghost.trainer import GhostTrainer
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpointManager
+from mlagents.trainers.stats import TensorboardWriter
 from mlagents.trainers.trainer_controller import TrainerController
 from mlagents_envs import rpc_communicator
 from mlagents_envs.environment import UnityEnvironment
@@ -62,6 +63,7 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
             {"reset", "_register_new_behaviors"},
         ),
         (_ENV_MANAGER._restart_failed_workers, {"reset"}),
+        (TensorboardWriter._maybe_create_summary_writer, {"_delete_all_events_files"}),
         (_ENV_MANAGER.reset, {"_reset_env"}),
         (AgentProcessor._clean_agent_data, {"remove_memories"}),
         (GhostTrainer.advance, {"_process_trajectory", "steps"}),

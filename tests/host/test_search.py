@@ -69,8 +69,9 @@ def test_an_unchanged_scene_spends_no_step_on_trials(project, old):
 
 def test_a_skill_that_no_mapping_saves_gets_the_warning(project, old):
     log = project.learn(target(), "--initialize-from", old, scene=INSERTED | {"cue_at": 9})
-    (warning,) = [line for line in log.splitlines() if "[WARNING]" in line]
+    warning, guess = [line for line in log.splitlines() if "[WARNING]" in line]
     assert "the source ended at " in warning and "did not arrive" in warning and "physics" in warning
+    assert "is a guess" in guess and "in Unity" not in log
 
 
 def test_the_search_goes_on_after_a_resume_without_the_source(project, old):
@@ -111,7 +112,7 @@ def test_preview_prints_the_mapping_and_its_return_and_writes_nothing(project, o
     scene = ["--env", str(project.player), "--env-args", "--scene", json.dumps(INSERTED)]
     assert main(["preview", str(config), "--initialize-from", str(old), *scene]) == 0
     out = capsys.readouterr().out
-    assert "1 new columns" in out and FOUND in out and "The source ended at" in out and "WARNING" not in out
+    assert "1 new columns" in out and FOUND in out and "the source ended at" in out and "WARNING" not in out
     assert float(out.split("starts at a return of ")[1].split()[0]) > 6
     assert set(project.folder.rglob("*")) == before
     assert main(["preview", str(config), *scene]) == 2 and "--initialize-from" in capsys.readouterr().err

@@ -74,7 +74,10 @@ def test_it_trains_without_a_warning(project, path):
             )
         )
         assert "starts from" in logs[-1]
-    assert all("[WARNING]" not in log and "Copied" in log for log in logs), logs
+    warnings = [line for log in logs for line in log.splitlines() if "[WARNING]" in line]
+    # These runs are too short for any episode to confirm a transfer, and must say so.
+    assert [line for line in warnings if not ("ended before its" in line or "is a guess" in line)] == []
+    assert all("Copied" in log for log in logs)
 
 
 @pytest.mark.xdist_group("editor")

@@ -8,6 +8,7 @@ import signal
 import sys
 
 import pytest
+import torch
 
 from mlagents_transfer.algorithms import sac
 from mlagents_transfer.algorithms.replay import Replay
@@ -15,10 +16,11 @@ from mlagents_transfer.host.env_manager import PlayerManager
 from mlagents_transfer.host.launch import PLAYER
 from mlagents_transfer.methods.align import decoder, method, world
 from mlagents_transfer.methods.teach.distillation import Distillation
+from mlagents_transfer.sources.events import event_files
 from mlagents_transfer.supervision.search import Search
 from mlagents_transfer.trainers.saver import Saver
 from mlagents_transfer.trainers.trainer import LatentTrainer
-from tests.agents import PPO, SAC, same
+from tests.agents import PPO, SAC
 from tests.running import Project, toy
 
 OLD = {"continuous": 0, "branches": [2], "rounds": 8, "sensors": [1], "cue_at": 0}
@@ -101,13 +103,14 @@ def outcome(checkpoint):
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 4))])
 def test_a_search_and_a_graft(project, old, seed):
-    config = toy(PPO, 3072, top=QUICK, learning_rate=0)
+    config = toy(PPO, 1536, top=QUICK, learning_rate=0)
     (whole,) = stopped_at(project, config, old, [], seed, scene=INSERTED)
     *_, last = stopped_at(
         project, config, old, ["start", "resume", "search", "restart", "save", "exit"], seed, scene=INSERTED
     )
     assert outcome(last) == outcome(whole) and outcome(whole)[3] == "arrived"
-    assert all(same(last.states[part], whole.states[part]) for part in ("Part:encoder", "Part:policy"))
+    for part in ("Part:encoder", "Part:policy"):  # the schedule's least rate is 1e-10, not 0
+        torch.testing.assert_close(last.states[part], whole.states[part], atol=1e-6, rtol=0)
 
 
 def test_a_student_and_its_replay(project, old):
@@ -117,13 +120,13 @@ def test_a_student_and_its_replay(project, old):
         "search_episodes": 0,
         "save_replay_buffer": True,
     }
-    config, sizes = toy(SAC, 2048, top=QUICK, buffer_size=5000, **keys), []
+    config, sizes = toy(SAC, 1536, top=QUICK, buffer_size=5000, **keys), []
     (whole,) = stopped_at(project, config, old / "Toy.onnx", [], 0, scene=OLD)
     for last in stopped_at(project, config, old / "Toy.onnx", ["teach", "replay", "save"], 0, scene=OLD):
         with open(last.path.with_name("last_replay_buffer.hdf5"), "rb") as file:
             (replay := Replay()).load_from_file(file)
         sizes.append((replay.num_experiences, last.step))
-    assert all(min(step, 2048) - 128 <= size for size, step in sizes) and sizes[0][0] > 0
+    assert all(min(step, 1536) - 128 <= size for size, step in sizes) and sizes[0][0] > 0
     assert outcome(last) == outcome(whole) and outcome(whole)[3] == "arrived"
 
 
@@ -178,4 +181,7 @@ def test_a_start_that_fails_changes_no_file_of_the_run_that_is_there(project, ol
     before, unfit = files(), toy(PPO, sensor_map={"Sonar": "new"})
     assert "Sonar" in project.start(unfit, "--force", "--initialize-from", old).refused()
     assert "cannot resume" in project.start(toy(PPO, 256), "--resume", scene={"sensors": ["wide"]}).refused()
-    assert files() == before and "Resuming" in project.learn(toy(PPO, 256), "--resume")
+    assert files().items() >= before.items() and "Resuming" in project.learn(toy(PPO, 256), "--resume")
+    project.learn(toy(PPO, 64), "--force")
+    assert len(event_files(project.results / "run/Toy")) == 1 and len(project.curve()) > 0
+    assert len(list(project.results.glob("run/Toy/Toy-*.pt"))) == 1

@@ -1,20 +1,21 @@
 import pytest
-from mlagents_transfer.methods.score import Tally
 
+from mlagents_transfer.methods.align.trial import Outcomes
 from mlagents_transfer.methods.teach.fade import default_length
 from tests.agents import PPO, SAC, build, settings
 
 
 def test_a_score_is_the_discounted_return():
-    tally = Tally(settings(PPO))  # gamma 0.99
+    outcomes = Outcomes(settings(PPO))  # gamma 0.99
     for _ in range(8):
-        assert not tally.has(1)
-        tally.add(64.0, 64, False)
-    assert tally.has(512) and not tally.has(513)
-    assert tally.take() == pytest.approx((100, 0))
+        assert not outcomes.has(1)
+        outcomes.add(64.0, 64, False)
+    assert outcomes.has(512) and not outcomes.has(513)
+    assert outcomes.score()[:2] == pytest.approx((100, 0))
+    outcomes = Outcomes(settings(PPO))
     for reward in (1.0, 3.0):
-        tally.add(reward, 1, True)
-    assert tally.take() == pytest.approx((2, 0.5**0.5))
+        outcomes.add(reward, 1, True)
+    assert outcomes.score()[:2] == pytest.approx((2, 0.5**0.5))
 
 
 def test_a_slow_sac_critic_keeps_the_teacher_longer_but_not_to_the_end():

@@ -43,7 +43,7 @@ def log(run):
 
 def test_an_arrival_names_the_level_that_it_measures_from_and_the_last_line_repeats_it():
     said, last = log(run_of(level(2, 10, 1), 10, 2, 1))
-    assert "The skill arrived. Its skill is measured from 2.0" in said and "WARNING" not in said
+    assert "The skill arrived. Its skill is measured from 2.0, where" in said and "WARNING" not in said
     assert "The skill arrived." in last and last.endswith("Put last.onnx in Unity.")
 
 

@@ -9,9 +9,10 @@ import pytest
 
 from mlagents_transfer.cli import main
 from mlagents_transfer.experiments.reporting import page
-from mlagents_transfer.experiments.reporting.runs import ELO, GRADIENT_STEPS
+from mlagents_transfer.experiments.reporting.runs import GRADIENT_STEPS
 from mlagents_transfer.experiments.running import job
 from mlagents_transfer.experiments.running.store import Store
+from mlagents_transfer.sources.level import ELO
 
 CONFIG = "behaviors: {Ball: {trainer_type: ppo_transfer, max_steps: 200, summary_freq: 100}}"
 
