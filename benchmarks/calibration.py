@@ -126,11 +126,11 @@ def _verdicts(judged: Callable[[float], list[Outcome]]) -> dict[str, float]:
     return {
         "false: arrived": _share(judged(0.79), Verdict.ARRIVED, Verdict.ABOVE),
         "false: most": _share(judged(0.49), Verdict.ARRIVED, Verdict.MOST, Verdict.MOST_ONLY),
-        "false: did not arrive": _share(judged(0.71), Verdict.LOST),
+        "false: did not arrive": _share(judged(0.71), Verdict.LOST, Verdict.FAR_BELOW),
         "false: below": _share(whole, *FAILURES, Verdict.MOST_ONLY),
         "arrival is told": _share(whole, Verdict.ARRIVED),
         "episodes for it": statistics.median(outcome["episodes"] for outcome in whole),
-        "loss is told": _share(judged(0.3), Verdict.LOST),
+        "loss is told": _share(judged(0.3), *FAILURES),
     }
 
 

@@ -72,7 +72,8 @@ class _Stopper(StatsWriter):
             self._reached = self._step
         log = _log_of(self._run).read_text()
         warned, arrived = "did not arrive" in log, "The skill arrived" in log
-        if (self._reached and "episodes); the source" in log) or warned or self._step >= _MAX_STEPS:
+        has_verdict = log.count("episodes); the source") > log.count("still being taught")
+        if (self._reached and has_verdict) or warned or self._step >= _MAX_STEPS:
             result = {"steps": self._reached, "warned": warned, "arrived": arrived}
             _result_of(self._run).write_text(json.dumps(result))
             self._threshold = math.inf

@@ -5,6 +5,7 @@ from dataclasses import astuple
 from typing import Any
 
 from mlagents_transfer.returns.estimate import Estimate, Tally
+from mlagents_transfer.returns.ledger import MAX_WAIT
 from mlagents_transfer.returns.level import Level
 
 _BEST_EPISODES = 24  # at least so many were behind a best model's figure in format 2
@@ -44,7 +45,8 @@ def _supervision(check: dict[str, Any], progress: dict[str, Any], has_skill: boo
         "level": report and report.get("level") and _level(*report["level"]),
         "conditions": [list(progress["lesson"]), False],
         "has_skill": has_skill,
-        "ledger": (False, False, 0.0),
+        # Its episodes may be long, and must not be taken for endless ones.
+        "ledger": (False, False, 0.0 if progress["start"] is None else MAX_WAIT),
         "check": report and _check(report, search, bool(rival)),
         "hold": {"flawed_at": 0, "patience": 0},
         "progress": {
@@ -81,6 +83,6 @@ def _check(report: dict[str, Any], search: dict[str, Any] | None, is_contest: bo
         "returns": [_NO_RETURNS] * 3,
         "start": report.get("start"),
         "has_given_up": bool(report.get("has_given_up")),
-        **{"guess": [], "beginner": None, "own_steps": 0},
+        **{"guess": [], "beginner": None, "own_steps": 0, "current": 0},
         **dict.fromkeys(["is_edited", "is_mapping_tried", "was_teaching"], False),
     }

@@ -182,7 +182,7 @@ class SourceKeys:
         "none", "Sensors that only the source agent reads. The student and its export go without them."
     )
     hold_skill: bool = _key(
-        True, "Pull a transferred agent back to its best when it gets worse, or when it has nothing to learn."
+        True, "Go back to a transfer's best model after a clear loss, and keep a flawless SAC policy still."
     )
     warmup_steps: Optional[int] = _unset(
         "PPO: 2 `buffer_size`; SAC: `buffer_init_steps` plus 200 updates, or 10 `batch_size` if more",
@@ -225,7 +225,7 @@ class PartKeys:
 
 @attr.s(auto_attribs=True)
 class StopKeys:
-    stop_return: Optional[float] = _unset("none", "End the run once its mean return is at least this.")
+    stop_return: Optional[float] = _unset("none", "End the run once its return is clearly at least this.")
     stop_patience: Optional[int] = _unset(
         "none", "End the run after this many steps in which its return has not clearly risen."
     )

@@ -239,7 +239,7 @@ def _write_status(run_logs: str) -> None:
 
 
 def _write_run_options(output_dir: str, options: RunOptions) -> None:
-    """Stock also writes its records on the way out of a failed start, over those of the run that was there."""
+    """Stock also writes its records on the way out of a failed start, over those that were there."""
     if not Controller.has_started:
         return
     with tempfile.TemporaryDirectory() as folder:

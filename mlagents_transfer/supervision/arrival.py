@@ -39,6 +39,7 @@ class Verdict(Enum):
     EVEN = "even"  # with a source that plays through a mapping which nothing has checked
     SHORT = "short"  # clearly below the source, by an unknown share of its skill
     LOST = "lost"
+    FAR_BELOW = "far below"  # as if lost, but better than random actions
     UNCLEAR = "unclear"
     NO_GAIN = "no gain"  # in the source's record
     NO_LEVEL = "no level"
@@ -46,7 +47,7 @@ class Verdict(Enum):
     UNCHECKED = "unchecked"  # the run has ended too soon
 
 
-FAILURES = (Verdict.SHORT, Verdict.LOST)
+FAILURES = (Verdict.SHORT, Verdict.LOST, Verdict.FAR_BELOW)
 
 
 class Finding(NamedTuple):
@@ -93,7 +94,8 @@ def judge(returns: Tally, level: Level, random: Tally | None, is_last: bool) -> 
     """None while more episodes may tell more."""
     is_below = is_short(returns, level)
     baseline = random.estimate() if random else None
-    level = replace(level, start=baseline) if baseline else level
+    if random:  # so few episodes may all have missed a reward
+        level = replace(level, start=random.estimate([max(level.possible)]))
     own = returns.estimate(level.possible, is_growing=True)
     if returns.count < MIN_EPISODES:
         verdict = Verdict.UNCHECKED if is_last else None

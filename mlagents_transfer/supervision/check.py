@@ -37,7 +37,8 @@ class Check:
         self.level, self.why_no_level = level, NO_RECORD
         self.phase = Phase.TESTING if rules.is_contest and traits.uses_mapping else Phase.JUDGING
         self.search: Search | None = None  # until its source is no longer needed
-        self.guess: list[str] = []  # the mapping in use, if it is a guess
+        self.current = 0  # the number of the mapping in use
+        self.guess: list[str] = []  # that mapping, if it is a guess
         self.is_edited = False
         self.is_mapping_tried = False
         self.start: float | None = None  # the agent's first return
@@ -61,10 +62,6 @@ class Check:
         return self.phase is Phase.JUDGING and self.random.count >= self._random_episodes()
 
     @property
-    def _current(self) -> int:
-        return self.search.current if self.search else 0
-
-    @property
     def _source(self) -> Tally:
         """The source's returns through the mapping in use, since that was chosen."""
         return self.own if self.traits.acts_as_source else self._teacher
@@ -80,9 +77,9 @@ class Check:
         # A student cannot show whether its teacher sees well, so the teacher plays every second episode.
         # Its episodes may be far longer than the student's, so it also gets at most half of the agents.
         is_watched = self.phase in (Phase.CHECKING, Phase.TESTING) or self._rules.is_contest
-        is_its_turn = ledger.begun % 2 == 0 and ledger.unsettled(self._current) <= ledger.unsettled(AGENT)
+        is_its_turn = ledger.begun % 2 == 0 and ledger.unsettled(self.current) <= ledger.unsettled(AGENT)
         may_play = self.traits.uses_mapping and not self.traits.acts_as_source
-        return self._current if is_watched and is_its_turn and may_play else AGENT
+        return self.current if is_watched and is_its_turn and may_play else AGENT
 
     def add(self, episode: Episode) -> None:
         player = episode.player
@@ -92,10 +89,10 @@ class Check:
         elif player == AGENT:
             self.own.add(episode.total)
             self._own_steps += episode.steps
-        elif player == self._current and self.phase is not Phase.SEARCHING:
+        elif player == self.current and self.phase is not Phase.SEARCHING:
             self._teacher.add(episode.total)
         if self.search is not None and (player >= 0 or (player == AGENT and self.traits.acts_as_source)):
-            self.search.returns[self._current if player == AGENT else player].add(episode.total)
+            self.search.returns[self.current if player == AGENT else player].add(episode.total)
 
     def measure_by(self, level: Level | None, why_no_level: str) -> None:
         self.level, self.why_no_level = level, why_no_level
@@ -176,7 +173,7 @@ class Check:
             self._ledger.forget()
             self.random = Tally()
         self._forget_own()
-        self._teacher, self.start, self._was_teaching = Tally(), None, False
+        self.current, self._teacher, self.start, self._was_teaching = guess, Tally(), None, False
         yield Restart(onto, guess)
 
     def _forget_own(self) -> None:
@@ -188,7 +185,7 @@ class Check:
         if not self.traits.uses_mapping or self.is_searching:
             return 0
         if self._rules.is_contest:
-            source = AGENT if self.traits.acts_as_source else self._current
+            source = AGENT if self.traits.acts_as_source else self.current
             return (self._source.count + self._ledger.unsettled(source)) * (self.phase is Phase.TESTING)
         if self.level is None:
             return _RANDOM_EPISODES * self.is_edited
@@ -241,6 +238,8 @@ class Check:
             yield from self._conclude(finding, status, self.own)
 
     def _conclude(self, finding: Finding, status: Status, returns: Tally) -> Iterator[Command]:
+        if finding.verdict is Verdict.LOST and finding.beats_random:
+            finding = finding._replace(verdict=Verdict.FAR_BELOW)
         if self._has_given_up and finding.verdict is not Verdict.LOST:
             finding = finding._replace(verdict=Verdict.GIVEN_UP)
         if self._rules.is_contest and finding.verdict is Verdict.ARRIVED and not self.is_mapping_tried:
@@ -269,7 +268,7 @@ class Check:
         random = finding.random
         if finding.verdict is not Verdict.LOST or random is None or self._rules.is_contest:
             return False
-        is_useless = not finding.beats_random and finding.own.error > 0
+        is_useless = finding.own.error > 0
         may_stay = self.traits.acts_as_source and not beats(random, search.returns[0].estimate())
         return self.traits.may_drop_source and (beats(random, finding.own) or (is_useless and not may_stay))
 
@@ -294,6 +293,6 @@ class Check:
 
 
 _PLAIN = (
-    *("guess", "is_edited", "is_mapping_tried", "start", "beginner"),
+    *("current", "guess", "is_edited", "is_mapping_tried", "start", "beginner"),
     *("_own_steps", "_was_teaching", "_has_given_up"),
 )

@@ -26,6 +26,7 @@ _VERDICTS = {
     Verdict.EVEN: "It is a match for its source, but games cannot show whether their mapping is right.",
     Verdict.SHORT: "It is clearly below its source.",
     Verdict.LOST: "The skill did not arrive.",
+    Verdict.FAR_BELOW: "Unless you changed the rewards or the physics, the skill did not arrive.",
     Verdict.UNCLEAR: "The returns vary too much to tell how much of the skill was kept.",
     Verdict.NO_GAIN: "No clear loss shows, but the source's record has no gain by which to measure a skill.",
     Verdict.NO_LEVEL: "There was nothing to compare its start with.",
@@ -138,7 +139,7 @@ class Words:
         is_poor = verdict in FAILURES or (verdict is Verdict.MOST_ONLY and not has_much)
         if is_poor:
             parts.append(_MAPPING_CAUSES if traits.uses_mapping else _METHOD_CAUSE)
-        if is_poor and not (verdict is Verdict.LOST and finding.beats_random):
+        if is_poor and verdict is not Verdict.FAR_BELOW:
             parts.append("New rewards or physics can also cause this.")
         return Say(" ".join(parts), is_poor or verdict in (Verdict.UNCHECKED, Verdict.UNCLEAR))
 
@@ -147,8 +148,6 @@ class Words:
             return f"There is nothing to compare with: {why}."
         if finding.verdict is Verdict.LOST and self._ledger.is_contest and finding.level is None:
             return f"It is hardly better than random actions. {_VERDICTS[Verdict.LOST]}"
-        if finding.verdict is Verdict.LOST and finding.beats_random:
-            return "Unless you changed the rewards or the physics, the skill did not arrive."
         return _VERDICTS[finding.verdict]
 
     def _measure(self, finding: Finding) -> Iterator[str]:
@@ -164,7 +163,7 @@ class Words:
             yield f"Random actions have {figure(random.mean)} here."
         elif level is not None and level.has_gain:
             yield f"Its skill is measured from {figure(level.at(0).mean)}, where the source began."
-        if finding.least_share and finding.verdict not in (Verdict.ABOVE, Verdict.LOST):
+        if finding.least_share and finding.verdict not in (Verdict.ABOVE, Verdict.LOST, Verdict.FAR_BELOW):
             yield f"It has at least {finding.least_share:.0%} of the skill."
 
     def mapping(self, verdict: Verdict, guess: list[str]) -> Iterator[Say]:
@@ -192,8 +191,7 @@ class Words:
 
     def last_line(self, ending: Ending, last_model: Path, best_model: Path) -> str:
         parts = [self._course(ending), _VERDICTS[ending.verdict] if ending.verdict else ""]
-        if ending.verdict in (Verdict.LOST, Verdict.SHORT, Verdict.MOST_ONLY):
-            parts[1] = "It began clearly below its source."
+        parts[1] = parts[1].replace(" is clearly below", " began clearly below")
         if ending.best is not None and ending.best_and_last is not None:
             best, last = ending.best_and_last
             if self._ledger.is_contest:

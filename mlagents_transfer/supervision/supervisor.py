@@ -114,7 +114,8 @@ class Supervisor:
         is_measured = (
             not self.ledger.by_rate or self.ledger.is_endless or 2 * status.step >= self.rules.max_steps
         )
-        return is_measured and self._lesson.is_last and not self.is_searching
+        is_running = status.step < self.rules.max_steps
+        return is_measured and is_running and self._lesson.is_last and not self.is_searching
 
     def _follow_conditions(self, lesson: Lesson) -> Iterator[Command]:
         """Returns compare only within one lesson, and a rate only with a rate."""

@@ -18,7 +18,8 @@ from mlagents_transfer.methods.search.players import Players
 from mlagents_transfer.scene.spec import actions_of
 from mlagents_transfer.sources.level import BEGINNER_RETURN, REWARD_RATE, read_level
 from mlagents_transfer.supervision import commands
-from mlagents_transfer.supervision.commands import Onto, Restart, Rules, Status
+from mlagents_transfer.supervision.arrival import Verdict
+from mlagents_transfer.supervision.commands import Onto, Phase, Restart, Rules, Status
 from mlagents_transfer.supervision.supervisor import Supervisor
 from mlagents_transfer.trainers.best import BestModel
 from mlagents_transfer.trainers.start import Start, as_training_state, transfer_start
@@ -34,7 +35,6 @@ class Supervision:
         )
         policy = learner.policy
         self.players = Players(self.supervisor, actions_of(policy.scene), policy.hidden, policy.seed)
-        self.guess = 0  # through which the run started
         self.has_stopped = False
         self._best = BestModel(folder)
         if start.transfer is not None:
@@ -46,13 +46,16 @@ class Supervision:
     def _status(self) -> dict[str, Any]:
         return GlobalTrainingStatus.saved_state[self._name]
 
+    @property
+    def guess(self) -> int:
+        """The number of the mapping in use."""
+        return self.supervisor.check.current if self.supervisor.check else 0
+
     def _resume(self, learner: Learner, start: Start) -> None:
         assert start.checkpoint is not None
         with as_training_state(start.checkpoint):
             if state := start.checkpoint.states.get("supervision"):
                 self.players.load_state_dict(state, learner, start.method, start.source)
-        if check := self.supervisor.check:
-            self.guess = check.search.current if check.search else 0
         self.supervisor.follower.best = best = self._best.load(self.supervisor.conditions)
         if best is not None and self.supervisor.rules.is_contest:
             self.players.seat_best(self._best.export(learner))
@@ -64,11 +67,11 @@ class Supervision:
 
     def review(self, learner: Learner, status: Status, is_last: bool = False) -> Start | None:
         """Returns how to start again, if the run should."""
-        start = None
+        start, in_use = None, self.guess
         with self.players.lock:
             for command in self.supervisor.review(status, is_last):
                 if isinstance(command, Restart):
-                    start = self._restart(command, learner)
+                    start = self._restart(command, learner, in_use)
                 else:
                     self._carry_out(command, learner)
         return start
@@ -87,11 +90,11 @@ class Supervision:
                 self._best.restore_into(learner)
             case commands.Report(rate):
                 StatsReporter(self._name).add_stat(REWARD_RATE, rate, StatsAggregationMethod.HISTOGRAM)
-            case commands.Stop(reason):
+            case commands.Stop(reason) if not self.has_stopped:
                 logger.info(f"{self._name} stops early: {reason}.")
                 self.has_stopped, self._status[STOPPED_EARLY] = True, stop_keys(self._settings)
 
-    def _restart(self, command: Restart, learner: Learner) -> Start | None:
+    def _restart(self, command: Restart, learner: Learner, in_use: int) -> Start | None:
         mappings, check = self.players.mappings, self.supervisor.check
         assert mappings is not None and check is not None
         transfer, method = mappings.transfer(command.guess), Method
@@ -103,10 +106,11 @@ class Supervision:
                 method, transfer, lines = choose(transfer)
             except UserError as error:  # the config may insist on a method that cannot use this mapping
                 logger.warning(f"{error}\nThe run goes on with the mapping that it has.")
-                check.end_search(mappings.as_yaml(self.guess))
+                check.end_search(mappings.as_yaml(in_use))
+                check.current = in_use
                 return None
             logger.info("\n\t".join(lines))
-        self.guess, check.traits = command.guess, method.traits(learner)
+        check.traits = method.traits(learner)
         if self.players.rival is not None:
             self.players.rival.mapping = transfer.mapping
         return transfer_start(method, transfer)
@@ -129,10 +133,15 @@ class Supervision:
     def save_best(self, learner: Learner, run_states: dict[str, Any]) -> None:
         self._best.save(learner, run_states, self.supervisor.conditions)
 
-    def last_line(self, step: int) -> str:
-        ending = self.supervisor.ending(read_level(self._folder, step))
+    def conclude(self, learner: Learner, step: int) -> None:
+        supervisor, check = self.supervisor, self.supervisor.check
+        if check is not None and check.verdict is None and supervisor.phase is not Phase.TRAINING:
+            for command in supervisor.words.mapping(
+                Verdict.UNCHECKED, check.guess
+            ):  # the user has stopped it
+                self._carry_out(command, learner)
         models = map(newest_version, (Path(f"{self._folder}.onnx"), self._best.export_path))
-        return self.supervisor.words.last_line(ending, *models)
+        logger.info(supervisor.words.last_line(supervisor.ending(read_level(self._folder, step)), *models))
 
 
 def _rules(learner: Learner) -> Rules:

@@ -75,6 +75,7 @@ class LatentTrainer(RLTrainer):
         self._folder = Path(artifact_path)
         self._layout = layout_of(trainer_settings)
         self._mid_episode: set[str] = set()
+        self._has_ended = False
         self.faces_source = False  # under self-play
 
     @staticmethod
@@ -180,7 +181,10 @@ class LatentTrainer(RLTrainer):
     def should_still_train(self) -> bool:
         return super().should_still_train and not (self.policies and self.supervision.has_stopped)
 
-    def _supervise(self, is_last: bool = False) -> None:
+    def _supervise(self) -> None:
+        """Also after its last step, since it plays on while other behaviours train."""
+        is_last = not (self.should_still_train or self._has_ended)
+        self._has_ended |= is_last
         method, learner = self.method, self.optimizer
         status = Status(
             self._step,
@@ -233,21 +237,22 @@ class LatentTrainer(RLTrainer):
 
     def advance(self) -> None:
         super().advance()
-        if self.model_saver.is_whole and self.should_still_train:
+        if self.model_saver.is_whole and self.is_training:
             self._supervise()
+        if self.model_saver.is_whole and self.should_still_train:
             self.method.work()
             self._scale_actor_rate()
 
     def save_model(self) -> None:
         if not self.model_saver.is_whole:
             return
-        if self.is_training and not self.should_still_train:
-            self._supervise(is_last=True)
+        if self.is_training and not (self.should_still_train or self._has_ended):
+            self._supervise()
         self.method.before_last_save()
         super().save_model()
         if self.novelty is not None:
             self.novelty.conclude(self.supervisor.has_not_recovered())
-        logger.info(self.supervision.last_line(self._step))
+        self.supervision.conclude(self.optimizer, self._step)
 
     def _maybe_save_model(self, step_after_process: int) -> None:
         if self.is_training:  # stock also saves under --inference, over the run's own checkpoints

@@ -34,7 +34,7 @@ def test_a_skill_that_lacks_a_quarter_never_arrives_and_a_whole_one_is_seldom_mi
 @pytest.mark.parametrize("agents", [1, 512])
 def test_an_arrival_and_a_loss_are_told(name, agents):
     assert verdicts(SCENES[name], 1, 10, agents).count(Verdict.ARRIVED) >= 7
-    assert verdicts(SCENES[name], 0.2, 10, agents) == [Verdict.LOST] * 10
+    assert set(verdicts(SCENES[name], 0.2, 10, agents)) <= {Verdict.LOST, Verdict.FAR_BELOW}
 
 
 def test_another_lesson_is_not_compared():

@@ -55,7 +55,7 @@ def test_an_arrival_names_the_level_that_it_measures_from_and_the_last_line_repe
 def test_an_agent_that_earns_what_random_actions_do_has_no_skill_and_is_not_recommended(source, own, spread):
     said, last = log(run_of(source, own, own, spread))
     assert said.startswith("[WARNING]") and "The skill did not arrive. Random actions have" in said
-    assert "Put" not in last and "below its source" in last
+    assert "Put" not in last and "The skill did not arrive" in last
 
 
 def test_a_small_but_clear_shortfall_is_not_hidden():
@@ -85,7 +85,7 @@ def test_no_evidence_is_not_worded_as_success():
 
 def test_a_failed_transfer_that_has_caught_up_is_recommended():
     _, last = log(run_of(level(0, 10, 1), lambda step: min(step / 5000, 10), 0, 1))
-    assert "below its source" in last and last.endswith("Put last.onnx in Unity.")
+    assert "did not arrive" in last and last.endswith("Put last.onnx in Unity.")
 
 
 def test_a_guess_that_no_episode_checked_is_shown_in_a_warning():
