@@ -60,7 +60,7 @@ def _grafts(trainer: str) -> dict[str, Task]:
     for kind, balls, foragers in (("ours", "plain", "rays"), ("stock", "stock", "stock-rays")):
         tasks[f"graft-{kind}"] = Task(plain, _ADDED, _HOLD_ARMS, FIVE, ball, 90, f"source-{balls}-{trainer}")
         tasks[f"graft-rays-{kind}"] = Task(
-            rays, _TAGGED, _HOLD_ARMS, FIVE, short, 6, f"source-{foragers}-{trainer}"
+            rays, _TAGGED, _HOLD_ARMS, THREE, short, 6, f"source-{foragers}-{trainer}"
         )
     heavy = BALL | NO_SAMPLE | {"max_steps": 24000, "environment_parameters.gravity": 105}
     arms = [*_HOLD_ARMS, Arm("stock", {"init_path": SOURCE})]
@@ -68,7 +68,12 @@ def _grafts(trainer: str) -> dict[str, Task]:
     tasks["new-tag"] = Task(
         rays, _TAGGED, [TRANSFER, SCRATCH], THREE, long, 6, f"source-stock-rays-{trainer}"
     )
-    return tasks | {"physics": Task(plain, "3DBall", arms, LATER_TEN, heavy, 90, f"source-stock-{trainer}")}
+    half = NO_SAMPLE | {"max_steps": 40000, "summary_freq": 4000, "learning_rate_schedule": "constant"}
+    tasks["source-half"] = Task(rays, "Forager", [STOCK], ONE, half)
+    tasks["half-trained"] = Task(rays, "Forager", arms, FIVE, half, 4, f"source-half-{trainer}")
+    hasty = short | {"learning_rate": 0.05, "max_steps": 48000, "summary_freq": 4000}
+    tasks["too-fast"] = Task(rays, _TAGGED, _HOLD_ARMS, FIVE, hasty, 6, f"source-rays-{trainer}")
+    return tasks | {"physics": Task(plain, "3DBall", arms, LATER_FIVE, heavy, 90, f"source-stock-{trainer}")}
 
 
 def _new_inputs(trainer: str) -> dict[str, Task]:

@@ -134,11 +134,10 @@ class Supervision:
         self._best.save(learner, run_states, self.supervisor.conditions)
 
     def conclude(self, learner: Learner, step: int) -> None:
+        """A run that its user has stopped has had no last review."""
         supervisor, check = self.supervisor, self.supervisor.check
         if check is not None and check.verdict is None and supervisor.phase is not Phase.TRAINING:
-            for command in supervisor.words.mapping(
-                Verdict.UNCHECKED, check.guess
-            ):  # the user has stopped it
+            for command in supervisor.words.mapping(Verdict.UNCHECKED, check.guess):
                 self._carry_out(command, learner)
         models = map(newest_version, (Path(f"{self._folder}.onnx"), self._best.export_path))
         logger.info(supervisor.words.last_line(supervisor.ending(read_level(self._folder, step)), *models))
