@@ -152,4 +152,5 @@ def rivals_level(results: Tally, random: Tally) -> Level:
     own, even = results.estimate(is_growing=True), Estimate(0.0)
     is_uneven = compare(own, even, rate=CHOICE_RATE) in (Comparison.BETTER, Comparison.WORSE)
     both = results + random
-    return Level(own if is_uneven else even, random.estimate(), both.spread, (both.low, both.high))
+    start = random.estimate([both.low, both.high], is_growing=True)  # its games ended when it looked poor
+    return Level(own if is_uneven else even, start, both.spread, (both.low, both.high))

@@ -39,7 +39,6 @@ _MAPPING_CAUSES = (
     "`mlagents-transfer convert`."
 )
 _METHOD_CAUSE = "This method may carry over only part of a skill, or none at first."
-_NO_EARLIER = "No earlier model was clearly better."
 _WIDE_SPAN = 0.2  # of a run. Its end is then not what its last summary shows.
 
 
@@ -192,20 +191,24 @@ class Words:
     def last_line(self, ending: Ending, last_model: Path, best_model: Path) -> str:
         parts = [self._course(ending), _VERDICTS[ending.verdict] if ending.verdict else ""]
         parts[1] = parts[1].replace(" is clearly below", " began clearly below")
-        if ending.best is not None and ending.best_and_last is not None:
-            best, last = ending.best_and_last
-            if self._ledger.is_contest:
-                figures = f"{_games(best)}, where the agent {_games(last)}"
-            else:
-                figures = f"has {figure(best.mean)}, where the last has {figure(last.mean)}"
-            parts.append(f"The model of step {ending.best.step:,} {figures}.")
-        else:
-            parts.append(_NO_EARLIER if ending.best else "It played too few episodes to pick a best model.")
+        parts.append(self._best(ending))
         model = best_model if ending.best_and_last else last_model
         if ending.is_usable:
             return " ".join(filter(None, [*parts, f"Put {model} in Unity."]))
         advice = f"Nothing shows that {model} can take the place of your old model."
         return " ".join(filter(None, [*parts, advice]))
+
+    def _best(self, ending: Ending) -> str:
+        if (best := ending.best) is None:
+            return "It played too few episodes to pick a best model."
+        subject = f"The best model, of step {best.step:,},"
+        if ending.best_and_last is None:
+            has = f"has {figure(best.returns.mean)} and " if best.returns.count else ""
+            return f"{subject} {has}is not clearly better than the last."
+        own, last = ending.best_and_last
+        if self._ledger.is_contest:
+            return f"{subject} {_games(own)}, where the agent {_games(last)}."
+        return f"{subject} has {figure(own.mean)}, where the last has {figure(last.mean)}."
 
     def _course(self, ending: Ending) -> str:
         final = final_figure(ending.recorded) if ending.recorded else figure(ending.latest.mean)

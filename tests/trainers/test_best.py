@@ -36,7 +36,7 @@ def bias_in(path):
 def test_the_best_model_outlives_a_collapse_and_a_resume(tmp_path, caplog):
     play(build(PPO, run=tmp_path, **IDLE), 3, 4, 9, 9, 2, 2, 2).save_model()
     assert (
-        "started at 3.0, and ended at 2.0. The model of step 3,000 has 9.0, where the last has 2.0"
+        "started at 3.0, and ended at 2.0. The best model, of step 3,000, has 9.0, where the last has 2.0"
         in caplog.text
     )
     assert f"Put {tmp_path / 'Agent-best.onnx'} in Unity" in caplog.text
@@ -50,7 +50,7 @@ def test_the_best_model_outlives_a_collapse_and_a_resume(tmp_path, caplog):
     assert 30 * (best - final) == pytest.approx(6, abs=0.2)
     play(build(PPO, run=tmp_path, resume=True, **IDLE), 10, 10, 11, 11).save_model()
     assert bias_in(tmp_path / "Agent/best.pt") == pytest.approx(10)
-    assert f"No earlier model was clearly better. Put {tmp_path / 'Agent.onnx'} in Unity" in caplog.text
+    assert f"is not clearly better than the last. Put {tmp_path / 'Agent.onnx'} in Unity" in caplog.text
 
 
 def test_a_best_model_that_another_program_held_open_is_read_from_beside_it(tmp_path):
