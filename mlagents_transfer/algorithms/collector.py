@@ -9,7 +9,6 @@ from mlagents.trainers.agent_processor import AgentManager
 from mlagents.trainers.behavior_id_utils import get_global_agent_id
 from mlagents.trainers.buffer import BufferKey
 from mlagents_envs.base_env import DecisionSteps, TerminalSteps
-from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.algorithms.groups import Groups, pack, widened
@@ -17,8 +16,6 @@ from mlagents_transfer.algorithms.strays import SceneGuard
 from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
 from mlagents_transfer.returns.ledger import AGENT
 from mlagents_transfer.supervision.commands import RANDOM
-
-logger = get_logger(__name__)
 
 # A pass over a few steps costs as much as one over a thousand, so trajectories may wait for others.
 _STEPS_A_BATCH = 1000
@@ -81,10 +78,7 @@ class Collector(AgentManager):
         self._groups: defaultdict[int, Groups] = defaultdict(Groups)  # by worker
         self._finished: list[Trajectories] = []
         self._messages_waited = 0
-        behavior = self._behavior_id.partition("?")[0]
-        self._guard = SceneGuard(
-            self.policy.scene.observation_specs, lambda text: logger.warning(f"{behavior}: {text}")
-        )
+        self._guard = SceneGuard(self.policy.scene.observation_specs, self.policy.stray_warnings)
         self._table = _Table()
         self._agents: defaultdict[int, dict[int, _Agent]] = defaultdict(dict)  # by worker and id
 

@@ -68,9 +68,7 @@ class Learner(TorchOptimizer):
         self.novelty_weight = self.novelty_mean = 0.0
         self.monitor = UpdateMonitor(behavior, policy, plan.losses.model_moves_encoder)
         self.ema = EmaCopies(tau)
-        self._guard = NormalizerGuard(
-            policy.behavior_spec.observation_specs, lambda text: logger.warning(f"{behavior}: {text}")
-        )
+        self._guard = NormalizerGuard(policy.behavior_spec.observation_specs, policy.stray_warnings)
         self._actor_rate_scale = 1.0
         self.networks = Networks(policy.actor, policy.behavior_spec, plan.layout, list(self.reward_signals))
         for part in plan.frozen:

@@ -15,6 +15,7 @@ from mlagents_envs.timers import timed
 from torch import Tensor
 
 from mlagents_transfer.algorithms.experience import to_tensor
+from mlagents_transfer.algorithms.strays import StrayWarnings
 from mlagents_transfer.config.layout import Layout
 from mlagents_transfer.model.actor import LatentActor
 
@@ -44,12 +45,14 @@ class LatentPolicy(TorchPolicy):
         network_settings: NetworkSettings,
         layout: Layout,
         hidden: list[int],
+        stray_warnings: StrayWarnings,
     ) -> None:
         """The policy's `behavior_spec` is the scene's without the `hidden` sensors, which are a teacher's."""
         self.scene, self.hidden, self._layout = scene, hidden, layout
         self.under_way: set[str] = set()  # the agents that have begun a trajectory
         self.agents = 0  # the most of them at once
         self.observer: Observer | None = None
+        self.stray_warnings = stray_warnings
         self.sensors = [index for index in range(len(scene.observation_specs)) if index not in hidden]
         spec = BehaviorSpec([scene.observation_specs[index] for index in self.sensors], scene.action_spec)
         super().__init__(seed, spec, network_settings, LatentActor, {"layout": layout})

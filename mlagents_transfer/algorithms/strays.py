@@ -46,33 +46,30 @@ class UsualValues:
         return self._range
 
 
-class _Warnings:
-    def __init__(self, sensors: Sequence[ObservationSpec], warn: Callable[[str], None]) -> None:
-        self._sensors, self._warn = sensors, warn
-        self._named: set[tuple[int, int]] = set()
+class StrayWarnings:
+    """An agent's two guards share them, so that a column is named once."""
 
-    def of_sensor(self, index: int, rows: np.ndarray, strays: np.ndarray, outcome: str) -> None:
-        """Once for each column."""
-        columns = [
-            column for column in np.flatnonzero(strays.any(0)).tolist() if (index, column) not in self._named
-        ]
-        if columns:
-            self._named.update((index, column) for column in columns)
+    def __init__(self, warn: Callable[[str], None]) -> None:
+        self.warn = warn
+        self._named: set[tuple[str, int]] = set()
+
+    def of_sensor(self, sensor: ObservationSpec, rows: np.ndarray, strays: np.ndarray, outcome: str) -> None:
+        found = np.flatnonzero(strays.any(0)).tolist()
+        if columns := [column for column in found if (sensor.name, column) not in self._named]:
+            self._named.update((sensor.name, column) for column in columns)
             value = rows[strays[:, columns[0]], columns[0]][0]
-            place = (
-                f" in column {some_of(columns, _MAX_NAMED)}" if len(self._sensors[index].shape) == 1 else ""
-            )
-            self._warn(
-                f"sensor {index} ({self._sensors[index].name}) sent {value:.3g}{place}, far outside its "
-                f"usual values. {outcome} Has an agent fallen out of the world?"
+            place = f" in column {some_of(columns, _MAX_NAMED)}" if len(sensor.shape) == 1 else ""
+            self.warn(
+                f"the sensor {sensor.name} sent {value:.3g}{place}, far outside its usual values. {outcome} "
+                "Has an agent fallen out of the world?"
             )
 
 
 class SceneGuard:
     """It changes a message in place, before the policy, the buffers or the ledger read it."""
 
-    def __init__(self, sensors: Sequence[ObservationSpec], warn: Callable[[str], None]) -> None:
-        self._warn, self._warnings = warn, _Warnings(sensors, warn)
+    def __init__(self, sensors: Sequence[ObservationSpec], warnings: StrayWarnings) -> None:
+        self._sensors, self._warnings = sensors, warnings
         self._usual = [UsualValues() for _ in sensors]
         self._limits = [float(_NETWORK_FACTOR)] * len(sensors)
         self._largest_reward, self._large_rewards = 0.0, 0
@@ -93,7 +90,7 @@ class SceneGuard:
         middle, reach = self._usual[index].middle_and_reach()
         self._limits[index] = limit = min(_NETWORK_FACTOR * max((np.abs(middle) + reach).max(), 1), _LARGEST)
         self._warnings.of_sensor(
-            index, rows, np.abs(rows) > limit, f"Such values are cut off at {limit:.3g}."
+            self._sensors[index], rows, np.abs(rows) > limit, f"Such values are cut off at {limit:.3g}."
         )
         np.clip(values, -limit, limit, out=values)
 
@@ -105,7 +102,7 @@ class SceneGuard:
             strays = sizes > _LARGEST
         self._largest_reward = max(self._largest_reward, float(sizes[~strays].max(initial=0)))
         if strays.any() and self._large_rewards == 1:
-            self._warn(
+            self._warnings.warn(
                 f"the scene sent a reward of {rewards[strays][0]:.3g}, far beyond all others. It counts as "
                 f"the largest of those. If it keeps coming, it counts in full, up to {_LARGEST:.0e}."
             )
@@ -115,8 +112,9 @@ class SceneGuard:
 class NormalizerGuard:
     """One stray would swell a column's variance for good, and the agent would see that column as 0."""
 
-    def __init__(self, sensors: Sequence[ObservationSpec], warn: Callable[[str], None]) -> None:
-        self._warnings, self._usual = _Warnings(sensors, warn), [UsualValues() for _ in sensors]
+    def __init__(self, sensors: Sequence[ObservationSpec], warnings: StrayWarnings) -> None:
+        self._sensors, self._warnings = sensors, warnings
+        self._usual = [UsualValues() for _ in sensors]
         self._bounds: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
     def without_strays(self, index: int, rows: np.ndarray) -> np.ndarray:
@@ -127,7 +125,7 @@ class NormalizerGuard:
         self._bounds[index] = middle, np.maximum(_NORMALIZER_FACTOR * reach, _UNIT_RANGE)
         # A column that is usually constant has no variance to lose, and its rare values are what it is for.
         strays = self._strays(index, rows) & (reach > 0)
-        self._warnings.of_sensor(index, rows, strays, "The normaliser leaves such values out.")
+        self._warnings.of_sensor(self._sensors[index], rows, strays, "The normaliser leaves such values out.")
         return np.where(strays, middle.astype(rows.dtype), rows)
 
     def _strays(self, index: int, rows: np.ndarray) -> np.ndarray:

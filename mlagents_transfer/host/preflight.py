@@ -86,7 +86,7 @@ def _check_resume(options: RunOptions, run: Path) -> list[str]:
     saving, source, notices = options.checkpoint_settings, source_of_run(options), []
     for folder in saved:
         if settings := ours.get(folder.name if folder.name in options.behaviors else DEFAULTS):
-            named = source if saving.initialize_from else source_of(settings)
+            named = source_of(settings)  # stock itself says that it ignores --initialize-from
             notices += check_changed_keys(
                 newest_checkpoint(folder)[0], settings, (named and as_path(named)) or None
             )

@@ -149,8 +149,7 @@ def judge_rival(results: Tally, random: Tally, is_last: bool) -> Finding | None:
 
 def rivals_level(results: Tally, random: Tally) -> Level:
     """What a student must reach against its source. A game may favour one team."""
-    own, even = results.estimate(is_growing=True), Estimate(0.0)
+    both, even = results + random, Estimate(0.0)
+    own, start = (tally.estimate([both.low, both.high], is_growing=True) for tally in (results, random))
     is_uneven = compare(own, even, rate=CHOICE_RATE) in (Comparison.BETTER, Comparison.WORSE)
-    both = results + random
-    start = random.estimate([both.low, both.high], is_growing=True)  # its games ended when it looked poor
     return Level(own if is_uneven else even, start, both.spread, (both.low, both.high))

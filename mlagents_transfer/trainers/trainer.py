@@ -18,6 +18,7 @@ from mlagents_envs.logging_util import get_logger
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.rollout import Rollouts
+from mlagents_transfer.algorithms.strays import StrayWarnings
 from mlagents_transfer.algorithms.trajectories import Trajectories
 from mlagents_transfer.checkpoint.manifest import Manifest
 from mlagents_transfer.config.plan import Plan, layout_of
@@ -76,6 +77,7 @@ class LatentTrainer(RLTrainer):
         self._layout = layout_of(trainer_settings)
         self._mid_episode: set[str] = set()
         self._has_ended = False
+        self._strays = StrayWarnings(lambda text: logger.warning(f"{behavior_name}: {text}"))
         self.faces_source = False  # under self-play
 
     @staticmethod
@@ -87,7 +89,12 @@ class LatentTrainer(RLTrainer):
     ) -> LatentPolicy:
         hidden = teacher_sensors(self.brain_name, sensors_of(behavior_spec), self.trainer_settings)
         return LatentPolicy(
-            self.seed, behavior_spec, self.trainer_settings.network_settings, self._layout, hidden
+            self.seed,
+            behavior_spec,
+            self.trainer_settings.network_settings,
+            self._layout,
+            hidden,
+            self._strays,
         )
 
     def get_policy(self, name_behavior_id: str) -> LatentPolicy:

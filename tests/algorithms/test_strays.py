@@ -3,7 +3,7 @@ import pytest
 import torch
 from mlagents_envs.base_env import DecisionSteps
 
-from mlagents_transfer.algorithms.strays import NormalizerGuard, SceneGuard
+from mlagents_transfer.algorithms.strays import NormalizerGuard, SceneGuard, StrayWarnings
 from mlagents_transfer.model.unity_model import UnityModel
 from tests.agents import PPO, build, saved, scene, train
 
@@ -24,7 +24,7 @@ def warnings():
 
 @pytest.fixture
 def guard(warnings):
-    made = SceneGuard(SENSORS, warnings.append)
+    made = SceneGuard(SENSORS, StrayWarnings(warnings.append))
     for _ in range(100):
         cleaned(made, [0, 1, -2], 0.5)
     return made
@@ -35,14 +35,17 @@ def test_a_huge_value_is_cut_off_and_named_once(guard, warnings, value):
     for _ in range(2):
         assert cleaned(guard, [0, value, -2]).obs[0].tolist() == [[0, np.sign(value) * 200, -2]]
     (warning,) = warnings
-    assert "sensor 0 (VectorSensor_size3)" in warning and "in column 1," in warning
+    assert "sensor VectorSensor_size3" in warning and "in column 1," in warning
     assert (
         cleaned(guard, [0, 1, -2], grid=value).obs[1].max() == np.sign(value) * 100 and "Grid" in warnings[1]
     )
 
 
 def test_large_raw_values_are_the_scenes_own(guard, warnings):
-    assert cleaned(SceneGuard(SENSORS, warnings.append), [5e4, 0, 0]).obs[0].max() == 5e4 and not warnings
+    assert (
+        cleaned(SceneGuard(SENSORS, StrayWarnings(warnings.append)), [5e4, 0, 0]).obs[0].max() == 5e4
+        and not warnings
+    )
     assert [cleaned(guard, [0, 5e4, 0]).obs[0].max() for _ in range(10)][-1] == 5e4
 
 
@@ -53,7 +56,7 @@ def test_a_huge_reward_counts_as_the_largest_so_far_unless_it_keeps_coming(guard
 
 
 def test_the_normaliser_skips_a_long_fall_but_neither_rare_flags_nor_a_new_level(warnings):
-    guard, rng = NormalizerGuard(SENSORS, warnings.append), np.random.default_rng(0)
+    guard, rng = NormalizerGuard(SENSORS, StrayWarnings(warnings.append)), np.random.default_rng(0)
 
     def rows(height):
         return np.float32([rng.normal(height, 1, 64), rng.random(64) < 0.01, 25 * (rng.random(64) < 0.01)]).T
