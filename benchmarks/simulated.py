@@ -16,6 +16,7 @@ from mlagents_transfer.returns.ledger import AGENT, RATE_STEPS
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.sources.events import Point
 from mlagents_transfer.sources.level import LENGTH, REWARD, Record
+from mlagents_transfer.supervision.candidates import Candidates
 from mlagents_transfer.supervision.commands import (
     NO_CURRICULUM,
     RANDOM,
@@ -95,10 +96,18 @@ class Guesses:
     skills: Sequence[float]
     is_doubtful: bool = True
     keeps_shapes: bool = False
+    is_stated: bool = False
+    has_seen_enough: bool = True
 
-    def listed(self) -> tuple[np.ndarray, np.ndarray]:
+    def look(self) -> Candidates:
         places = np.arange(len(self.skills))
-        return np.ones(len(places)), np.abs(places[:, None] - places) / len(places)
+        return Candidates(np.ones(len(places)), np.minimum(np.abs(places[:, None] - places) / 12, 1))
+
+    def forget(self) -> None:
+        pass
+
+    def describe(self, guesses: Sequence[int]) -> list[str]:
+        return [f"or guess {guess}" for guess in guesses]
 
     def loses_nothing(self, guess: int) -> bool:
         return True

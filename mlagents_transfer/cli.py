@@ -11,6 +11,7 @@ COMMANDS = {
     "demo": "train an agent, change its sensors, and run a transfer beside scratch, with no Unity needed",
     "doctor": "check the installation, and name the fix for each fault",
     "preview": "show what a transfer would keep, add and lose, and the return that it starts with",
+    "adapt": "write a model for the edited scene that acts as the old one did, with no training",
     "convert": "play a stock run in its old scene, so that an agent with other sensors can align to it",
     "compare": "find out whether transfer helps, over several arms and seeds",
     "report": "write the comparison report for runs that already exist",

@@ -30,9 +30,10 @@ from mlagents_transfer.algorithms.monitor import UpdateMonitor
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.replay import Replay
 from mlagents_transfer.algorithms.rollout import Rollouts
-from mlagents_transfer.algorithms.strays import NormalizerGuard
+from mlagents_transfer.algorithms.strays import VectorRecord
 from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
 from mlagents_transfer.algorithms.values import ValueEstimator
+from mlagents_transfer.checkpoint.reading import VECTORS
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
@@ -68,7 +69,7 @@ class Learner(TorchOptimizer):
         self.novelty_weight = self.novelty_mean = 0.0
         self.monitor = UpdateMonitor(behavior, policy, plan.losses.model_moves_encoder)
         self.ema = EmaCopies(tau)
-        self._guard = NormalizerGuard(policy.behavior_spec.observation_specs, policy.stray_warnings)
+        self._record = VectorRecord(policy.behavior_spec.observation_specs, policy.stray_warnings)
         self._actor_rate_scale = 1.0
         self.networks = Networks(policy.actor, policy.behavior_spec, plan.layout, list(self.reward_signals))
         for part in plan.frozen:
@@ -196,11 +197,12 @@ class Learner(TorchOptimizer):
         return as_buffer(arrays)
 
     def update_normalization(self, steps: AgentBuffer) -> None:
+        self._record.add(steps)
         if Part.NORMALIZER not in self.plan.frozen:
             for index, normalizer in enumerate(self.networks.normalizers):
                 if isinstance(normalizer, Normalizer):
                     rows = np.asarray(steps[ObsUtil.get_name_at(index)])
-                    normalizer.update(to_tensor(self._guard.without_strays(index, rows)))
+                    normalizer.update(to_tensor(self._record.without_strays(index, rows)))
 
     def evaluate(self, trajectories: Trajectories, steps: AgentBuffer, began: np.ndarray) -> Rollouts:
         """Work out each signal's rewards and values. With an LSTM, `steps` gains the critic's memories."""
@@ -243,7 +245,7 @@ class Learner(TorchOptimizer):
     def get_modules(self) -> dict[str, Any]:
         """Everything beside the parts that `--resume` needs."""
         modules: dict[str, Any] = {f"Slow:{name}": slow for name, slow in self.ema.modules.items()}
-        modules |= {"Optimizer:after_step": self, **self.model_losses.get_modules()}
+        modules |= {"Optimizer:after_step": self, VECTORS: self._record, **self.model_losses.get_modules()}
         for name, signal in self.reward_signals.items():
             if learned := signal.get_modules():
                 modules |= {**learned, f"Optimizer:{name}": signal.optimizer}

@@ -4,11 +4,16 @@ A value is a stray if it is both far out and rare. One that keeps coming is the 
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
+from mlagents.torch_utils import torch
+from mlagents.trainers.buffer import AgentBuffer
+from mlagents.trainers.trajectory import ObsUtil
 from mlagents_envs.base_env import DecisionSteps, ObservationSpec, TerminalSteps
 
 from mlagents_transfer.errors import some_of
+from mlagents_transfer.scene.rows import RowSample
 
 # Whatever is rarer than this lies over five standard deviations out, where the normaliser clips it anyway.
 _RARE = 1 / 25
@@ -23,25 +28,20 @@ _MAX_NAMED = 8
 
 
 class UsualValues:
-    """Of one sensor's columns, from an even sample of all its rows."""
+    """Of one sensor's columns."""
 
     def __init__(self) -> None:
-        self._rows: list[np.ndarray] = []
-        self._stride, self._to_skip = 1, 0
+        self.sample = RowSample(_ROWS)
         self._range: tuple[np.ndarray, np.ndarray] | None = None
 
     def add(self, rows: np.ndarray) -> None:
-        if self._to_skip < len(rows):
-            self._rows += [*rows[self._to_skip :: self._stride].copy()]
+        if self.sample.add(rows):
             self._range = None
-        self._to_skip = (self._to_skip - len(rows)) % self._stride
-        while len(self._rows) >= 2 * _ROWS:  # an odd stride does not keep to one agent of an even number
-            self._rows, self._stride = self._rows[::2], 2 * self._stride + 1
 
     def middle_and_reach(self) -> tuple[np.ndarray, np.ndarray]:
         """All but the rare values of a column lie within its reach of its middle."""
         if self._range is None:
-            middle = np.median(rows := np.array(self._rows, float), axis=0)
+            middle = np.median(rows := self.sample.rows().astype(float), axis=0)
             self._range = middle, np.quantile(np.abs(rows - middle), 1 - _RARE, axis=0, method="lower")
         return self._range
 
@@ -109,16 +109,31 @@ class SceneGuard:
         rewards[strays] = np.sign(rewards[strays]) * self._largest_reward
 
 
-class NormalizerGuard:
-    """One stray would swell a column's variance for good, and the agent would see that column as 0."""
+class VectorRecord:
+    """What each vector sensor usually sends. A later run finds each column by it."""
 
     def __init__(self, sensors: Sequence[ObservationSpec], warnings: StrayWarnings) -> None:
         self._sensors, self._warnings = sensors, warnings
-        self._usual = [UsualValues() for _ in sensors]
+        self._usual = {index: UsualValues() for index, item in enumerate(sensors) if len(item.shape) == 1}
         self._bounds: dict[int, tuple[np.ndarray, np.ndarray]] = {}
 
+    def add(self, steps: AgentBuffer) -> None:
+        for index, usual in self._usual.items():
+            usual.add(np.asarray(steps[ObsUtil.get_name_at(index)]))
+
+    def state_dict(self) -> dict[str, Any]:
+        state: dict[str, Any] = {}
+        for index, usual in self._usual.items():
+            state[f"{index}.rows"] = torch.from_numpy(usual.sample.rows())
+            state[f"{index}.sample"] = usual.sample.state_dict()
+        return state
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        for index, usual in self._usual.items():
+            usual.sample.load_state_dict(state[f"{index}.sample"], state[f"{index}.rows"].numpy())
+
     def without_strays(self, index: int, rows: np.ndarray) -> np.ndarray:
-        self._usual[index].add(rows)
+        """One stray would swell a normaliser's variance for good, and its column would read as 0."""
         if index in self._bounds and not self._strays(index, rows).any():
             return rows
         middle, reach = self._usual[index].middle_and_reach()

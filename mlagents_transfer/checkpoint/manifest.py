@@ -90,3 +90,8 @@ class History:
             f"{part.value:<16}{origin:<9}{'frozen' if part in self.frozen else 'trained'}"
             for part, origin in self.origins.items()
         ]
+
+
+def encoded_width(sensor: SensorSpec, layout: Layout) -> int:
+    """How many of the first layer's inputs it gives. Variable-length sensors share theirs, at the end."""
+    return {1: sensor.shape[0], 2: 0, 3: layout.hidden_units}[len(sensor.shape)]

@@ -10,6 +10,7 @@ from mlagents_transfer.returns.level import Level
 
 _BEST_EPISODES = 24  # at least so many were behind a best model's figure in format 2
 _PHASES = {"checking": "checking", "searching": "searching", "control": "searching", "done": "searching"}
+_NO_LOOK = {"current": 0, "candidates": None, "has_looked_twice": False}
 _NO_RETURNS = astuple(Tally())
 
 
@@ -79,10 +80,10 @@ def _check(report: dict[str, Any], search: dict[str, Any] | None, is_contest: bo
     return {
         "phase": _PHASES[search["stage"]] if search else phase,
         "verdict": "short" if report.get("is_missing") else None,
-        "search": search and {"current": 0, "has_begun": search["stage"] != "checking", "returns": returns},
+        "search": search and {"has_begun": search["stage"] != "checking", "returns": returns, **_NO_LOOK},
         "returns": [_NO_RETURNS] * 3,
         "start": report.get("start"),
         "has_given_up": bool(report.get("has_given_up")),
-        **{"guess": [], "beginner": None, "own_steps": 0, "current": 0},
-        **dict.fromkeys(["is_edited", "is_mapping_tried", "was_teaching"], False),
+        **{"outcome": None, "beginner": None, "own_steps": 0, "current": 0},
+        **dict.fromkeys(["is_edited", "looks_familiar", "is_mapping_tried", "was_teaching"], False),
     }

@@ -4,31 +4,27 @@ import argparse
 import uuid
 from pathlib import Path
 
-import numpy as np
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
 from mlagents.trainers.settings import RunOptions
-from mlagents_envs.base_env import ActionSpec, ActionTuple, BaseEnv, DecisionSteps, TerminalSteps
+from mlagents_envs.base_env import BaseEnv
 
-from mlagents_transfer.commands.play import agents_of, play
+from mlagents_transfer.commands.play import play
+from mlagents_transfer.commands.rehearsal import Rehearsal
 from mlagents_transfer.commands.scene import open_scene, teams_by_behavior
 from mlagents_transfer.config.plan import if_unset, source_of
 from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors, parse_config
-from mlagents_transfer.config.settings import POCA, SETTINGS
+from mlagents_transfer.config.settings import SETTINGS
 from mlagents_transfer.config.yaml_file import read_config
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.reporting.wording import printable
 from mlagents_transfer.host import launch
 from mlagents_transfer.host.preflight import check_run
 from mlagents_transfer.methods.choice import choose
-from mlagents_transfer.methods.search.players import Players
 from mlagents_transfer.methods.transfer import Transfer, teacher_sensors
-from mlagents_transfer.returns.ledger import AGENT
 from mlagents_transfer.scene.spec import sensors_of
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import MissingBehaviorError, find_checkpoint
-from mlagents_transfer.supervision.arrival import Verdict
-from mlagents_transfer.supervision.commands import Lesson, Onto, Phase, Restart, Rules, Say, Status, Traits
-from mlagents_transfer.supervision.supervisor import Supervisor
+from mlagents_transfer.supervision.commands import Lesson
 
 _DEFAULT_EPISODES = 32
 _DEFAULT_STEPS = 200_000
@@ -54,6 +50,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    rehearse(args)
+    return 0
+
+
+def rehearse(args: argparse.Namespace) -> dict[str, Rehearsal]:
+    """By behaviour, for those that a mapping serves."""
     if args.episodes < 0 or args.max_steps < 1 or not 0 <= args.seed < 2**31:
         raise UserError(
             f"--episodes must be at least 0, --max-steps at least 1, and --seed from 0 to {2**31 - 1}."
@@ -66,15 +68,16 @@ def run(args: argparse.Namespace) -> int:
     with open_scene(env, env_args, args.seed, parameters, no_graphics) as scene:
         teams = teams_by_behavior(scene)
         found = {name: _start(scene, name, teams[name], options, args) for name in teams}
-        previews = {name: preview for name, preview in found.items() if preview and args.episodes}
-        for _ in play(scene, previews):  # one that is done goes on playing, since the others may need it
-            if all([preview.review() for preview in previews.values()]):  # noqa: C419 (each must be asked)
+        rehearsals = {name: rehearsal for name, rehearsal in found.items() if rehearsal}
+        # One that is done goes on playing, since the others may need it.
+        for _ in play(scene, rehearsals) if args.episodes else ():
+            if all([rehearsal.review() for rehearsal in rehearsals.values()]):  # noqa: C419 (each must be asked)
                 break
-    return 0
+    return rehearsals
 
 
-def _say(*lines: str) -> None:
-    print("\n  ".join(map(printable, lines)), flush=True)
+def say(text: str) -> None:
+    print("\n".join(map(printable, text.replace("\n\t", "\n  ").split("\n"))), flush=True)
 
 
 def _checked_options(args: argparse.Namespace) -> RunOptions:
@@ -90,91 +93,36 @@ def _checked_options(args: argparse.Namespace) -> RunOptions:
     if not (saving.initialize_from or any(map(source_of, our_behaviors(options).values()))):
         raise UserError("There is no source to preview. Name your old run with --initialize-from.")
     for notice in config.notices + check_run(options, planned={}):
-        _say(notice)
+        say(notice)
     return options
 
 
 def _start(
     scene: BaseEnv, behavior: str, teams: list[str], options: RunOptions, args: argparse.Namespace
-) -> "_Preview | None":
+) -> Rehearsal | None:
     settings = our_behaviors(options).get(behavior if behavior in options.behaviors else DEFAULTS)
     if settings is None or (named := source_of(settings)) is None:
-        _say(f"{behavior} is not transferred: the config gives it no source, or none of our trainers.")
+        say(f"{behavior} is not transferred: the config gives it no source, or none of our trainers.")
         return None
     try:
         source = open_source(find_checkpoint(named, behavior))
     except MissingBehaviorError as error:
-        _say(f"{behavior} starts fresh. {error}")
+        say(f"{behavior} starts fresh. {error}")
         return None
     first_obs = scene.get_steps(teams[0])[0].obs
     method, transfer, lines = choose(
         Transfer.of(source, behavior, scene.behavior_specs[teams[0]], settings, first_obs)
     )
-    _say(*lines)
+    say("\n\t".join(lines))
     if not method.uses_mapping():
-        _say(f"{behavior} starts as a beginner does, and gains from its source only in training.")
+        say(f"{behavior} starts as a beginner does, and gains from its source only in training.")
         return None
     hidden = teacher_sensors(behavior, sensors_of(scene.behavior_specs[teams[0]]), settings)
     lesson = dict.fromkeys(sorted(_curricula(options)), 0)
-    return _Preview(transfer, hidden, Lesson(lesson, is_last=False), args)
+    return Rehearsal(
+        transfer, hidden, Lesson(lesson, is_last=False), (args.episodes, args.max_steps), args.seed, say
+    )
 
 
 def _curricula(options: RunOptions) -> list[str]:
     return [name for name, item in (options.environment_parameters or {}).items() if len(item.curriculum) > 1]
-
-
-class _Preview:
-    """The source plays one behaviour in the agent's place, and a run's own supervisor judges it."""
-
-    def __init__(
-        self, transfer: Transfer, hidden: list[int], lesson: Lesson, args: argparse.Namespace
-    ) -> None:
-        self._lesson, self._episodes, self._max_steps = lesson, args.episodes, args.max_steps
-        self._actions, self._guess, self._steps = transfer.agent.actions, 0, 0
-        self._is_done = False
-        settings = transfer.settings
-        rules = Rules(
-            4 * args.max_steps,  # since a search may take a quarter of a run
-            search_episodes=settings.hyperparameters.search_episodes,
-            trains_groups=settings.trainer_type == POCA,
-            min_episodes=args.episodes,
-        )
-        level = None if settings.self_play else transfer.source.level()
-        self._supervisor = Supervisor(transfer.agent.behavior, rules, level)
-        self._players = Players(self._supervisor, self._actions, hidden, args.seed)
-        self._players.check_transfer(transfer, Traits(True, acts_as_source=True, may_drop_source=False))
-        if settings.self_play and (check := self._supervisor.check):
-            check.end_search(check.guess)  # with no opponent to play against
-
-    def __call__(self, decisions: DecisionSteps, ended: TerminalSteps) -> ActionTuple | None:
-        agents = agents_of(decisions)
-        self._players.see(ended, agents_of(ended), decisions, agents)
-        if not agents:
-            return None
-        self._steps += len(agents)
-        actions = ActionSpec(self._actions.continuous, self._actions.branches).empty_action(len(agents))
-        players = self._players.decide(decisions, agents, actions)
-        self._players.overrule(decisions, agents, actions, np.where(players == AGENT, self._guess, AGENT))
-        return actions
-
-    def review(self) -> bool:
-        """Whether it has its verdict."""
-        check, mappings = self._supervisor.check, self._players.mappings
-        assert check is not None and mappings is not None
-        is_last = self._steps >= self._max_steps or (check.is_judging and check.own.count >= self._episodes)
-        for command in (
-            [] if self._is_done else self._supervisor.review(Status(0, lesson=self._lesson), is_last)
-        ):
-            if isinstance(command, Say):
-                _say(*(f"{'[WARNING] ' * command.is_warning}{command.text}").split("\n\t"))
-            elif isinstance(command, Restart) and command.onto is Onto.MAPPING:
-                self._guess, transfer = command.guess, mappings.transfer(command.guess)
-                _say(f"{transfer.agent.behavior} would start from:", *transfer.mapping.table(transfer.hidden))
-        if (
-            is_last
-            and not self._is_done
-            and check.verdict in (Verdict.UNCHECKED, Verdict.UNCLEAR, Verdict.MOST)
-        ):
-            _say("More episodes may tell more: raise --episodes or --max-steps.")
-        self._is_done |= is_last or check.phase is Phase.TRAINING
-        return self._is_done

@@ -311,6 +311,10 @@ class SensorEntry:
     source_columns: Optional[List[str]] = _unset(
         "none", "For moved values: each value's old place, or `new`. It replaces the two keys above."
     )
+    scales: Optional[Dict[str, float]] = _unset(
+        "none", "For values in other units, by their places now: the factor that gives the old value."
+    )
+    offsets: Optional[Dict[str, float]] = _unset("none", "What to add after that factor.")
     resize: Optional[Resize] = _unset(
         "crop for a grid, scale for a camera",
         "For a new width or height: `crop` keeps the size of a cell, and `scale` keeps the view.",

@@ -30,7 +30,7 @@ _RANGES = {
         "batch_size buffer_size sequence_length": (1, MAX_STEPS_IN_MEMORY),
         "num_epoch time_horizon summary_freq checkpoint_interval num_envs num_areas window": (1, math.inf),
         "max_steps timeout_wait teacher_steps source_stacks stop_patience delay_steps": (1, math.inf),
-        "warmup_steps sample_steps search_episodes new_columns removed_columns": (0, math.inf),
+        "warmup_steps sample_steps search_episodes": (0, math.inf),
         "old_rays_per_direction new_rays_per_direction": (0, MAX_WIDTH),
         "old_max_ray_degrees new_max_ray_degrees": (0, 180),
         "buffer_init_steps beta epsilon model_weight conv_thres learning_rate steps": (0, math.inf),
@@ -44,6 +44,8 @@ _RANGES = {
 _BOOLEANS = dict.fromkeys(["true", "yes", "on", "1"], True)
 _BOOLEANS |= dict.fromkeys(["false", "no", "off", "0"], False)
 _NUMBER = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.\d+)(e[-+]?\d+)?", re.ASCII)
+_RANGE = re.compile(r"(\d{1,9})(?:\s*(?:-|\u2013|to|\.\.)\s*(\d{1,9}))?", re.ASCII)
+_MAX_PLACES = 2**20
 DOTTED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(\.\d{3})+", re.ASCII)
 
 
@@ -83,6 +85,10 @@ def _clean(value: Any, field: "attr.Attribute[Any]", where: str) -> Any:
         return {str(key): _places(item, f"{where}.{key}") for key, item in mapping(value, where).items()}
     if field.name in ("source_columns", "continuous", "branches"):
         return _places(value, where)
+    if field.name in ("new_columns", "removed_columns"):
+        return _columns(value, where)
+    if field.name in ("scales", "offsets"):
+        return _units(value, field.name == "scales", where)
     if attr.has(kind):
         return clean_section(value, kind, where)
     if value is None:
@@ -94,11 +100,38 @@ def _clean(value: Any, field: "attr.Attribute[Any]", where: str) -> Any:
     return _scalar(value, kind, field.name, where)
 
 
-def _places(value: Any, where: str) -> list[int | str]:
-    words = [str(item).strip().lower() for item in value] if isinstance(value, list) else [""]
-    if not all(word == NEW or (word.isascii() and word.isdecimal()) for word in words):
-        raise UserError(f"{where} must be a list such as [0, new, 1], not {quoted(value)}.")
-    return [word if word == NEW else int(word) for word in words]
+def _places(value: Any, where: str, example: str = "[0, new, 1-3]") -> list[int | str]:
+    """A range includes both of its ends."""
+    places: list[int | str] = []
+    for word in (str(item).strip().lower() for item in (value if isinstance(value, list) else [value])):
+        if word == NEW and NEW in example:
+            places.append(word)
+            continue
+        found = _RANGE.fullmatch(word)
+        run = range(int(found[1]), int(found[2] or found[1]) + 1) if found else ()
+        if not run:
+            raise UserError(f"{where} must be a list such as {example}, not {quoted(value)}.")
+        if len(places) + len(run) > _MAX_PLACES:
+            raise UserError(f"{where} may name at most {_MAX_PLACES:,} places.")
+        places += run
+    return places
+
+
+def _columns(value: Any, where: str) -> list[int | str]:
+    return _places(value, where, "[2, 6-8]")
+
+
+def _units(value: Any, is_factor: bool, where: str) -> dict[str, float]:
+    units: dict[str, float] = {}
+    for key, item in mapping(value, where).items():
+        number = _number(item, float, (-math.inf, math.inf), f"{where}.{key}")
+        if is_factor and not number:
+            raise UserError(f"{where}.{key} must not be 0. List that value in removed_columns.")
+        for place in map(str, _columns(key, where)):
+            if place in units:
+                raise UserError(f"{where} names column {place} twice.")
+            units[place] = number
+    return units
 
 
 def _sensor_entry(value: Any, where: str) -> dict[str, Any]:

@@ -83,7 +83,8 @@ class Transfer:
 
     @cached_property
     def guesses(self) -> list[Guess]:
-        return guess_mappings(self.clues)
+        """The two likeliest, before the scene has played."""
+        return guess_mappings(self.clues, 2)
 
     @property
     def guess(self) -> Guess:

@@ -18,6 +18,7 @@ from mlagents_transfer.errors import UserError
 
 OPSET = 9
 FORMAT = 3
+INNER = "old/"  # before each name of a model that `adapt` has built another around
 
 # What stock exports, over all its encoders, attention, goal conditioning and memory.
 _STOCK_OPERATORS = """
@@ -73,7 +74,7 @@ class UnityModel:
         self._rng = np.random.default_rng(seed)
         try:
             proto = onnx.load_from_string(Path(path).read_bytes() if data is None else data)
-            _drop_unmade_outputs(proto.graph)
+            drop_unmade_outputs(proto.graph)
             self._weight_shapes = {item.name: tuple(item.dims) for item in proto.graph.initializer}
             self._session = onnxruntime.InferenceSession(
                 proto.SerializeToString(), options, ["CPUExecutionProvider"]
@@ -81,7 +82,7 @@ class UnityModel:
             self._inputs = {node.name: node for node in self._session.get_inputs()}
             self.outputs = [node.name for node in self._session.get_outputs()]
             # Unity, too, reads the constants by running the graph once on zeros.
-            self._on_zeros = self._run_on_zeros(1)
+            self.on_zeros = self._run_on_zeros(1)
         except Exception as error:  # onnxruntime's errors share no narrower base class
             raise UserError(f"{path} is not an ONNX model that runs on float inputs: {error}") from error
         self.version = self._constant("version_number")
@@ -94,7 +95,7 @@ class UnityModel:
         They come from the graph, since stock carries its constants over a change of the actions.
         """
         continuous, discrete = (
-            self._on_zeros[name].shape[-1] if name in self._on_zeros else 0
+            self.on_zeros[name].shape[-1] if name in self.on_zeros else 0
             for name in ("continuous_actions", "discrete_actions")
         )
         if not discrete:
@@ -104,9 +105,9 @@ class UnityModel:
         layers = {
             int(found[1]): shape[0]
             for name, shape in self._weight_shapes.items()
-            if (found := _BRANCH_WEIGHT.search(name))
+            if (found := _BRANCH_WEIGHT.search(name)) and not name.startswith(INNER)
         }
-        stated = np.ravel(self._on_zeros.get("discrete_action_output_shape", []))
+        stated = np.ravel(self.on_zeros.get("discrete_action_output_shape", []))
         sizes = [layers[index] for index in range(discrete)] if len(layers) == discrete else stated
         return continuous, tuple(map(int, sizes))
 
@@ -135,39 +136,56 @@ class UnityModel:
 
         `obs` and `forbidden` are as in `DecisionSteps`. Memory is (batch, memory_size), and starts as zeros.
         """
-        batch, branches = len(obs[0]), spec.action_spec.discrete_branches
-        feed = self._name_sensors(obs)
-        if branches:
-            masks = np.ones((batch, sum(branches))) if forbidden is None else ~np.hstack(forbidden)
-            feed["action_masks"] = masks.astype(np.float32)
-        memory = np.zeros((batch, self.memory_size), np.float32) if memory is None else memory
         names = {kind: "deterministic_" * deterministic + kind for kind in _action_shapes(spec.action_spec)}
         if deterministic and not set(names.values()) <= set(self.outputs):
             raise UserError("This model is too old to have deterministic outputs. Let it sample its actions.")
         if self.memory_size:
-            feed["recurrent_in"] = memory[:, None]
             names["memory"] = "recurrent_out"
-        results = dict(zip(names, self._session.run(list(names.values()), feed), strict=True))
+        values = self.run(spec, obs, forbidden, memory, list(names.values()))
+        results = {kind: values[name] for kind, name in names.items()}
         discrete = results.get("discrete_actions")
         if discrete is not None and self.version == 2:
-            discrete = self._sample(discrete, branches)
-        memory = results["memory"][:, 0] if self.memory_size else memory
+            discrete = self._sample(discrete, spec.action_spec.discrete_branches)
+        memory = results["memory"][:, 0] if self.memory_size else np.zeros((len(obs[0]), 0), np.float32)
         return ActionTuple(results.get("continuous_actions"), discrete), memory
+
+    def run(
+        self,
+        spec: BehaviorSpec,
+        obs: Sequence[np.ndarray],
+        forbidden: Sequence[np.ndarray] | None,
+        memory: np.ndarray | None,
+        outputs: list[str] | None = None,
+    ) -> dict[str, np.ndarray]:
+        """All of its outputs, by default."""
+        batch, options = len(obs[0]), sum(spec.action_spec.discrete_branches)
+        feed = self._name_sensors(obs)
+        if options:
+            masks = np.ones((batch, options)) if forbidden is None else ~np.hstack(forbidden)
+            feed["action_masks"] = masks.astype(np.float32)
+        if self.memory_size:
+            memory = np.zeros((batch, self.memory_size), np.float32) if memory is None else memory
+            feed["recurrent_in"] = memory[:, None]
+        return dict(zip(outputs or self.outputs, self._session.run(outputs, feed), strict=True))
 
     def _sample(self, log_probs: np.ndarray, branches: Sequence[int]) -> np.ndarray:
         """Format 2 leaves the choice of discrete actions to Unity."""
         noisy = np.split(log_probs + self._rng.gumbel(size=log_probs.shape), np.cumsum(branches)[:-1], axis=1)
         return np.stack([branch.argmax(axis=1) for branch in noisy], axis=1)
 
-    def _name_sensors(self, obs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+    def sensor_inputs(self, dimensions: Sequence[int]) -> dict[str, list[int]]:
+        """The sensors behind each input, given how many dimensions each has."""
         if self.version != 2:
-            return {f"obs_{index}": value for index, value in enumerate(obs)}
+            return {f"obs_{index}": [index] for index in range(len(dimensions))}
         # Format 2 joins all vectors into one input, and numbers cameras among themselves.
-        named = {f"obs_{index}": value for index, value in enumerate(obs) if value.ndim == 3}
-        cameras = [value for value in obs if value.ndim == 4]
-        named |= {f"visual_observation_{index}": value for index, value in enumerate(cameras)}
-        vectors = [value for value in obs if value.ndim == 2]
-        return named | ({"vector_observation": np.hstack(vectors)} if vectors else {})
+        vectors, buffers, cameras = ([i for i, own in enumerate(dimensions) if own == n] for n in (1, 2, 3))
+        named = {f"obs_{index}": [index] for index in buffers}
+        named |= {f"visual_observation_{number}": [index] for number, index in enumerate(cameras)}
+        return named | ({"vector_observation": vectors} if vectors else {})
+
+    def _name_sensors(self, obs: Sequence[np.ndarray]) -> dict[str, np.ndarray]:
+        inputs = self.sensor_inputs([values.ndim - 1 for values in obs])
+        return {name: np.hstack([obs[index] for index in sensors]) for name, sensors in inputs.items()}
 
     def _input_problems(self, spec: BehaviorSpec) -> Iterator[str]:
         sensors = spec.observation_specs
@@ -199,10 +217,10 @@ class UnityModel:
         ]:
             if size:
                 needed[name] = value
-            elif np.any(self._on_zeros.get(name, 0)):
-                yield f"output {name} is {self._on_zeros[name].tolist()}, but the scene has no such actions"
+            elif np.any(self.on_zeros.get(name, 0)):
+                yield f"output {name} is {self.on_zeros[name].tolist()}, but the scene has no such actions"
         for name, value in needed.items():
-            found = self._on_zeros.get(name)
+            found = self.on_zeros.get(name)
             if found is None:
                 yield f"output {name} is missing"
             elif found.dtype != np.float32:
@@ -249,11 +267,11 @@ class UnityModel:
         return dict(zip(self.outputs, self._session.run(None, feed), strict=True))
 
     def _constant(self, name: str) -> int:
-        value = self._on_zeros.get(name)
+        value = self.on_zeros.get(name)
         return int(value.item()) if value is not None and value.size == 1 else 0
 
 
-def _drop_unmade_outputs(graph: onnx.GraphProto) -> None:
+def drop_unmade_outputs(graph: onnx.GraphProto) -> None:
     """Some of Unity's own models declare outputs that no node makes. Unity skips them; onnxruntime fails."""
     made = {name for node in graph.node for name in node.output}
     made |= {item.name for item in [*graph.initializer, *graph.input]}

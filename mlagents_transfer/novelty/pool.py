@@ -18,7 +18,6 @@ from mlagents_transfer.methods.search.rival import Rival
 from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.novelty.members import DelayedCopy, EarlierAgent, LiveActor, Member
-from mlagents_transfer.scene.mapping import as_yaml
 from mlagents_transfer.scene.spec import Actions, actions_of, sensors_of
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import find_checkpoint, locate_run
@@ -82,7 +81,7 @@ class Pool:
         logger.info("\n\t".join([f"{behavior} plays unlike {member.path}:", *own.mapping.table(own.hidden)]))
         if not (is_like_source or own.mapping.keeps_shapes) and len(own.guesses) > 1:
             text = f"{behavior}: no episode checks the mapping of {member.path}. Correct it if it is wrong:"
-            logger.warning("\n\t".join([text, *as_yaml(own.guess)]))
+            logger.warning("\n\t".join([text, *own.mapping.table(own.hidden)]))
         source = own.mapped_source
         teacher = Teacher(source.export(), policy.seed, source.actions)
         return Rival(teacher, own.mapping, sorted(set(policy.hidden) - set(own.hidden)))

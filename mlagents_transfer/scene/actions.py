@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 from mlagents_envs.base_env import ActionTuple
 
+from mlagents_transfer.scene.alignment import plausible_edits
 from mlagents_transfer.scene.origins import (
     LOST,
     Origins,
+    changes_of,
     check_origins,
     edited,
     places_of,
-    plausible_edits,
     read_origins,
     write_origins,
 )
@@ -110,12 +111,28 @@ class ActionMapping:
                 result[:, index] = np.where((wanted != LOST) & mask[rows, wanted], wanted, result[:, index])
         return result
 
+    def scene_chances(self, chances: np.ndarray) -> np.ndarray:
+        """The probabilities of the scene's options, given those of the source's."""
+        padded = np.pad(chances, [(0, 0), (0, 1)])
+        result = padded[:, [LOST if origin is None else origin for origin in self.option_origins()]]
+        for branch in _by_branch(result, self.scene):
+            branch[:, 0] += 1 - branch.sum(1)
+        return result
+
     def describe(self) -> str:
-        added = self.continuous.count(None) + self.option_origins().count(None)
-        lost = self.places().count(LOST)
-        counts = {"kept": len(self.places()) - lost, "new": added, "lost": lost}
-        told = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
-        return f"{self.scene}  the source's" + ("" if self.is_identity else f" {self.source}: {told}")
+        lists = [
+            ("continuous action", "", self.continuous, self.source.continuous),
+            ("branch", "", self.branches, len(self.source.branches)),
+            *(
+                ("option", f" of branch {index}", self.options[index], self.source.branches[origin])
+                for index, origin in enumerate(self.branches)
+                if origin is not None
+            ),
+        ]
+        changes = [
+            f"{text}{of}" for noun, of, origins, old in lists for text in changes_of(noun, origins, old)
+        ]
+        return "; ".join([f"the source's {self.source}", *changes])
 
 
 def _by_branch(options: np.ndarray, actions: Actions) -> list[np.ndarray]:
@@ -130,7 +147,7 @@ def action_guesses(
     continuous = _edits(stated.get("continuous"), source.continuous, scene.continuous, "continuous actions")
     branches = _edits(stated.get("branches"), len(source.branches), len(scene.branches), "branches")
     if "branches" not in stated and source.branches != scene.branches:
-        moved = plausible_edits(len(source.branches), len(scene.branches))
+        moved = plausible_edits(len(source.branches), len(scene.branches), _MAX_GUESSES)
         branches = moved | branches
     discrete = [
         (cost + more, origins, options)
@@ -156,7 +173,7 @@ def action_guesses(
 def _edits(stated: Sequence[int | str] | None, old: int, new: int, what: str) -> dict[Origins, float]:
     if stated is not None:
         return {check_origins(read_origins(stated), old, new, what): 0.0}
-    edits = plausible_edits(old, new, reorder=False)
+    edits = plausible_edits(old, new, _MAX_GUESSES, reorder=False)
     if 0 < old < new:
         edits[edited(old, added=range(new - old))] = _IN_FRONT_COST
     return dict(heapq.nsmallest(_MAX_GUESSES, edits.items(), key=lambda item: item[1]))
@@ -169,7 +186,7 @@ def _option_guesses(
     for index, (origin, size) in enumerate(zip(branches, scene.branches, strict=True)):
         if origin is None or str(index) in stated or source.branches[origin] == size:
             continue
-        edits = plausible_edits(source.branches[origin], size, reorder=False)
+        edits = plausible_edits(source.branches[origin], size, _MAX_GUESSES, reorder=False)
         guesses = [
             (cost + more + _RESIZED_BRANCH_COST, options | {str(index): write_origins(origins)})
             for cost, options in guesses

@@ -15,19 +15,22 @@ import numpy as np
 from mlagents_transfer.config.settings import NEW
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.scene.actions import action_guesses
-from mlagents_transfer.scene.link import Entry, tells_columns
-from mlagents_transfer.scene.names import base_name, find_sensor, label, listed
+from mlagents_transfer.scene.alignment import MAX_COST
+from mlagents_transfer.scene.likeness import Likeness
+from mlagents_transfer.scene.link import Entry, Link, tells_columns
+from mlagents_transfer.scene.names import base_name, find_sensor, label, listed, stacks_of
 from mlagents_transfer.scene.sensor_guesses import Evidence, Option, is_unedited, sensor_options
 from mlagents_transfer.scene.spec import Actions, SensorSpec
-from mlagents_transfer.scene.statistics import ColumnStatistics
+from mlagents_transfer.scene.statistics import ColumnStatistics, WeightHints
 
-MAX_GUESSES = 600
+MAX_GUESSES = 256
 _MAX_PAIRINGS = 12
+_MAX_STRANGE_SHARE = 1 / 3
 _LOST_COST = 7.0
 _RENAMED_COST = 2.0
-_SWAPPED_COST = 2.0  # Unity sorts sensors by name, so they mostly keep their order
+# Unity sorts sensors by name, so they mostly keep their order. Two of one shape nearly always do.
+_SWAPPED_COST, _SWAPPED_ALIKE_COST = 2.0, 5.0
 _UNUSED_TEACHER_COST = 5.0
-_MAX_COST = 14.0  # above that of the likeliest
 
 
 class Guess(NamedTuple):
@@ -49,10 +52,35 @@ class Clues:
     for_teacher: Collection[int] = ()
     rows: Mapping[int, np.ndarray] = field(default_factory=dict)  # that the scene's vector sensors sent
     statistics: Mapping[int, ColumnStatistics] = field(default_factory=dict)  # of the source's
-    scene_statistics: Mapping[int, ColumnStatistics] = field(default_factory=dict)  # over whole episodes
+    is_complete: bool = True  # whether the maps state all that the shapes do not show
+    hints: Mapping[int, WeightHints] = field(default_factory=dict)  # where the source has no statistics
+    scene_statistics: Mapping[int, ColumnStatistics] = field(default_factory=dict)  # once it has played
+
+    def likeness(self, old: int, new: int) -> Likeness | None:
+        before, now = self.statistics.get(old) or self.hints.get(old), self.scene_statistics.get(new)
+        return Likeness(before, now) if before and now else None
+
+    def fit(self, links: Mapping[int, Link]) -> float:
+        """How well the scene's values bear these links out."""
+        return sum(
+            float(likeness.totals(np.array([link.exact_columns]))[0]) / stacks_of(self.scene[link.sensor])
+            for old, link in links.items()
+            if (likeness := self.likeness(old, link.sensor))
+        )
+
+    def looks_familiar(self, links: Mapping[int, Link]) -> bool | None:
+        """Whether most values are like the source's. None if it has no record of them."""
+        strange = [
+            likeness.are_strange(np.array(link.exact_columns))
+            for old, link in links.items()
+            if old in self.statistics and (likeness := self.likeness(old, link.sensor))
+        ]
+        return (
+            bool(all(np.mean(own) <= _MAX_STRANGE_SHARE for own in strange if len(own))) if strange else None
+        )
 
 
-def guess_mappings(clues: Clues) -> list[Guess]:
+def guess_mappings(clues: Clues, count: int = MAX_GUESSES) -> list[Guess]:
     try:
         actions = action_guesses(clues.source_actions, clues.scene_actions, clues.action_map)
     except ValueError as error:
@@ -60,17 +88,18 @@ def guess_mappings(clues: Clues) -> list[Guess]:
             f"action_map does not fit: {error}. The source has {clues.source_actions}, and the scene has "
             f"{clues.scene_actions}."
         ) from None
-    sensors = _SensorGuesses(clues).likeliest()
+    sensors = _SensorGuesses(clues, count).likeliest()
     pairs = heapq.nsmallest(
-        MAX_GUESSES, itertools.product(sensors, actions), key=lambda pair: pair[0][0] + pair[1][0]
+        count, itertools.product(sensors, actions), key=lambda pair: pair[0][0] + pair[1][0]
     )
     least = pairs[0][0][0] + pairs[0][1][0]
     guesses = [Guess(float(cost + more - least), entries, acts) for (cost, entries), (more, acts) in pairs]
-    return [guess for guess in guesses if guess.cost <= _MAX_COST]
+    return [guess for guess in guesses if guess.cost <= MAX_COST]
 
 
 class _SensorGuesses:
-    def __init__(self, clues: Clues) -> None:
+    def __init__(self, clues: Clues, count: int) -> None:
+        self._count = count
         self._clues, self._source, self._scene = clues, clues.source, clues.scene
         self._stated: dict[int, Entry] = {}  # by the scene's sensor
         self._paired: dict[int, int] = {}  # the scene's sensor, by the source's
@@ -82,7 +111,7 @@ class _SensorGuesses:
 
     def likeliest(self) -> list[tuple[float, dict[str, Entry]]]:
         guesses = [guess for pairing in self._pairings() for guess in self._with_edits(*pairing)]
-        return heapq.nsmallest(MAX_GUESSES, guesses, key=lambda guess: guess[0])
+        return heapq.nsmallest(self._count, guesses, key=lambda guess: guess[0])
 
     def _take_stated(self, name: str, entry: Entry) -> None:
         new = find_sensor(name, self._scene, "sensor_map")
@@ -119,8 +148,9 @@ class _SensorGuesses:
         before, now = self._source[old], self._scene[new]
         stated, paired = self._stated.get(new, {}), self._paired.get(old) == new
         renamed = bool(before.name) and not paired and base_name(before) != base_name(now)
+        clues = self._clues
         evidence = Evidence(
-            self._clues.rows.get(new), self._clues.statistics.get(old), self._clues.scene_statistics.get(new)
+            clues.rows.get(new), clues.statistics.get(old), clues.likeness(old, new), self._count
         )
         try:
             options = sensor_options(before, now, new, stated, evidence, paired)
@@ -133,7 +163,7 @@ class _SensorGuesses:
         ):  # an edit as well is too much to believe
             options = [item for item in options if is_unedited(item.entry) and "resize" not in item.entry]
         # A user who states one edit has stated all that the shapes do not show.
-        states_edits = self._clues.sensor_map or self._clues.action_map
+        states_edits = (clues.sensor_map or clues.action_map) and clues.is_complete
         if states_edits and options and (tells_columns(stated) or is_unedited(options[0].entry)):
             options = options[:1]
         return [item._replace(cost=item.cost + _RENAMED_COST) if renamed else item for item in options]
@@ -160,14 +190,18 @@ class _SensorGuesses:
                 "Name the source's sensor with `source`, to see why."
             )
         # To lose a sensor is never worth a try while it could be there.
-        fewest = beam[0][2].count(None)
-        beam = [item for item in beam if item[2].count(None) <= fewest]
+        fewest, limit = beam[0][2].count(None), beam[0][0] + beam[0][1] + MAX_COST
+        beam = [item for item in beam if item[2].count(None) <= fewest and item[0] + item[1] <= limit]
         return [(cost, chosen) for cost, _, chosen in beam[:_MAX_PAIRINGS]]
 
     def _place_cost(self, old: int, new: int, chosen: tuple[int | None, ...]) -> float:
         cost = -_UNUSED_TEACHER_COST if new in self._clues.for_teacher else 0.0
         if not self._source[old].name or base_name(self._source[old]) == base_name(self._scene[new]):
-            cost += _SWAPPED_COST * min(sum(other is not None and other > new for other in chosen), 2)
+            passed = [self._scene[other].shape for other in chosen if other is not None and other > new]
+            costs = [
+                _SWAPPED_ALIKE_COST if shape == self._scene[new].shape else _SWAPPED_COST for shape in passed
+            ]
+            cost += sum(costs[:2])
         return cost
 
     def _with_edits(
@@ -177,17 +211,19 @@ class _SensorGuesses:
         pairs = [(old, new) for old, new in enumerate(pairing) if new is not None]
         for old, new in pairs:
             options = self._options(old, new)
-            longer = (
-                # Two sensors of one kind mostly get the same edit.
-                (
-                    so_far + (options[0].cost if option.entry in entries and option.entry else option.cost),
-                    entries,
-                    option,
-                )
-                for so_far, entries in guesses
-                for option in options
-            )
-            best = heapq.nsmallest(MAX_GUESSES, longer, key=lambda item: item[0])
+            # Two sensors of one kind mostly get the same edit.
+            shared = {repr(option.entry): option for option in options if option.entry}
+            longer = []
+            for rank, (so_far, entries) in enumerate(guesses, 1):
+                repeated = {key: shared[key] for key in map(repr, entries) if key in shared}
+                # Both lists are sorted, so the others cannot be among the likeliest.
+                for option in {
+                    id(x): x for x in [*options[: self._count // rank], *repeated.values()]
+                }.values():
+                    is_repeated = any(option is other for other in repeated.values())
+                    more = min(option.cost, options[0].cost + options[0].fit - option.fit)
+                    longer.append((so_far + (more if is_repeated else option.cost), entries, option))
+            best = heapq.nsmallest(self._count, longer, key=lambda item: item[0])
             guesses = [(total, (*entries, option.entry)) for total, entries, option in best]
         names = [(label(self._scene, new), {"source": label(self._source, old)}) for old, new in pairs]
         unpaired = {

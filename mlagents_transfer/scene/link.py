@@ -21,6 +21,7 @@ RAY_KEYS = [
 ]
 TAG_KEYS = ["old_tags", "new_tags"]
 COLUMN_KEYS = ["new_columns", "removed_columns", "source_columns"]
+UNIT_KEYS = ["scales", "offsets"]
 _RGB = 3
 
 
@@ -33,10 +34,23 @@ class Link:
     )  # the source's columns for which a neighbouring ray or frame stands in
     greyed: bool = False  # the scene's colours are averaged first, and `columns` counts the results
     resize: str = Resize.SCALE.value
+    units: tuple[tuple[int, float, float], ...] = ()  # a column of the source, its factor and its offset
+
+    def factors_and_offsets(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each of the source's columns: it is the scene's times the one, plus the other."""
+        factors, offsets = np.ones(len(self.columns), np.float32), np.zeros(len(self.columns), np.float32)
+        for column, factor, offset in self.units:
+            factors[column], offsets[column] = factor, offset
+        return factors, offsets
 
     @property
     def lost(self) -> list[int]:
         return [index for index, place in enumerate(self.columns) if place == LOST]
+
+    @property
+    def exact_columns(self) -> list[int]:
+        """With LOST in place of each stand-in."""
+        return [LOST if index in self.similar else place for index, place in enumerate(self.columns)]
 
     def read(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """A batch of the scene's sensor as the source's, which has `shape`. Lost columns are 0."""
@@ -45,14 +59,17 @@ class Link:
         axis = 2 if len(shape) == 2 else 1
         values = values.take(self.columns, axis=axis)
         np.moveaxis(values, axis, 0)[self.lost] = 0
+        if self.units:
+            factors, offsets = self.factors_and_offsets()
+            values = values * factors + offsets
         if len(shape) == 2:  # unused rows are zeros
             return np.pad(values, [(0, 0), (0, max(shape[0] - values.shape[1], 0)), (0, 0)])[:, : shape[0]]
         if values.shape[1:] == shape:
             return values
-        down, across = (self._resampling(values.shape[axis + 1], shape[axis]) for axis in (1, 2))
+        down, across = (self.resampling(values.shape[axis + 1], shape[axis]) for axis in (1, 2))
         return down @ values @ across.T
 
-    def _resampling(self, size: int, wanted: int) -> np.ndarray:
+    def resampling(self, size: int, wanted: int) -> np.ndarray:
         """(wanted, size)"""
         if self.resize == Resize.CROP.value:
             return np.eye(wanted, size, (size - wanted) // 2, dtype=np.float32)
@@ -85,7 +102,25 @@ def make_link(entry: Entry, old: SensorSpec, new: SensorSpec, index: int) -> Lin
         )
         columns += [LOST if place == LOST else frame * stride + place for place in places]
     resize = entry.get("resize") or (Resize.CROP if is_grid(new) else Resize.SCALE).value
-    return Link(index, tuple(columns), frozenset(stand_ins), greyed, resize)
+    units = _units(entry, columns, new_width, is_vector=len(old.shape) == 1)
+    return Link(index, tuple(columns), frozenset(stand_ins), greyed, resize, units)
+
+
+def _units(
+    entry: Entry, columns: list[int], width: int, is_vector: bool
+) -> tuple[tuple[int, float, float], ...]:
+    scales, offsets = ({int(place): x for place, x in entry.get(key, {}).items()} for key in UNIT_KEYS)
+    if not (named := {*scales, *offsets}):
+        return ()
+    if not is_vector:
+        raise ValueError("only a vector's values have scales and offsets")
+    if unread := named - {place % width for place in columns if place != LOST}:
+        raise ValueError(f"scales or offsets names column {min(unread)}, which the source does not read")
+    return tuple(
+        (column, float(scales.get(place % width, 1)), float(offsets.get(place % width, 0)))
+        for column, place in enumerate(columns)
+        if place != LOST and place % width in named
+    )
 
 
 def tells_columns(entry: Entry) -> bool:
@@ -102,16 +137,16 @@ def _frame(entry: Entry, old: int, new: int, is_vector: bool) -> tuple[list[int]
         raise ValueError("it is no ray sensor")
     if is_vector and (of_rays or of_tags):
         before, now = ray_layouts(entry, old, new)
-        tags = _tag_origins(entry) if of_tags else edited(before.tags)
+        tags = tag_origins(entry) if of_tags else edited(before.tags)
         return ray_columns(before, now, tags)
     if of_tags:
         if len(entry.get("old_tags", ())) != old:
             raise ValueError(f"the source's grid had {old} tags")
-        return places_of(check_origins(_tag_origins(entry), old, new, "tags"), old), []
-    return places_of(check_origins(_column_origins(entry, old, new), old, new, "values a frame"), old), []
+        return places_of(check_origins(tag_origins(entry), old, new, "tags"), old), []
+    return places_of(check_origins(column_origins(entry, old, new), old, new, "values a frame"), old), []
 
 
-def _column_origins(entry: Entry, old: int, new: int) -> Origins:
+def column_origins(entry: Entry, old: int, new: int) -> Origins:
     added, removed = entry.get("new_columns", []), entry.get("removed_columns", [])
     if "source_columns" in entry:
         if added or removed:
@@ -123,7 +158,7 @@ def _column_origins(entry: Entry, old: int, new: int) -> Origins:
     return edited(old, added, removed)
 
 
-def _tag_origins(entry: Entry) -> Origins:
+def tag_origins(entry: Entry) -> Origins:
     if not all(key in entry for key in TAG_KEYS):
         raise ValueError("give both old_tags and new_tags")
     old, new = ([tag.strip() for tag in entry[key]] for key in TAG_KEYS)

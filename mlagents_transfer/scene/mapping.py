@@ -12,15 +12,25 @@ import numpy as np
 import yaml
 
 from mlagents_transfer.config.settings import NEW
+from mlagents_transfer.errors import some_of
 from mlagents_transfer.scene.actions import ActionMapping
 from mlagents_transfer.scene.guesses import Clues, Guess
-from mlagents_transfer.scene.link import Link, make_link
-from mlagents_transfer.scene.names import find_sensor, label
-from mlagents_transfer.scene.origins import LOST
+from mlagents_transfer.scene.link import (
+    COLUMN_KEYS,
+    RAY_KEYS,
+    UNIT_KEYS,
+    Entry,
+    Link,
+    column_origins,
+    make_link,
+    tag_origins,
+)
+from mlagents_transfer.scene.names import find_sensor, label, stacks_of
+from mlagents_transfer.scene.origins import LOST, changes_of, say_places, write_ranges
 from mlagents_transfer.scene.spec import SensorSpec
-from mlagents_transfer.scene.statistics import ColumnStatistics
+from mlagents_transfer.scene.statistics import ColumnStatistics, Estimate
 
-Estimate = tuple[np.ndarray, np.ndarray]  # see `ColumnStatistics.estimate`
+_MAX_NAMED = 8
 
 
 @dataclass(frozen=True)
@@ -30,19 +40,20 @@ class SceneMapping:
     links: dict[int, Link]  # by the source's sensor; one that the scene lacks has none
     actions: ActionMapping
     estimates: dict[int, Estimate] = field(default_factory=dict)  # of lost columns, by the source's sensor
+    entries: dict[int, Entry] = field(default_factory=dict, compare=False)  # behind the links, for `table`
 
     @classmethod
     def read(cls, guess: Guess, clues: Clues) -> "SceneMapping":
-        source, scene, links = tuple(clues.source), tuple(clues.scene), {}
+        source, scene, links, entries = tuple(clues.source), tuple(clues.scene), {}, {}
         for name, entry in guess.sensor_map.items():
             if entry["source"] != NEW:
                 old, new = (
                     find_sensor(entry["source"], source, "sensor_map"),
                     find_sensor(name, scene, "sensor_map"),
                 )
-                links[old] = make_link(entry, source[old], scene[new], new)
+                links[old], entries[old] = make_link(entry, source[old], scene[new], new), entry
         actions = ActionMapping.read(guess.action_map, clues.source_actions, clues.scene_actions)
-        return cls(source, scene, dict(sorted(links.items())), actions)
+        return cls(source, scene, dict(sorted(links.items())), actions, entries=entries)
 
     def with_estimates(self, statistics: Mapping[int, ColumnStatistics]) -> "SceneMapping":
         """Without them, a lost column is 0."""
@@ -50,6 +61,11 @@ class SceneMapping:
         return replace(
             self, estimates={old: statistics[old].estimate(lost[old]) for old in lost if lost[old]}
         )
+
+    @property
+    def key(self) -> tuple[Any, ...]:
+        """Equal for two guesses that come to the same."""
+        return *self.links.items(), self.actions
 
     def lost_columns(self, old: int) -> list[int]:
         return self.links[old].lost if old in self.links else list(range(self.source[old].columns))
@@ -76,7 +92,8 @@ class SceneMapping:
     def keeps_inputs(self) -> bool:
         """Whether the scene's sensors are the source's, column for column."""
         return len(self.source) == len(self.scene) == len(self.links) and all(
-            link.sensor == old and link.columns == tuple(range(self.scene[old].columns)) and not link.greyed
+            (link.sensor, link.columns) == (old, tuple(range(self.scene[old].columns)))
+            and not (link.greyed or link.units)
             for old, link in self.links.items()
         )
 
@@ -102,42 +119,74 @@ class SceneMapping:
             return [f"the actions are {self.actions.source} there and {self.actions.scene} here"]
         return []
 
-    def table(self, hidden: Collection[int]) -> list[str]:
-        """What is kept, added and lost."""
+    def changes(self) -> dict[str, str]:
+        """Where each of the scene's sensors comes from, and its actions."""
         origins = dict.fromkeys(range(len(self.scene)), "new")
         origins |= {link.sensor: self._describe(old, link) for old, link in self.links.items()}
-        for index in hidden:
-            origins[index] += ", for the teacher only"
-        width = max(len(str(sensor)) for sensor in self.scene)
-        lines = [f"{sensor!s:<{width}}  {origins[index]}" for index, sensor in enumerate(self.scene)]
-        lost = [old for old in range(len(self.source)) if old not in self.links]
-        lines += [f"{'lost':<{width}}  the source's {label(self.source, old)}" for old in lost]
-        return lines if self.actions.is_identity else [*lines, self.actions.describe()]
+        found = {label(self.scene, index): text for index, text in origins.items()}
+        return found | {"the actions": self.actions.describe()}
+
+    def table(self, hidden: Collection[int]) -> list[str]:
+        """What is kept, added and lost."""
+        *origins, actions = self.changes().values()
+        rows = [
+            (str(sensor), origin + ", for the teacher only" * (index in hidden))
+            for index, (sensor, origin) in enumerate(zip(self.scene, origins, strict=True))
+        ]
+        rows += [
+            ("lost", f"the source's {label(self.source, old)}, which {self._stand_in(old)}")
+            for old in range(len(self.source))
+            if old not in self.links
+        ]
+        rows += [] if self.actions.is_identity else [(str(self.actions.scene), actions)]
+        width = max(len(name) for name, _ in rows)
+        return [f"{name:<{width}}  {text}" for name, text in rows]
 
     def _describe(self, old: int, link: Link) -> str:
-        before, now = self.source[old], self.scene[link.sensor]
-        used = len(set(link.columns) - {LOST})
-        counts = {
-            "new columns": 0 if link.greyed else now.columns - used,
-            "lost columns, which are estimated": len(link.lost),
-            "columns taken from the nearest ray, frame or colour": len(link.similar - set(link.lost)),
-        }
-        changes = [f"{count} {what}" for what, count in counts.items() if count]
-        kept = [
-            place for index, place in enumerate(link.columns) if place != LOST and index not in link.similar
-        ]
-        if kept != sorted(kept):
-            changes.append("columns in another order")
+        before, now, entry = self.source[old], self.scene[link.sensor], self.entries.get(old, {})
+        old_width = before.columns // (entry.get("source_stacks") or stacks_of(before))
+        changes = []
+        if "old_tags" in entry:
+            changes = changes_of("tag", tag_origins(entry), len(entry["old_tags"]))
+        elif any(key in entry for key in COLUMN_KEYS):
+            origins = column_origins(entry, old_width, now.columns // stacks_of(now))
+            changes = changes_of("column", origins, old_width)
+        changes += [f"{key.replace('_', ' ')} {entry[key]}" for key in RAY_KEYS if key in entry]
+        if (frames := before.columns // old_width) != stacks_of(now):
+            changes.append(f"{stacks_of(now)} stacked frames, not {frames}")
+        for key, verb in zip(UNIT_KEYS, ("times", "plus"), strict=True):
+            for value, places in _by_value(entry.get(key, {})).items():
+                changes.append(f"{say_places('column', places)} {verb} {value:g}")
+        if link.lost:
+            changes.append(f"what is gone {self._stand_in(old)}")
+        if similar := len(link.similar - set(link.lost)):
+            changes.append(f"{similar} columns from the nearest ray, frame or colour")
         if len(now.shape) == 3 and before.shape[1:] != now.shape[1:]:
             changes.append(f"another size ({link.resize})")
-        return ", and ".join([f"the source's {label(self.source, old)}", *changes])
+        return "; ".join([f"the source's {label(self.source, old)}", *changes])
+
+    def _stand_in(self, old: int) -> str:
+        weights, offsets = self.estimates.get(old, (np.zeros(0), np.zeros(0)))
+        if weights.any():
+            return "is estimated from the other values"
+        if offsets.any():
+            return f"reads as its old mean ({some_of([f'{x:.2g}' for x in offsets], _MAX_NAMED)})"
+        return "reads as 0"
+
+
+def _by_value(units: Mapping[str, float]) -> dict[float, list[int]]:
+    return {value: [int(place) for place in units if units[place] == value] for value in units.values()}
 
 
 def as_yaml(guess: Guess) -> list[str]:
     """The lines to paste under `hyperparameters`."""
 
     def text(value: Any) -> str:
-        return yaml.safe_dump([value], default_flow_style=True, sort_keys=False, width=math.inf).strip()[1:-1]
+        options: dict[str, Any] = {"sort_keys": False, "width": math.inf, "allow_unicode": True}
+        return yaml.safe_dump([value], default_flow_style=True, **options).strip()[1:-1]
 
-    lines = ["sensor_map:", *(f"  {text(name)}: {text(entry)}" for name, entry in guess.sensor_map.items())]
-    return [*lines, f"action_map: {text(guess.action_map)}"] if guess.action_map else lines
+    def short(entry: Entry) -> Entry:
+        return entry | {key: write_ranges(entry[key]) for key in COLUMN_KEYS[:2] if key in entry}
+
+    entries = [f"  {text(name)}: {text(short(entry))}" for name, entry in guess.sensor_map.items()]
+    return ["sensor_map:", *entries, *([f"action_map: {text(guess.action_map)}"] if guess.action_map else ())]

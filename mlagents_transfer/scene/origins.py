@@ -1,22 +1,18 @@
 """How a list may have been edited: a vector's values, a sensor's tags, an agent's actions.
 
 An edit is told by its origins: for each item of the new list, its place in the old one, or None if it is new.
-A cost is the negative logarithm of how likely an edit is, against the likeliest.
 """
 
 import itertools
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from mlagents_transfer.config.settings import NEW
+from mlagents_transfer.errors import some_of
 
 Origins = tuple[int | None, ...]
 
 LOST = -1
-_REORDER_COST = 2.0
-_MAX_LISTED = 130  # of a kind of edit, unless it is a single block
-_MAX_MOVED = 16  # in a longer list, only moves to either end are listed
-_MAX_PLACES = 1000
+_MAX_NAMED = 8
 
 
 def places_of(origins: Origins, old: int) -> list[int]:
@@ -56,50 +52,30 @@ def edited(old: int, added: Sequence[int] = (), removed: Sequence[int] = ()) -> 
     return tuple(origins)
 
 
-def plausible_edits(old: int, new: int, reorder: bool = True) -> dict[Origins, float]:
-    """With their costs, the likeliest first."""
-    costs: dict[Origins, float] = {}
-    kinds = [_resizes(old, new), _reorders(old, new) if reorder else ()]
-    for origins, cost in itertools.chain(*kinds):
-        costs[origins] = min(cost, costs.get(origins, math.inf))
-    return dict(sorted(costs.items(), key=lambda item: item[1]))
+def write_ranges(places: Iterable[int]) -> list[int | str]:
+    """[0, 6, 7, 8] as [0, "6-8"]."""
+    runs = (
+        [place for _, place in run] for _, run in itertools.groupby(enumerate(places), lambda x: x[1] - x[0])
+    )
+    return [word for run in runs for word in (run if len(run) < 3 else [f"{run[0]}-{run[-1]}"])]
 
 
-def _resizes(old: int, new: int) -> Iterator[tuple[Origins, float]]:
-    """Items were only added, or only removed. People mostly add at the end, and mostly in one place."""
-    shorter, longer = sorted((old, new))
-    count = longer - shorter
-
-    def at(places: Sequence[int]) -> Origins:
-        return edited(old, added=places) if new > old else edited(old, removed=places)
-
-    yield at(range(shorter, longer)), 0.0
-    if not (count and shorter):
-        return
-    elsewhere = math.log(shorter + 1) if new > old else 0.3
-    for start in range(0, shorter, math.ceil(shorter / _MAX_PLACES)):
-        yield at(range(start, start + count)), elsewhere
-    if (ways := math.comb(longer, count)) <= _MAX_LISTED:
-        for places in itertools.combinations(range(longer), count):
-            yield at(places), math.log(ways) + 0.5
+def say_places(noun: str, places: Sequence[int]) -> str:
+    """Such as "columns 0, 6-8"."""
+    ending = "" if len(places) == 1 else "es" if noun.endswith("h") else "s"
+    return f"{noun}{ending} {some_of(write_ranges(places), _MAX_NAMED)}"
 
 
-def _reorders(old: int, new: int) -> Iterator[tuple[Origins, float]]:
-    items = list(range(old))
-    if old == new and 1 < old <= _MAX_PLACES:
-        cost = _REORDER_COST + 2 * math.log(old)
-        cuts = itertools.combinations(range(old + 1), 3)
-        if old > _MAX_MOVED:
-            ends = [(0, i, i + 1) for i in range(1, old)] + [(i, i + 1, old) for i in range(old - 1)]
-            cuts = iter(ends)  # type: ignore[assignment]
-        for start, middle, end in cuts:  # two neighbouring blocks change places
-            moved = items[:start] + items[middle:end] + items[start:middle] + items[end:]
-            yield tuple(moved), cost + min(middle - start, end - middle) - 1
-        for first, second in itertools.combinations(items if old <= _MAX_MOVED else (), 2):
-            swapped = {first: second, second: first}
-            yield tuple(swapped.get(item, item) for item in items), cost
-    shorter, longer = sorted((old, new))
-    if longer <= _MAX_MOVED and (ways := math.perm(longer, shorter)) <= _MAX_LISTED:
-        for chosen in itertools.permutations(range(longer), shorter):
-            origins = chosen if old >= new else [chosen.index(i) if i in chosen else None for i in range(new)]
-            yield tuple(origins), _REORDER_COST + math.log(ways) + 1
+def changes_of(noun: str, origins: Origins, old: int) -> list[str]:
+    """In words. Removed items have their old places."""
+    kept = [origin for origin in origins if origin is not None]
+    places = [place for place, origin in enumerate(origins) if origin is not None]
+    found = {
+        "new": [place for place, origin in enumerate(origins) if origin is None],
+        "removed": sorted(set(range(old)) - set(kept)),
+    }
+    texts = [f"{word} {say_places(noun, items)}" for word, items in found.items() if items]
+    if moved := [place for place, now, was in zip(places, kept, sorted(kept), strict=True) if now != was]:
+        before = some_of(write_ranges(origins[place] or 0 for place in moved), _MAX_NAMED)
+        texts.append(f"{say_places(noun, moved)} from the old {before}")
+    return texts

@@ -1,5 +1,6 @@
 """Unity's ray sensor: for each ray, one value for each tag, a flag for a miss, and the distance."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -51,11 +52,16 @@ def ray_columns(old: RayLayout, new: RayLayout, tags: Origins) -> tuple[list[int
     in_block = [*places_of(tags, old.tags), new.tags, new.tags + 1]
     places: list[int] = []
     similar: list[int] = []
-    for angle in old.angles():
-        gaps = np.abs(new.angles() - angle)
-        # Of two that are equally near, the one nearer to the middle, so that left and right stay alike.
-        nearest = int(np.argmin(gaps + 1e-6 * np.abs(new.angles())))
-        if gaps[nearest] > 1e-3:
+    for nearest, is_exact in _nearest_rays(old._replace(tags=0), new._replace(tags=0)):
+        if not is_exact:
             similar += range(len(places), len(places) + old.block)
         places += [LOST if place == LOST else nearest * new.block + place for place in in_block]
     return places, similar
+
+
+@functools.lru_cache(maxsize=256)
+def _nearest_rays(old: RayLayout, new: RayLayout) -> list[tuple[int, bool]]:
+    gaps = np.abs(new.angles() - old.angles()[:, None])
+    # Of two that are equally near, the one nearer to the middle, so that left and right stay alike.
+    nearest = np.argmin(gaps + 1e-6 * np.abs(new.angles()), axis=1)
+    return list(zip(nearest.tolist(), (gaps.min(1) <= 1e-3).tolist(), strict=True))

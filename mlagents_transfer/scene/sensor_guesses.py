@@ -5,39 +5,46 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mlagents_transfer.config.settings import Resize
+from mlagents_transfer.scene.alignment import MAX_COST, Scores, plausible_edits
+from mlagents_transfer.scene.likeness import Likeness
 from mlagents_transfer.scene.link import (
     COLUMN_KEYS,
     RAY_KEYS,
+    UNIT_KEYS,
     Entry,
     Link,
     make_link,
     ray_layouts,
+    tag_origins,
     tells_columns,
 )
 from mlagents_transfer.scene.names import base_name, is_grid, stacks_of
-from mlagents_transfer.scene.origins import LOST, Origins, plausible_edits, write_origins
+from mlagents_transfer.scene.origins import Origins, write_origins
 from mlagents_transfer.scene.rays import RayLayout, fits_values, layouts_of
 from mlagents_transfer.scene.spec import SensorSpec
-from mlagents_transfer.scene.statistics import ColumnStatistics, likeliest_origins, unlikeness
+from mlagents_transfer.scene.statistics import ColumnStatistics
+from mlagents_transfer.scene.units import other_units
 
 _EDIT_COST = 1.5  # for each kind of edit, so that one is likelier than two
-_RAY_ORDERS = {(True, True): 0.0, (False, False): 1.5, (True, False): 4.5, (False, True): 5.0}
+_RAY_ORDERS = {(True, True): 0.0, (False, False): 1.5, (True, False): 6.5, (False, True): 7.0}
 _NOT_AS_NAMED_COST = 4.0
-_FROM_STATISTICS_COST = 5.0
-_MAX_UNLIKENESS_COST = 4.0
+_OTHER_UNITS_COST = 2.0
+# How much its values can speak against and for a sensor's being the source's
+_FIT_RANGE = (-3.0, 8.0)
 _MAX_STACKS = 50  # the Inspector's limit
-_MAX_OPTIONS = 400
+_RAY_ENTRIES_PER_OPTION = 4
 
 
 class Option(NamedTuple):
     cost: float
     entry: Entry
     link: Link
+    fit: float = 0.0  # of the scene's values, which the cost includes
 
 
 class Evidence(NamedTuple):
@@ -45,7 +52,8 @@ class Evidence(NamedTuple):
 
     rows: np.ndarray | None = None  # that the scene sent, if it is a vector
     old: ColumnStatistics | None = None
-    new: ColumnStatistics | None = None
+    likeness: Likeness | None = None  # once the scene has played
+    wanted: int = 2  # so many edits
 
 
 def sensor_options(
@@ -58,6 +66,8 @@ def sensor_options(
     options: dict[Link, Option] = {}
     problems = []
     for cost, entry in sorted(_entries(old, new, stated, evidence, paired), key=lambda guess: guess[0]):
+        if evidence.likeness is None and len(options) >= evidence.wanted:
+            break
         try:
             link = make_link(entry, old, new, index)
         except ValueError as error:
@@ -66,14 +76,26 @@ def sensor_options(
         options.setdefault(link, Option(cost, entry, link))
     if problems and not options:
         raise problems[0]
-    weighed = _weighed(list(options.values()), evidence)
-    return heapq.nsmallest(_MAX_OPTIONS, weighed, key=lambda option: option.cost)
+    found = list(options.values())
+    if found and evidence.likeness is not None:
+        found = _weighed(found, new, evidence.likeness)
+        if not ("old_tags" in found[0].entry or any(key in stated for key in UNIT_KEYS)):
+            found += _in_other_units(found[0], old, new, evidence.likeness)
+    found = heapq.nsmallest(evidence.wanted, found, key=lambda option: option.cost)
+    return [option for option in found if option.cost <= found[0].cost + MAX_COST]
+
+
+def is_hidden_edit(entry: Entry) -> bool:
+    """Whether it has an edit that no change of size calls for."""
+    tags = [tag for tag in tag_origins(entry) if tag is not None] if "old_tags" in entry else []
+    is_turned = entry.get("old_alternating_ray_order") != entry.get("new_alternating_ray_order")
+    return tags != sorted(tags) or is_turned or any(key in entry for key in ("source_columns", *UNIT_KEYS))
 
 
 def is_unedited(entry: Entry) -> bool:
     """Whether each frame has the source's columns as they were."""
     return entry.get("old_tags") == entry.get("new_tags") and not any(
-        key in entry for key in RAY_KEYS + COLUMN_KEYS
+        key in entry for key in RAY_KEYS + COLUMN_KEYS + UNIT_KEYS
     )
 
 
@@ -92,11 +114,11 @@ def _entries(
         if tells_columns(stated):
             edits: Iterable[tuple[float, Entry]] = [(_stated_cost(stated, old_width, new_width), {})]
         elif len(old.shape) == 1:
-            edits = _vector_edits(old_width, new_width, new, evidence, paired)
+            edits = _vector_edits(old_width, new_width, old, new, evidence, paired)
         elif len(old.shape) == 2:
-            edits = _column_edits(old_width, new_width, paired)
+            edits = _column_edits(old_width, new_width, paired, evidence.wanted)
         else:
-            edits = _image_edits(old, new, old_width, new_width, "resize" in stated)
+            edits = _image_edits(old, new, old_width, new_width, "resize" in stated, evidence.wanted)
         yield from ((cost + more, known | entry) for more, entry in edits)
 
 
@@ -122,20 +144,29 @@ def _stated_cost(stated: Entry, old_width: int, new_width: int) -> float:
 
 
 def _vector_edits(
-    old: int, new: int, sensor: SensorSpec, evidence: Evidence, paired: bool
+    old: int, new: int, source: SensorSpec, sensor: SensorSpec, evidence: Evidence, paired: bool
 ) -> Iterator[tuple[float, Entry]]:
     own_vector = base_name(sensor) == "VectorSensor"
     layouts = _ray_layouts(sensor, new, evidence.rows)
-    for now, cost in layouts.items():
-        yield from ((cost + more, entry) for more, entry in _ray_edits(old, now))
+    rays = [
+        (cost + more, entry)
+        for now, cost in layouts.items()
+        for more, entry in _ray_edits(old, now, evidence.wanted)
+    ]
+    yield from heapq.nsmallest(_RAY_ENTRIES_PER_OPTION * evidence.wanted, rays, key=lambda edit: edit[0])
     if layouts and min(layouts.values()) < _NOT_AS_NAMED_COST and not paired and old != new:
         return
     penalty = 0.0 if old == new and not layouts else _column_penalty(layouts, own_vector or paired)
-    for cost, entry in _column_edits(old, new, paired or (own_vector and new > old), reorder=not layouts):
+    scores: Scores | None = None
+    if (likeness := evidence.likeness) is not None and not layouts:
+
+        def scores(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+            """In the newest frames."""
+            return likeness.scores(ours + source.columns - old, theirs + sensor.columns - new)
+
+    any_size = paired or (own_vector and new > old)
+    for cost, entry in _column_edits(old, new, any_size, evidence.wanted, scores, reorder=not layouts):
         yield cost + (penalty if entry else 0.0), entry
-    if evidence.old and evidence.new and not layouts and (paired or old <= 2 * new):
-        for origins in likeliest_origins(evidence.old, evidence.new, old, new):
-            yield _FROM_STATISTICS_COST + (_EDIT_COST if old != new else 0.0), _columns_entry(origins, old)
 
 
 def _column_penalty(layouts: Mapping[RayLayout, float], expected: bool) -> float:
@@ -161,7 +192,7 @@ def _ray_layouts(sensor: SensorSpec, width: int, rows: np.ndarray | None) -> dic
     }
 
 
-def _ray_edits(old_width: int, now: RayLayout) -> Iterator[tuple[float, Entry]]:
+def _ray_edits(old_width: int, now: RayLayout, count: int) -> Iterator[tuple[float, Entry]]:
     for before in layouts_of(old_width):
         cost = 0.0 if before.tags == now.tags else _EDIT_COST + 0.5 * (abs(before.tags - now.tags) - 1)
         spreads: list[tuple[float, Entry]] = [(0.0, {})]
@@ -181,27 +212,27 @@ def _ray_edits(old_width: int, now: RayLayout) -> Iterator[tuple[float, Entry]]:
         from_one_ray = not before.per_direction and now.per_direction and before.tags != now.tags
         if from_one_ray or before.tags > 2 * now.tags + 2 or cost > 4 * _EDIT_COST:
             continue
-        for tags, tag_cost in itertools.islice(
-            plausible_edits(before.tags, now.tags).items(), _MAX_OPTIONS // 2
-        ):
+        for tags, tag_cost in plausible_edits(before.tags, now.tags, count).items():
             for (spread_cost, spread), (order, order_cost) in itertools.product(spreads, _RAY_ORDERS.items()):
                 entry = _tags_entry(tags, before.tags) | spread
                 if order != (True, True):
                     entry |= {"old_alternating_ray_order": order[0], "new_alternating_ray_order": order[1]}
-                if tag_cost + order_cost < 10:
+                if tag_cost + order_cost < MAX_COST - 2:
                     yield cost + tag_cost + spread_cost + order_cost, entry
 
 
-def _column_edits(old: int, new: int, any_size: bool, reorder: bool = True) -> Iterator[tuple[float, Entry]]:
+def _column_edits(
+    old: int, new: int, any_size: bool, count: int, scores: Scores | None = None, reorder: bool = True
+) -> Iterator[tuple[float, Entry]]:
     """Unless it is known to be the same sensor, it has at most doubled or halved."""
     if any_size or max(old, new) <= 2 * min(old, new):
         resized = _EDIT_COST + abs(math.log(new / old)) if old != new else 0.0
-        for origins, cost in plausible_edits(old, new, reorder).items():
+        for origins, cost in plausible_edits(old, new, count, scores, reorder).items():
             yield resized + cost, _columns_entry(origins, old)
 
 
 def _image_edits(
-    old: SensorSpec, new: SensorSpec, old_width: int, new_width: int, resize_is_stated: bool
+    old: SensorSpec, new: SensorSpec, old_width: int, new_width: int, resize_is_stated: bool, count: int
 ) -> Iterator[tuple[float, Entry]]:
     grid = is_grid(new)
     channels: list[tuple[float, Entry]] = []
@@ -209,7 +240,7 @@ def _image_edits(
         channels = [(0.0 if old_width == new_width else _EDIT_COST, {})]
     elif grid or old_width not in (1, 3) or new_width not in (1, 3):
         cost = (0.0 if old_width == new_width else _EDIT_COST) + (0.0 if grid else _NOT_AS_NAMED_COST)
-        edits = plausible_edits(old_width, new_width).items()
+        edits = plausible_edits(old_width, new_width, count).items()
         channels = [(cost + more, _tags_entry(tags, old_width)) for tags, more in edits]
     sizes: list[tuple[float, Entry]] = [(0.0, {})]
     if old.shape[1:] != new.shape[1:] and not resize_is_stated:
@@ -235,17 +266,23 @@ def _columns_entry(origins: Origins, old: int) -> Entry:
     return {key: places for key, places in changes.items() if places}
 
 
-def _weighed(options: list[Option], evidence: Evidence) -> list[Option]:
-    """Add a cost for columns whose values are unlike the source's, up to a bound: poor play shifts them."""
-    if evidence.old is None or evidence.new is None or not options:
-        return options
-    places = np.array([option.link.columns for option in options])
-    unlike: Any = np.ma.masked_array(
-        unlikeness(evidence.old, evidence.new, slice(None), places), places == LOST
-    )
-    means = unlike.mean(1).filled(1.0)
-    best = int(np.argmin(means + 0.01 * np.array([option.cost for option in options])))
-    differing = np.maximum((places != places[best]).sum(1), 1)
-    surplus = np.maximum(means - means[best], 0) * places.shape[1] / np.sqrt(differing)
-    costs = np.minimum(3 * surplus, _MAX_UNLIKENESS_COST) + min(2 * means[best], _EDIT_COST)
-    return [option._replace(cost=option.cost + cost) for option, cost in zip(options, costs, strict=True)]
+def _weighed(options: list[Option], sensor: SensorSpec, likeness: Likeness) -> list[Option]:
+    """Cheapest first, now that the scene's values count. Frames repeat each other, and rays nearly do."""
+    places = np.array([option.link.exact_columns for option in options], np.int32)
+    frames, first = stacks_of(sensor), options[0].entry
+    rays = sensor.columns / frames / (len(first["new_tags"]) + 2) if "new_tags" in first else 1
+    fits = likeness.totals(places) / frames / math.sqrt(rays)
+    costs = np.array([option.cost for option in options]) - fits
+    best = fits[costs.argmin()]
+    costs += best - np.clip(best, *_FIT_RANGE)
+    weighed = [
+        item._replace(cost=cost, fit=fit) for item, cost, fit in zip(options, costs, fits, strict=True)
+    ]
+    return sorted(weighed, key=lambda option: option.cost)
+
+
+def _in_other_units(best: Option, old: SensorSpec, new: SensorSpec, likeness: Likeness) -> Iterator[Option]:
+    if isinstance(likeness.old, ColumnStatistics):
+        for keys in other_units(best.link, new.columns // stacks_of(new), likeness.old, likeness.new):
+            link = make_link(best.entry | keys, old, new, best.link.sensor)
+            yield Option(best.cost + _OTHER_UNITS_COST, best.entry | keys, link, best.fit)

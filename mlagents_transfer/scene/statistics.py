@@ -1,76 +1,86 @@
-"""What a vector sensor's values were like, to tell which column is which and to estimate a lost one."""
+"""What is known of a vector sensor's values, to tell which column is which and to estimate a lost one."""
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from mlagents_transfer.scene.origins import Origins
-
+MIN_ROWS = 32
 _MIN_SPREAD = 0.02
 _ALIKE = 0.15
-_RIDGE = 1e-3
-_MAX_PAIRS = 250_000
+_RIDGES = (1e-3, 1e-2, 1e-1, 1, 1e3)
+# A rough mean that lies closer to 0 than this many standard deviations may well be 0.
+_CLEAR_MEAN = 1.25
+
+Estimate = tuple[np.ndarray, np.ndarray]  # weights (columns, lost), and offsets
 
 
 class ColumnStatistics(NamedTuple):
+    """A column that never varied has a `std` of exactly 0."""
+
     mean: np.ndarray
     std: np.ndarray
     rows: np.ndarray | None = None  # some observations, (steps, columns)
+    episodes: float = math.inf  # that the steps are from
+    is_rough: bool = False  # the root mean square holds, but hardly how it divides into `mean` and `std`
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "ColumnStatistics":
-        return cls(rows.mean(0), rows.std(0), rows)
+    def of(cls, rows: np.ndarray, episodes: float = math.inf) -> "ColumnStatistics":
+        std = rows.std(0, dtype=float) * (np.ptp(rows, axis=0) > 0)
+        return cls(rows.mean(0, dtype=float), std, rows, episodes)
+
+    @classmethod
+    def of_normalizer(cls, mean: np.ndarray, variance: np.ndarray, steps: np.ndarray) -> "ColumnStatistics":
+        """Stock's begins with one sample of 0, and a sum of squares of 1."""
+        mean, steps = mean.astype(float), np.maximum(steps, 2)
+        true_mean = mean * steps / (steps - 1)
+        initial = (1 + mean * true_mean) / steps
+        rounding = 0.01 * initial + 1e-8 * mean**2
+        return cls(true_mean, np.sqrt(np.where(variance - initial > rounding, variance - initial, 0)))
+
+    @property
+    def size(self) -> np.ndarray:
+        return np.hypot(self.mean, self.std)
 
     def could_stack(self, frames: int) -> bool:
         """Stacked frames show the same quantities, so the last two have about the same statistics."""
-        newest = np.arange(-len(self.mean) // frames, 0)
-        return frames == 1 or bool(unlikeness(self, self, newest, newest - len(newest)).mean() < _ALIKE)
+        if frames == 1:
+            return True
+        means, stds = (values.reshape(frames, -1)[-2:] for values in (self.mean, self.std + _MIN_SPREAD))
+        squares = (2 * np.diff(means, axis=0) / stds.sum(0)) ** 2 + np.diff(np.log(stds), axis=0) ** 2
+        return bool(np.log1p(squares).mean() < _ALIKE)
 
-    def estimate(self, lost: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Weights (columns, lost) and offsets that give the lost columns from the others, or their means."""
+    def estimate(self, lost: list[int]) -> Estimate:
+        """The lost columns from the others, or else their means."""
         weights = np.zeros((len(self.mean), len(lost)), np.float32)
-        kept = np.setdiff1d(np.arange(len(self.mean)), lost)
-        if self.rows is None or not len(kept):
-            return weights, self.mean[lost].astype(np.float32)
-        mean, scale = self.rows.mean(0, dtype=float), self.rows.std(0, dtype=float) + 1e-6
-        x, y = ((self.rows - mean) / scale)[:, kept], (self.rows - mean)[:, lost]
-        solution = np.linalg.solve(x.T @ x / len(x) + _RIDGE * np.eye(len(kept)), x.T @ y / len(x))
-        weights[kept] = solution / scale[kept, None]
-        return weights, (mean[lost] - mean @ weights).astype(np.float32)
+        kept = np.setdiff1d(np.flatnonzero(self.std), lost)
+        if self.rows is not None and len(kept):
+            centred = self.rows - self.mean
+            weights[kept] = _ridge(centred[:, kept] / self.std[kept], centred[:, lost]) / self.std[kept, None]
+        is_known = (np.abs(self.mean) > _CLEAR_MEAN * self.std) | (not self.is_rough)
+        return weights, (np.where(is_known, self.mean, 0)[lost] - self.mean @ weights).astype(np.float32)
+
+    def typical(self, column: int) -> str:
+        assert self.rows is not None
+        values = self.rows[:, column]
+        if len(distinct := np.unique(values)) <= 2:
+            return "always " * (len(distinct) == 1) + " or ".join(f"{value:.3g}" for value in distinct)
+        return " to ".join(f"{value:.2g}" for value in np.quantile(values, [0.05, 0.95]))
 
 
-def unlikeness(old: ColumnStatistics, new: ColumnStatistics, ours: Any, theirs: Any) -> np.ndarray:
-    """Of the old columns `ours` and the new columns `theirs`. Near 0 for the same quantity."""
-    old_std, new_std = old.std[ours] + _MIN_SPREAD, new.std[theirs] + _MIN_SPREAD
-    shift = 2 * (old.mean[ours] - new.mean[theirs]) / (old_std + new_std)
-    return np.log1p(shift**2 + np.log(new_std / old_std) ** 2)
+class WeightHints(NamedTuple):
+    """All that a first layer's weights tell of its inputs."""
+
+    lean: np.ndarray  # near a column's mean over its root mean square
+    lean_error: np.ndarray
+    zero_odds: np.ndarray  # how much likelier its weights are if it was always 0 than if it was not
 
 
-def likeliest_origins(
-    old: ColumnStatistics, new: ColumnStatistics, old_width: int, new_width: int
-) -> list[Origins]:
-    """Edits in many places, as the newest frames' statistics suggest them: one in order, and one in any."""
-    from scipy.optimize import linear_sum_assignment  # late, since it is slow to import
-
-    if old_width * new_width > _MAX_PAIRS:
-        return []
-    ours, theirs = np.arange(-old_width, 0)[:, None], np.arange(-new_width, 0)[None]
-    costs = unlikeness(old, new, ours, theirs)
-    distance = np.abs(np.arange(old_width)[:, None] - np.arange(new_width))
-    shuffled = zip(*linear_sum_assignment(costs + 0.1 * np.sqrt(distance)), strict=True)
-    ordered = _in_order(costs) if old_width <= new_width else [pair[::-1] for pair in _in_order(costs.T)]
-    found = [{int(now): int(before) for before, now in pairs} for pairs in (ordered, shuffled)]
-    return [tuple(pairs.get(place) for place in range(new_width)) for pairs in found]
-
-
-def _in_order(costs: np.ndarray) -> list[tuple[int, ...]]:
-    """The cheapest way to give each row a column, from left to right."""
-    rows, spare = len(costs), costs.shape[1] - len(costs)
-    totals = [costs[0, : spare + 1]]
-    for row in range(1, rows):
-        totals.append(costs[row, row : row + spare + 1] + np.minimum.accumulate(totals[-1]))
-    pairs: list[tuple[int, ...]] = []
-    for row in reversed(range(rows)):
-        spare = int(np.argmin(totals[row][: spare + 1]))
-        pairs.append((row, row + spare))
-    return pairs
+def _ridge(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """With the penalty that generalised cross-validation prefers."""
+    left, singular, right = np.linalg.svd(x, full_matrices=False)
+    along = left.T @ y
+    shares = [singular**2 / (singular**2 + ridge * len(x)) for ridge in _RIDGES]
+    errors = [np.sum((y - left @ (along * s[:, None])) ** 2) / (len(x) - 1 - s.sum()) ** 2 for s in shares]
+    ridge = _RIDGES[int(np.argmin(errors))] * len(x)
+    return right.T @ (along * (singular / (singular**2 + ridge))[:, None])

@@ -94,7 +94,7 @@ def describe_export(data: bytes, origin: str) -> Export:
     # Imported late: stock runs load this package too.
     import onnx
 
-    from mlagents_transfer.model.unity_model import UnityModel
+    from mlagents_transfer.model.unity_model import INNER, UnityModel
 
     try:
         graph = onnx.load_from_string(data).graph
@@ -113,6 +113,7 @@ def describe_export(data: bytes, origin: str) -> Export:
         raise
     except Exception as error:  # protobuf's errors share no narrower base class
         raise UserError(f"{origin} is not a model that ML-Agents exported: {error}.") from None
-    makers = {output: node.op_type for node in graph.node for output in node.output}
+    # In an adapted model the innermost comes first.
+    makers = {name.replace(INNER, ""): node.op_type for node in reversed(graph.node) for name in node.output}
     squashed = [makers.get(f"{kind}continuous_actions") == "Tanh" for kind in ("", "deterministic_")]
     return Export(data, sensors, actions, model.version == 2, model.memory_size, squashed == [True, False])

@@ -60,12 +60,13 @@ class OurRun(Source):
         return super().why_not_load(parts) if is_converted and set(parts) & set(MODEL_PARTS) else ""
 
     def statistics(self) -> dict[int, ColumnStatistics]:
-        """The sample also shows how its columns go together."""
+        """The sample for `align` is the largest record, and the only one before format 3."""
         with suppress(*MALFORMED):
             if not self.why_no_sample():
                 rows = self.sample()[0].steps().obs.cpu().numpy()
                 ends = np.cumsum([sensor.columns for sensor in self.sensors])
                 if len(rows) >= MIN_STEPS:
+                    rows = rows[:: len(rows) // MIN_STEPS]
                     return dict(enumerate(map(ColumnStatistics.of, np.split(rows, ends[:-1], axis=1))))
         return super().statistics()
 

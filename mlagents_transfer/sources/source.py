@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 from mlagents.torch_utils import default_device, torch
 from mlagents.trainers.settings import NetworkSettings
 from torch import Tensor
 
-from mlagents_transfer.checkpoint.reading import MALFORMED, TEMPERATURE, Checkpoint, part_key
+from mlagents_transfer.checkpoint.reading import MALFORMED, TEMPERATURE, VECTORS, Checkpoint, part_key
 from mlagents_transfer.checkpoint.sample import MAX_WIDTH, SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError, reason
@@ -20,7 +21,8 @@ from mlagents_transfer.model.networks import actor_parts
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.scene.leftovers import Maps
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
-from mlagents_transfer.scene.statistics import ColumnStatistics
+from mlagents_transfer.scene.statistics import MIN_ROWS, ColumnStatistics, WeightHints
+from mlagents_transfer.sources.columns import from_normalizers, from_weights
 from mlagents_transfer.sources.events import event_files
 from mlagents_transfer.sources.level import read_level, read_rating
 
@@ -67,22 +69,30 @@ class Source:
         return []
 
     def statistics(self) -> dict[int, ColumnStatistics]:
-        """Of the vector sensors for which it has any."""
-        weights: Any = self.checkpoint.states.get(part_key(Part.NORMALIZER), {}) if self.checkpoint else {}
-        found = {}
+        """Of the vector sensors for which it has any, from the best record that it has."""
+        if self.checkpoint is None:
+            return from_normalizers(self.export(), self.sensors)
+        found, states = {}, self.checkpoint.states
         for index, sensor in enumerate(self.sensors):
-            count, mean, squares = (weights.get(f"{index}.{name}") for name in NORMALIZER_STATE)
-            if all(
-                isinstance(item, Tensor) and item.shape == sensor.shape for item in (count, mean, squares)
-            ):
-                found[index] = ColumnStatistics(mean.numpy(), (squares / count).sqrt().numpy())
+            rows, *rough = _arrays(states.get(VECTORS), index, ("rows", "mean", "std"))
+            count, mean, squares = _arrays(states.get(part_key(Part.NORMALIZER)), index, NORMALIZER_STATE)
+            if rows.shape[1:] == sensor.shape and len(rows) >= MIN_ROWS:
+                found[index] = ColumnStatistics.of(rows)
+            elif count.shape == mean.shape == squares.shape == sensor.shape:
+                found[index] = ColumnStatistics.of_normalizer(mean, squares / count, count)
+            elif rough[0].shape == rough[1].shape == sensor.shape:
+                found[index] = ColumnStatistics(rough[0], rough[1], is_rough=True)
         return found
+
+    def hints(self) -> dict[int, WeightHints]:
+        """For when it has no statistics."""
+        return from_weights(self.export(), self.sensors)
 
     def state_dict(self) -> dict[str, Any]:
         """All that a method could start from, for `restore_source`."""
         assert self.checkpoint is not None
         checkpoint = self.checkpoint
-        kept = ("Part:", "Module:", TEMPERATURE, SAMPLE_KEY)
+        kept = ("Part:", "Module:", TEMPERATURE, SAMPLE_KEY, VECTORS)
         states = {key: state for key, state in checkpoint.states.items() if key.startswith(kept)}
         described = {"manifest": checkpoint.manifest.as_dict(), "history": checkpoint.history.as_dict()}
         return states | described | {"step": checkpoint.step}
@@ -139,6 +149,12 @@ class Source:
             return replace(self, sensors=sensors)
         checkpoint = self.checkpoint._replace(manifest=replace(self.checkpoint.manifest, sensors=sensors))
         return replace(self, sensors=sensors, checkpoint=checkpoint)
+
+
+def _arrays(state: Any, sensor: int, names: Sequence[str]) -> list[np.ndarray]:
+    """One that is missing has no shape."""
+    found = [state.get(f"{sensor}.{name}") if isinstance(state, dict) else None for name in names]
+    return [item.numpy() if isinstance(item, Tensor) else np.zeros(()) for item in found]
 
 
 def export_checkpoint(checkpoint: Checkpoint) -> bytes:

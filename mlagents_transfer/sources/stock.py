@@ -3,18 +3,19 @@
 import math
 import re
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from mlagents.torch_utils import torch
 from mlagents.trainers.settings import ConditioningType, EncoderType, NetworkSettings, TrainerSettings
 
-from mlagents_transfer.checkpoint.manifest import History, Manifest
+from mlagents_transfer.checkpoint.manifest import History, Manifest, encoded_width
 from mlagents_transfer.checkpoint.reading import (
     MALFORMED,
     TEMPERATURE,
+    VECTORS,
     Checkpoint,
     Weights,
     part_key,
@@ -25,6 +26,7 @@ from mlagents_transfer.config.settings import POCA, PPO, SAC, SETTINGS, STOCK_TR
 from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.scene.names import listed
 from mlagents_transfer.scene.spec import Actions, SensorSpec
+from mlagents_transfer.sources.columns import from_optimizers
 from mlagents_transfer.sources.events import read_points
 from mlagents_transfer.sources.onnx import holds_weights
 from mlagents_transfer.sources.source import Source
@@ -37,7 +39,7 @@ _LSTM = "network_body.lstm.lstm.weight_hh_l0"
 @dataclass(frozen=True)
 class StockRun(Source):
     checkpoint: Checkpoint
-    policy: Weights  # as stock names them
+    states: dict[str, Any]  # as stock wrote them
     export_path: Path | None  # of the export that told its sensors
     own_export: bytes | None  # that export, if it acts as the checkpoint does
 
@@ -50,7 +52,7 @@ class StockRun(Source):
             sensors = export.sensors if export else guess_sensors(policy, layout, [])
             agrees = export and (export.actions, export.memory_size) == (actions, layout.memory_size)
             own = export.data if export and agrees and holds_weights(export, policy) else None
-            return cls(path, sensors, actions, _convert(path, states, sensors), policy, file, own)
+            return cls(path, sensors, actions, _convert(path, states, sensors), states, file, own)
 
     def describe(self) -> str:
         return f"a stock trainer with {STOCK_TRAINER[self.checkpoint.manifest.layout.trainer_type]}'s policy"
@@ -68,13 +70,13 @@ class StockRun(Source):
     def completed_by(self, scenes: Sequence[Sequence[SensorSpec]], actions: Actions) -> "StockRun":
         if self.export_path:
             return self
-        if not (sensors := guess_sensors(self.policy, self.checkpoint.manifest.layout, scenes)):
+        if not (sensors := guess_sensors(self.states["Policy"], self.checkpoint.manifest.layout, scenes)):
             raise UserError(
                 f"The weights of {self.path} do not fit the scene's sensors [{listed(scenes[-1])}], and no "
                 ".onnx file beside it tells which it had. Put that run's export beside it. To make one, "
                 "start a short run from it in the old scene, and use that run as the source."
             )
-        return self.with_sensors(sensors)
+        return replace(self, sensors=sensors, checkpoint=_convert(self.path, self.states, sensors))
 
 
 @contextmanager
@@ -122,9 +124,26 @@ def _convert(path: Path, states: dict[str, Any], sensors: tuple[SensorSpec, ...]
     ours |= {key: state for key, state in states.items() if key.startswith("Module:")}
     if layout.trainer_type == SAC:
         ours |= _temperature(path.parent, step, actions.continuous, len(actions.branches))
+    if not layout.normalize:
+        ours[VECTORS] = _rough_statistics(states, sensors, layout)
     manifest = Manifest(path.absolute().parent.name, sensors, actions, layout)
     history = History(None, "", {part: "new" for part in Part if part in parts})
     return Checkpoint(path, manifest, history, step, ours)
+
+
+def _rough_statistics(states: dict[str, Any], sensors: Sequence[SensorSpec], layout: Layout) -> Weights:
+    """The first layer reads each vector and each camera's encoding, in the sensors' order."""
+    found: Weights = {}
+    start = 0
+    with suppress(*MALFORMED):  # a checkpoint can do without its optimisers
+        first_layer = next(name for name in states["Policy"] if name.startswith(LAYERS))
+        inputs = from_optimizers(states, first_layer.removesuffix("weight"))
+        for index, sensor in enumerate(sensors):
+            end = start + encoded_width(sensor, layout)
+            if len(sensor.shape) == 1:
+                found |= {f"{index}.{name}": torch.from_numpy(x[start:end]) for name, x in inputs.items()}
+            start = end
+    return found
 
 
 def _layout(states: dict[str, Any]) -> Layout:

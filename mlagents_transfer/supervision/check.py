@@ -9,6 +9,7 @@ from mlagents_transfer.returns.ledger import AGENT, Episode, Ledger
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.supervision import arrival
 from mlagents_transfer.supervision.arrival import Finding, Verdict
+from mlagents_transfer.supervision.candidates import Certainty, Outcome
 from mlagents_transfer.supervision.commands import (
     RANDOM,
     Command,
@@ -20,7 +21,7 @@ from mlagents_transfer.supervision.commands import (
     Status,
     Traits,
 )
-from mlagents_transfer.supervision.messages import NO_OPPONENT, NO_RECORD, Words
+from mlagents_transfer.supervision.messages import NO_OPPONENT, NO_RECORD, Causes, Words
 from mlagents_transfer.supervision.search import CHECK_EPISODES, Guesses, Search
 
 _RANDOM_EPISODES = 12
@@ -38,7 +39,8 @@ class Check:
         self.phase = Phase.TESTING if rules.is_contest and traits.uses_mapping else Phase.JUDGING
         self.search: Search | None = None  # until its source is no longer needed
         self.current = 0  # the number of the mapping in use
-        self.guess: list[str] = []  # that mapping, if it is a guess
+        self.outcome: Outcome | None = None  # how sure that mapping is, if there was any doubt
+        self.looks_familiar = False  # whether the scene's values are known to be like the source's
         self.is_edited = False
         self.is_mapping_tried = False
         self.start: float | None = None  # the agent's first return
@@ -107,8 +109,18 @@ class Check:
             self.phase = Phase.CHECKING
             self.search.returns.clear()
 
-    def end_search(self, guess: list[str]) -> None:
-        self.search, self.phase, self.guess = None, Phase.JUDGING, guess
+    def end_search(self, has_passed: bool = False) -> None:
+        if (search := self.search) is not None:
+            self.outcome = search.outcome(has_passed)
+            self.looks_familiar = bool(search.candidates.looks_familiar) and not search.is_doubtful
+        self.search, self.phase = None, Phase.JUDGING
+
+    def go_back_to(self, guess: int) -> None:
+        """The run cannot start again through a better mapping."""
+        self.current = guess
+        if self.search is not None:
+            self.search.current = guess
+        self.end_search()
 
     def follow(self, status: Status) -> None:
         """After each step. A student is missed only by episodes that began after its teaching."""
@@ -121,12 +133,15 @@ class Check:
     def has_news(self) -> bool:
         """A few more episodes cannot change what many have shown."""
         is_urgent = self.is_searching or self.random.count < self._wanted_random
-        return self._news > (0 if is_urgent else _NEWS_SHARE * self.own.count)
+        is_look_due = self.search is not None and self.search.is_look_due
+        return is_look_due or self._news > (0 if is_urgent else _NEWS_SHARE * self.own.count)
 
     def review(self, status: Status, is_last: bool) -> Iterator[Command]:
         self._news = 0
-        if self.search is not None and self.is_searching:
-            yield from self._review_search(self.search, status, is_last)
+        if self.search is not None and self.phase is Phase.CHECKING:
+            yield from self._check_guess(self.search, is_last)
+        if self.search is not None and self.phase is Phase.SEARCHING:
+            yield from self._review_trials(self.search, status, is_last)
         if self._rules.is_contest and not (status.faces_source or self.is_searching):
             self.why_no_level = NO_OPPONENT if self.traits.uses_mapping else self.why_no_level
             yield from self._conclude(Finding(Verdict.NO_LEVEL, self.own.estimate()), status, self.own)
@@ -136,29 +151,47 @@ class Check:
             yield from self._judge_agent(status, is_last)
         self._wanted_random = self._random_episodes()
 
-    def _review_search(self, search: Search, status: Status, is_last: bool) -> Iterator[Command]:
-        if self.phase is Phase.CHECKING:
-            if (passes := search.passes(self._source)) is None:
-                return
-            if passes:
-                self.end_search(self.guess)
-                return
-            self.phase, others = Phase.SEARCHING, len(search.guesses.listed()[0]) - 1
-            if others and not (search.has_begun or is_last):
-                yield Say(self._words.search_begins(self._source, self.level, others))
-            search.has_begun = True
+    def _check_guess(self, search: Search, is_last: bool) -> Iterator[Command]:
+        if (likeliest := search.look(search.passes(self._source), is_last)) != search.current:
+            yield Say(self._words.look_ends())
+            search.turn_to(likeliest)
+            search.guesses.forget()
+            yield from self._restart(Onto.MAPPING, likeliest)
+        elif passes := search.passes(self._source):
+            self.end_search(has_passed=True)
+        elif passes is None:
+            return
+        elif search.has_begun:
+            self.phase = Phase.SEARCHING
+        elif search.is_doubtful and search.may_try_others and not is_last:
+            yield from self._begin_trials()
+        else:  # new rewards or physics are likelier, unless it is no better than random actions
+            self.is_mapping_tried = not (search.could_hide_edit or search.is_doubtful)
+            self.phase = self._phase_after_search()
+
+    def _calls_for_search(self, finding: Finding) -> bool:
+        if self.search is None or finding.random is None or finding.beats_random:
+            return False
+        is_poor = finding.verdict in arrival.FAILURES or finding.own.mean <= finding.random.mean
+        return is_poor and self.search.may_try_others
+
+    def _begin_trials(self) -> Iterator[Command]:
+        assert self.search is not None
+        self.phase, self.search.has_begun = Phase.SEARCHING, True
+        yield Say(self._words.search_begins(self._source, self.level, len(self.search.candidates.costs) - 1))
+
+    def _review_trials(self, search: Search, status: Status, is_last: bool) -> Iterator[Command]:
         is_cut_short = is_last or status.skipped_steps > _MAX_SHARE_OF_RUN * self._rules.max_steps
         if not (search.is_settled() or is_cut_short):
             return
         winner, is_same = search.winner(), search.winner() == search.current
         if len(search.returns) > 1:
             yield Say(self._words.search_ends(len(search.returns), search.episodes, is_same))
-            self.guess = search.guesses.as_yaml(winner)
         is_poor = self.level is not None and arrival.is_hopeless(search.returns[winner], self.level)
         self.is_mapping_tried = not is_cut_short
         self.phase = self._phase_after_search()
         if is_poor and search.guesses.has_other_method(winner):
-            self.end_search([])
+            self.search, self.phase, self.outcome = None, Phase.JUDGING, None
             yield from self._restart(Onto.OTHER_METHOD, winner)
         elif not is_same:
             search.turn_to(winner)
@@ -188,7 +221,7 @@ class Check:
             source = AGENT if self.traits.acts_as_source else self.current
             return (self._source.count + self._ledger.unsettled(source)) * (self.phase is Phase.TESTING)
         if self.level is None:
-            return _RANDOM_EPISODES * self.is_edited
+            return _RANDOM_EPISODES * (self.is_edited or self.search is not None)
         judged = self._source if self.phase is Phase.TESTING else self.own
         is_due = self.phase is Phase.TESTING or not self._was_teaching
         return _RANDOM_EPISODES * (is_due and arrival.is_short(judged, self.level))
@@ -211,10 +244,12 @@ class Check:
         else:
             finding = self._finding(self._source, self._source.count >= CHECK_EPISODES, is_last)
             is_final = finding is not None and finding.verdict is Verdict.LOST
-        if finding is not None and is_final:
+        if finding is not None and not is_last and self._calls_for_search(finding):
+            yield from self._begin_trials()
+        elif finding is not None and is_final:
             yield from self._conclude(finding, status, self._source)
         elif finding is not None:
-            self.end_search(self.guess)
+            self.end_search()
 
     def _judge_agent(self, status: Status, is_last: bool) -> Iterator[Command]:
         level = self.level
@@ -232,6 +267,8 @@ class Check:
                     yield Say(self._words.still_taught(self.own, self.level, status.step))
                     self.start = self.own.mean
                 self.own, self._own_steps = Tally(), 0
+        elif finding is not None and not is_last and self._calls_for_search(finding):
+            yield from self._begin_trials()
         elif finding is not None:
             if status.is_teaching and not has_arrived:  # the run has ended in the middle of it
                 finding = finding._replace(verdict=Verdict.UNCHECKED)
@@ -246,15 +283,19 @@ class Check:
             finding = finding._replace(verdict=Verdict.EVEN)
         self.verdict, is_teacher, search = finding.verdict, returns is not self.own, self.search
         step = None if self.start is None and not self._rules.is_contest else status.step
-        yield self._words.verdict(finding, returns, step, is_teacher, self.why_no_level, self.traits)
-        yield from self._words.mapping(finding.verdict, self.guess)
+        phase = self.phase
+        self.end_search(has_passed=finding.verdict in (Verdict.ARRIVED, Verdict.MOST))
+        causes = Causes(self.why_no_level, self.traits.uses_mapping, self.looks_familiar)
+        yield self._words.verdict(finding, returns, step, is_teacher, causes)
+        yield from self._words.mapping(finding.verdict, self.outcome)
         if finding.verdict is Verdict.UNCHECKED:  # a resumed run goes on from here
+            self.search, self.phase = search, phase
             return
         if self.start is None and returns.count and not (is_teacher or self._rules.is_contest):
             self.start = returns.mean
         if finding.level and finding.level.has_gain and finding.verdict not in arrival.FAILURES:
             self.beginner = finding.level.at(0).mean
-        self.search, self.phase = None, Phase.TRAINING
+        self.phase = Phase.TRAINING
         if search is not None and self._does_harm(search, finding):
             yield Say(self._words.starts_again(), is_warning=True)
             yield from self._restart(Onto.SCRATCH, search.current)
@@ -277,6 +318,7 @@ class Check:
         return {
             "phase": self.phase.value,
             "verdict": self.verdict and self.verdict.value,
+            "outcome": self.outcome and (self.outcome.certainty.value, self.outcome.lines),
             "search": self.search and self.search.state_dict(),
             "returns": [astuple(tally) for tally in (self.own, self.random, self._teacher)],
             **{name.lstrip("_"): getattr(self, name) for name in _PLAIN},
@@ -287,12 +329,15 @@ class Check:
             self.search = Search(guesses, self.level, self._rules, self._ledger)
             self.search.load_state_dict(state["search"])
         self.phase, self.verdict = Phase(state["phase"]), state["verdict"] and Verdict(state["verdict"])
+        if self.is_searching and self.search is None:
+            self.phase = Phase.JUDGING
+        self.outcome = state["outcome"] and Outcome(Certainty(state["outcome"][0]), state["outcome"][1])
         self.own, self.random, self._teacher = (Tally(*tally) for tally in state["returns"])
         for name in _PLAIN:
             setattr(self, name, state[name.lstrip("_")])
 
 
 _PLAIN = (
-    *("current", "guess", "is_edited", "is_mapping_tried", "start", "beginner"),
+    *("current", "looks_familiar", "is_edited", "is_mapping_tried", "start", "beginner"),
     *("_own_steps", "_was_teaching", "_has_given_up"),
 )

@@ -29,6 +29,7 @@ class Rules(NamedTuple):
     may_freeze: bool = False  # whether to keep a flawless policy as it is
     search_episodes: int | None = None
     trains_groups: bool = False
+    may_try_mappings: bool = True  # whether returns can tell one from another
     min_episodes: int = 0  # before a verdict
 
 

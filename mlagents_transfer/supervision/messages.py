@@ -8,7 +8,8 @@ from mlagents_transfer.returns.estimate import Estimate, Tally
 from mlagents_transfer.returns.ledger import RATE_STEPS, Ledger
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, FAILURES, Finding, Verdict
-from mlagents_transfer.supervision.commands import Best, Say, Traits
+from mlagents_transfer.supervision.candidates import Certainty, Outcome
+from mlagents_transfer.supervision.commands import Best, Say
 
 # Why there is nothing to compare with
 NO_RECORD = "the source left no return that measures its skill"
@@ -38,8 +39,27 @@ _MAPPING_CAUSES = (
     "agent needed a sensor that is gone: put it back while training and list it in teacher_sensors, or see "
     "`mlagents-transfer convert`."
 )
+_SAME_INPUTS = (
+    "The inputs that it kept look as they did, and only the return is another: the rewards, the physics or "
+    "the level may have changed, or it misses something that was removed."
+)
+_CERTAINTIES = {
+    Certainty.KNOWN: "the mapping is known. To skip this check in future, write it under hyperparameters:",
+    Certainty.ALIKE: "the mapping is one of several that act alike, so the skill does not depend on which:",
+    Certainty.UNKNOWN: "the mapping is a guess, since the run could not rule out the others:",
+    Certainty.OBJECTED: "the scene's values fit another mapping better than the one in your config:",
+}
+_HOW_TO_STATE = "To state your edit, see sensor_map and action_map in docs/edits.md. All places count from 0."
 _METHOD_CAUSE = "This method may carry over only part of a skill, or none at first."
 _WIDE_SPAN = 0.2  # of a run. Its end is then not what its last summary shows.
+
+
+class Causes(NamedTuple):
+    """What may lie behind a verdict."""
+
+    why_no_level: str
+    uses_mapping: bool
+    looks_familiar: bool
 
 
 class Ending(NamedTuple):
@@ -110,9 +130,14 @@ class Words:
     def match(self, results: Tally, step: int) -> str:
         return self._standing(results, None, step)
 
+    def look_ends(self) -> str:
+        return f"{self._name}: the scene's values fit another mapping better, so the run starts again."
+
     def search_begins(self, returns: Tally, level: Level | None, others: int) -> str:
         if self._ledger.is_contest:
             return f"{self._name}: the likeliest of {others} other mappings now play against the first guess."
+        if not returns.count:
+            return f"{self._name}: the values leave doubt, so it tries the likeliest of {others} others."
         source = _source(level) if level else "there is no return of the source's to compare it with"
         return (
             f"{self._name}: the first guess at the mapping has {self._amount(returns.mean)}, and {source}. "
@@ -127,19 +152,20 @@ class Words:
         return f"{self._standing(returns, level, step)} It is still being taught."
 
     def verdict(
-        self, finding: Finding, returns: Tally, step: int | None, is_teacher: bool, why: str, traits: Traits
+        self, finding: Finding, returns: Tally, step: int | None, is_teacher: bool, causes: Causes
     ) -> Say:
         verdict = finding.verdict
         who = f"{self._name}'s teacher" if is_teacher else self._name
         has_figures = returns.count and not (self._ledger.is_contest and verdict is Verdict.NO_LEVEL)
         parts = [self._standing(returns, finding.level, step, who) if has_figures else f"{self._name}:"]
-        parts += [self._outcome(finding, why), *self._measure(finding)]
+        parts += [self._outcome(finding, causes.why_no_level), *self._measure(finding)]
         has_much = finding.least_share >= ARRIVED_SHARE
         is_poor = verdict in FAILURES or (verdict is Verdict.MOST_ONLY and not has_much)
-        if is_poor:
-            parts.append(_MAPPING_CAUSES if traits.uses_mapping else _METHOD_CAUSE)
-        if is_poor and verdict is not Verdict.FAR_BELOW:
-            parts.append("New rewards or physics can also cause this.")
+        if is_poor and causes.looks_familiar and verdict is not Verdict.LOST:
+            parts.append(_SAME_INPUTS)
+        elif is_poor:
+            parts.append(_MAPPING_CAUSES if causes.uses_mapping else _METHOD_CAUSE)
+            parts += ["New rewards or physics can also cause this."] * (verdict is not Verdict.FAR_BELOW)
         return Say(" ".join(parts), is_poor or verdict in (Verdict.UNCHECKED, Verdict.UNCLEAR))
 
     def _outcome(self, finding: Finding, why: str) -> str:
@@ -165,13 +191,16 @@ class Words:
         if finding.least_share and finding.verdict not in (Verdict.ABOVE, Verdict.LOST, Verdict.FAR_BELOW):
             yield f"It has at least {finding.least_share:.0%} of the skill."
 
-    def mapping(self, verdict: Verdict, guess: list[str]) -> Iterator[Say]:
-        if guess and verdict is Verdict.ARRIVED:
-            text = "this mapping has kept it. To skip the search in future, write it under hyperparameters:"
-            yield Say("\n\t".join([f"{self._name}: {text}", *guess]))
-        elif guess:
-            text = "the mapping is a guess that the returns have not confirmed. Correct it if it is wrong:"
-            yield Say("\n\t".join([f"{self._name}: {text}", *guess]), verdict is not Verdict.MOST)
+    def mapping(self, verdict: Verdict, outcome: Outcome | None) -> Iterator[Say]:
+        if outcome is None:
+            return
+        certainty, lines = outcome
+        if certainty is not Certainty.KNOWN:
+            is_harmless = certainty is Certainty.ALIKE or verdict in (Verdict.ARRIVED, Verdict.MOST)
+            text = "\n\t".join([f"{self._name}: {_CERTAINTIES[certainty]}", *lines, _HOW_TO_STATE])
+            yield Say(text, certainty is Certainty.OBJECTED or not is_harmless)
+        elif verdict not in (Verdict.LOST, Verdict.ABOVE):  # these cast doubt on any mapping
+            yield Say("\n".join([f"{self._name}: {_CERTAINTIES[certainty]}", *lines]))
 
     def starts_again(self) -> str:
         return f"{self._name} starts again from scratch: its source has shown no lead over random actions."

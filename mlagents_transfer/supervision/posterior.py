@@ -1,7 +1,7 @@
 """Which mapping is probably the right one, given the episodes played with some of them.
 
-The model: the right mapping earns some top return, and the others less, the more of their columns differ
-from it. So one episode also says something about all similar mappings, and a few hundred episodes can
+The model: the right mapping earns some top return, and the others less, the more their actions differ
+from its. So one episode also says something about all similar mappings, and a few hundred episodes can
 search a few hundred mappings.
 """
 
@@ -13,8 +13,8 @@ import numpy as np
 from mlagents_transfer.returns.estimate import Tally
 from mlagents_transfer.returns.level import Level
 
-# The share of a sensor's columns that can be wrong before two thirds of the skill are gone.
-_TOLERANCES = np.array([0.05, 0.25, 0.8])
+# The share of its actions that can be wrong before two thirds of the skill are gone.
+_TOLERANCES = np.array([0.1, 0.3, 0.8])
 _TOP_LEVELS = 9
 _TOP_IS_SOURCES = 0.6  # the chance that the right mapping plays as well as the source
 _TRUST = 0.6  # in the model, whose errors are alike for similar mappings

@@ -5,6 +5,7 @@ Its choices are only bets. The winner is played again before anything is said of
 
 import math
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any, Protocol
 
@@ -14,10 +15,16 @@ from mlagents_transfer.returns.estimate import CHOICE_RATE, ERROR_RATE, Estimate
 from mlagents_transfer.returns.ledger import Ledger
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, MIN_EPISODES, has_share
+from mlagents_transfer.supervision.candidates import Candidates, Certainty, Outcome
 from mlagents_transfer.supervision.commands import Rules
 from mlagents_transfer.supervision.posterior import Belief, believe, next_trials
 
 CHECK_EPISODES = 64
+# Chances that another mapping is the right one
+_DOUBT, _SLIGHT_DOUBT = 0.05, 0.001
+_OBJECTED = 0.25  # a stated map's own chance
+_TURNING_ODDS = 1.5
+_PLAUSIBLE_COST = 4.0
 _DEFAULT_EPISODES = 400
 _EPISODES_PER_AGENT = 4
 _LEADER_EPISODES = 10
@@ -32,13 +39,19 @@ _NEAR_SPREADS = 0.25  # in its place, where the source's record shows no gain
 
 
 class Guesses(Protocol):
-    """The mappings that may be the right one. Guess 0 is the one that the run started with."""
+    """The mappings that may be the right one, by their numbers in `Candidates`."""
 
     is_doubtful: bool  # whether the shapes show an edit that can be read in several ways
+    is_stated: bool
     keeps_shapes: bool
 
-    def listed(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each one's cost, which is higher the less likely it is, and the distance of each pair."""
+    @property
+    def has_seen_enough(self) -> bool: ...
+
+    def look(self) -> Candidates: ...
+
+    def forget(self) -> None:
+        """What it has seen, since the source has played through another mapping."""
 
     def loses_nothing(self, guess: int) -> bool: ...
 
@@ -46,16 +59,73 @@ class Guesses(Protocol):
 
     def as_yaml(self, guess: int) -> list[str]: ...
 
+    def describe(self, guesses: Sequence[int]) -> list[str]: ...
+
 
 class Search:
+    """It looks at the scene's first values, and again with its first returns. Then it may try guesses."""
+
     def __init__(self, guesses: Guesses, level: Level | None, rules: Rules, ledger: Ledger) -> None:
         self.guesses, self.level, self._rules, self._ledger = guesses, level, rules, ledger
         self.current = 0  # the guess that the run uses
-        self.has_begun = False
+        self.has_begun = False  # to try others
         self.returns: defaultdict[int, Tally] = defaultdict(Tally)
+        self._candidates: Candidates | None = None
+        self._has_looked_twice = False
         self._leader_episodes = _LEADER_GAMES if rules.is_contest else _LEADER_EPISODES
         self._planned: deque[int] = deque()
         self._record = (-math.inf, 0)  # the best return so far, and after how many episodes it came
+
+    @property
+    def candidates(self) -> Candidates:
+        self._candidates = self._candidates or self.guesses.look()
+        return self._candidates
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether a mapping that acts differently may well be the right one."""
+        if self._candidates is None:
+            return self.guesses.is_doubtful
+        return self._candidates.rivals(self.current).sum() > _DOUBT
+
+    @property
+    def could_hide_edit(self) -> bool:
+        """Whether an edit that is merely rare would not show in the values, as two tags that are alike."""
+        return self._candidates is None or self._candidates.rivals(self.current).max() > _SLIGHT_DOUBT
+
+    @property
+    def may_try_others(self) -> bool:
+        if self.has_begun or not self._rules.may_try_mappings:
+            return False
+        return bool(self.candidates.rivals(self.current).any())
+
+    @property
+    def is_look_due(self) -> bool:
+        return self._candidates is None and self.guesses.has_seen_enough
+
+    def look(self, passes: bool | None, is_last: bool) -> int:
+        """The guess to go on with. It looks only when it is time to."""
+        has_returns = passes is not None or is_last
+        if self.has_begun or self._has_looked_twice or not (self.is_look_due or has_returns):
+            return self.current
+        if self._candidates is None or self.guesses.has_seen_enough:
+            self._candidates = self.guesses.look()
+        self._has_looked_twice = has_returns
+        return self._candidates.likeliest(self.current, 1 / ERROR_RATE if passes else _TURNING_ODDS)
+
+    def outcome(self, has_passed: bool) -> Outcome | None:
+        """None if there was never a question."""
+        candidates, guesses = self.candidates, self.guesses
+        remaining = candidates.remaining(self.current, self._results(), has_passed)
+        if guesses.is_stated and not self.current:
+            is_objected = candidates.chances()[0] < _OBJECTED and len(remaining) > 1
+            return Outcome(Certainty.OBJECTED, guesses.describe(remaining)) if is_objected else None
+        is_suspect = len(remaining) > 1 and (candidates.chances()[0] < 1 / 2 or self.is_doubtful > has_passed)
+        if not (self.current or guesses.is_doubtful or is_suspect):
+            return None
+        if (certainty := candidates.certainty(remaining)) is Certainty.KNOWN:
+            return Outcome(certainty, guesses.as_yaml(self.current))
+        return Outcome(certainty, guesses.describe(remaining))
 
     @property
     def episodes(self) -> int:
@@ -63,10 +133,12 @@ class Search:
 
     def passes(self, returns: Tally) -> bool | None:
         """Whether the guess in use plays as the source did, by episodes that did not choose it."""
-        level, is_doubtful = self.level, self.guesses.is_doubtful
+        level, is_doubtful = self.level, self.is_doubtful
         if level is None or (level.start is None and is_doubtful):
-            must_try = is_doubtful or self._rules.is_contest
-            return None if returns.count < 2 * MIN_EPISODES else not must_try
+            if is_doubtful and self._candidates is not None and not self.has_begun:
+                return False  # no return of its own could settle that
+            is_open = is_doubtful or self._rules.is_contest or self.could_hide_edit
+            return None if returns.count < 2 * MIN_EPISODES else not is_open
         if returns.count < MIN_EPISODES:
             return None
         own = returns.estimate(level.possible, is_growing=True)
@@ -85,14 +157,18 @@ class Search:
 
     def is_settled(self) -> bool:
         self._planned.clear()
-        guesses, agents, played = len(self.guesses.listed()[0]), self._ledger.agents, self.episodes
+        guesses, agents, played = (
+            int((self._costs() < _PLAUSIBLE_COST).sum()),
+            self._ledger.agents,
+            self.episodes,
+        )
         leader = self._leader()
         returns = self.returns[leader]
         if self._floor(leader) > self._record[0]:
             self._record = (returns.mean, played)
         budget = self._rules.search_episodes or max(_DEFAULT_EPISODES, _EPISODES_PER_AGENT * agents)
-        patience = max(min(_PATIENCE, _PATIENCE_PER_GUESS * guesses), 2 * agents)
-        if guesses == 1 or played >= min(budget, self._record[1] + patience):
+        patience = max(min(_PATIENCE, _PATIENCE_PER_GUESS * max(guesses, 2)), 2 * agents)
+        if played >= min(budget, self._record[1] + patience):
             return True
         if returns.count < self._leader_episodes or len(self._results()) == 1:
             return False
@@ -115,6 +191,10 @@ class Search:
         if self._rules.is_contest:  # the opponent changes too, and almost any guess beats a very poor one
             self.returns.clear()
             self._record = (-math.inf, 0)
+
+    def _costs(self) -> np.ndarray:
+        """That a search has become necessary speaks against the evidence."""
+        return (self.candidates.costs - self.candidates.costs.min()) / 2
 
     def _near(self, level: Level) -> Estimate:
         if level.has_gain:
@@ -153,26 +233,33 @@ class Search:
         leader = self._leader()
         is_edited = not self.guesses.keeps_shapes or self._beats(leader, 0)
         is_attainable = is_edited and self.guesses.loses_nothing(leader)
-        return believe(*self.guesses.listed(), self._results(), self.level, is_attainable)
+        return believe(self._costs(), self.candidates.distances, self._results(), self.level, is_attainable)
 
     def _plan(self) -> None:
-        played, playing = np.zeros((2, len(self.guesses.listed()[0])))
+        played, playing = np.zeros((2, len(self.candidates.costs)))
         for guess, returns in self.returns.items():
             played[guess], playing[guess] = returns.count, self._ledger.unsettled(guess)
         leader = self._leader()
         gains = self._belief().gains(self._floor(leader))
         chosen = next_trials(gains, played, playing, max(self._ledger.agents, _REPLAN_EVERY))
-        # In a contest the guess in use, too, needs enough games for its luck to even out.
-        for guess in dict.fromkeys([leader, self.current] if self._rules.is_contest else [leader]):
-            chosen = [guess] * int(self._leader_episodes - played[guess] - playing[guess]) + chosen
+        # The guess in use, too, needs enough episodes for its luck to even out.
+        wanted = {self.current: self._leader_episodes if self._rules.is_contest else MIN_EPISODES}
+        for guess, count in (wanted | {leader: self._leader_episodes}).items():
+            chosen = [guess] * int(count - played[guess] - playing[guess]) + chosen
         for guess in chosen:
             self.returns.setdefault(guess, Tally())
         self._planned.extend(chosen)
 
     def state_dict(self) -> dict[str, Any]:
         returns = {guess: astuple(tally) for guess, tally in self._results().items()}
-        return {"current": self.current, "has_begun": self.has_begun, "returns": returns}
+        looks = {
+            "candidates": self._candidates and self._candidates.state_dict(),
+            "has_looked_twice": self._has_looked_twice,
+        }
+        return {"current": self.current, "has_begun": self.has_begun, "returns": returns, **looks}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.current, self.has_begun = int(state["current"]), bool(state["has_begun"])
+        self._candidates = state["candidates"] and Candidates.from_state(state["candidates"])
+        self._has_looked_twice = bool(state["has_looked_twice"])
         self.returns.update({int(guess): Tally(*tally) for guess, tally in state["returns"].items()})

@@ -8,6 +8,7 @@ from mlagents_transfer.returns.ledger import AGENT, Ledger
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.supervision import messages
 from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, FAILURES, LOST_SHARE, Verdict
+from mlagents_transfer.supervision.candidates import DOUBTS
 from mlagents_transfer.supervision.check import Check
 from mlagents_transfer.supervision.commands import (
     NO_CURRICULUM,
@@ -178,7 +179,8 @@ class Supervisor:
     def _is_usable(self, returns: Tally, verdict: Verdict | None) -> bool:
         """After a failed transfer, only a model that has since caught up is."""
         check, (level, _) = self.check, self._comparable_level()
-        has_failed = verdict in FAILURES or (verdict is Verdict.UNCHECKED and bool(check and check.guess))
+        is_guess = check is not None and check.outcome is not None and check.outcome.certainty in DOUBTS
+        has_failed = verdict in FAILURES or (verdict is Verdict.UNCHECKED and is_guess)
         has_failed |= self.rules.is_contest and verdict is Verdict.UNCLEAR  # not even against random actions
         if check is None or not returns.count or self.rules.is_contest:
             return not has_failed

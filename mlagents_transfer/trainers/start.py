@@ -18,7 +18,7 @@ from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.checkpoint.fit import layout_problems, scene_problems
 from mlagents_transfer.checkpoint.manifest import History, Manifest
-from mlagents_transfer.checkpoint.reading import MALFORMED, Checkpoint, newest_checkpoint, part_key
+from mlagents_transfer.checkpoint.reading import MALFORMED, VECTORS, Checkpoint, newest_checkpoint, part_key
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import source_of
 from mlagents_transfer.config.start_keys import start_keys
@@ -116,7 +116,8 @@ def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learne
     with as_training_state(checkpoint):
         for name, module in learner.get_modules().items():
             if name not in checkpoint.states:
-                logger.info(f"{name} is new since the checkpoint, and starts fresh.")
+                if name != VECTORS:  # formats 1 and 2 have none
+                    logger.info(f"{name} is new since the checkpoint, and starts fresh.")
             elif isinstance(module, nn.Module):
                 checkpoint.load_into(module, name)
             else:

@@ -106,8 +106,7 @@ class Supervision:
                 method, transfer, lines = choose(transfer)
             except UserError as error:  # the config may insist on a method that cannot use this mapping
                 logger.warning(f"{error}\nThe run goes on with the mapping that it has.")
-                check.end_search(mappings.as_yaml(in_use))
-                check.current = in_use
+                check.go_back_to(in_use)
                 return None
             logger.info("\n\t".join(lines))
         check.traits = method.traits(learner)
@@ -137,7 +136,7 @@ class Supervision:
         """A run that its user has stopped has had no last review."""
         supervisor, check = self.supervisor, self.supervisor.check
         if check is not None and check.verdict is None and supervisor.phase is not Phase.TRAINING:
-            for command in supervisor.words.mapping(Verdict.UNCHECKED, check.guess):
+            for command in supervisor.words.mapping(Verdict.UNCHECKED, check.outcome):
                 self._carry_out(command, learner)
         models = map(newest_version, (Path(f"{self._folder}.onnx"), self._best.export_path))
         logger.info(supervisor.words.last_line(supervisor.ending(read_level(self._folder, step)), *models))

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from mlagents.trainers.trajectory import ObsUtil
 from mlagents_envs.base_env import DecisionSteps
 
-from mlagents_transfer.algorithms.strays import NormalizerGuard, SceneGuard, StrayWarnings
+from mlagents_transfer.algorithms.strays import SceneGuard, StrayWarnings, VectorRecord
 from mlagents_transfer.model.unity_model import UnityModel
 from tests.agents import PPO, build, saved, scene, train
 
@@ -56,17 +57,19 @@ def test_a_huge_reward_counts_as_the_largest_so_far_unless_it_keeps_coming(guard
 
 
 def test_the_normaliser_skips_a_long_fall_but_neither_rare_flags_nor_a_new_level(warnings):
-    guard, rng = NormalizerGuard(SENSORS, StrayWarnings(warnings.append)), np.random.default_rng(0)
+    record, rng = VectorRecord(SENSORS, StrayWarnings(warnings.append)), np.random.default_rng(0)
 
     def rows(height):
         return np.float32([rng.normal(height, 1, 64), rng.random(64) < 0.01, 25 * (rng.random(64) < 0.01)]).T
 
-    assert all(np.array_equal(guard.without_strays(0, usual := rows(0)), usual) for _ in range(500))
-    assert max(np.abs(guard.without_strays(0, rows(-50 * step))[:, 0]).max() for step in range(1, 9)) < 1
+    def kept(values):
+        record.add({ObsUtil.get_name_at(0): values})
+        return record.without_strays(0, values)
+
+    assert all(np.array_equal(kept(usual := rows(0)), usual) for _ in range(500))
+    assert max(np.abs(kept(rows(-50 * step))[:, 0]).max() for step in range(1, 9)) < 1
     assert len(warnings) == 1 and "column 0," in warnings[0]
-    assert [guard.without_strays(0, rows(500))[:, 0].mean() for _ in range(40)][-1] == pytest.approx(
-        500, abs=1
-    )
+    assert [kept(rows(500))[:, 0].mean() for _ in range(40)][-1] == pytest.approx(500, abs=1)
 
 
 def test_one_outlier_leaves_the_normaliser_as_it_was():

@@ -6,10 +6,8 @@ The toy's cue is in one value of its vector, and the others are noise.
 import contextlib
 import json
 import shutil
-import textwrap
 
 import pytest
-import yaml
 
 from mlagents_transfer.checkpoint.reading import read_checkpoint
 from mlagents_transfer.cli import main
@@ -21,7 +19,7 @@ from tests.running import Project, toy
 OLD = {"continuous": 0, "branches": [2], "rounds": 8, "sensors": [2], "cue_at": 1}
 INSERTED = OLD | {"sensors": [3], "cue_at": 2}
 QUICK = {"reward_signals": {"extrinsic": {"gamma": 0}}, "summary_freq": 256}
-FOUND = "VectorSensor_size3: {source: obs_0, new_columns: ["
+FOUND = "in use: VectorSensor_size3: the source's obs_0; new column "
 
 pytestmark = pytest.mark.xdist_group("search")  # so that one worker alone trains `old`
 
@@ -39,15 +37,15 @@ def target(trainer_type=PPO, steps=3072, **keys):
     return toy(trainer_type, steps, top=QUICK, learning_rate=0, **keys)
 
 
-def test_an_inserted_value_is_found_and_the_log_says_how_to_state_it(project, old):
+def test_an_inserted_value_is_found_and_no_map_is_printed_that_may_be_wrong(project, old):
     log = project.learn(target(), "--initialize-from", old, scene=INSERTED)
     assert FOUND in log and "The skill arrived" in log and "[WARNING]" not in log
     assert project.curve()[0] < 4 and project.curve()[-1] > 6
     last = read_points(project.results / "run/Toy")[-1].scalars
     assert min(last["Transfer/Source Return"], last["Transfer/Start Return"]) > 6
 
-    lines = log[log.index("\tsensor_map:") :].splitlines()[:2]
-    stated = yaml.safe_load(textwrap.dedent("\n".join(lines)))
+    assert "new_columns: [" not in log and "[0] -1 or 1; [1] -1 or 1" in log
+    stated = {"sensor_map": {"VectorSensor": {"new_columns": [0]}}}
     log = project.learn(target(steps=512, **stated), "--initialize-from", old, scene=INSERTED, run="stated")
     assert "first guess" not in log and project.curve("stated")[0] > 6
 
@@ -112,7 +110,7 @@ def test_preview_prints_the_mapping_and_its_return_and_writes_nothing(project, o
     scene = ["--env", str(project.player), "--env-args", "--scene", json.dumps(INSERTED)]
     assert main(["preview", str(config), "--initialize-from", str(old), *scene]) == 0
     out = capsys.readouterr().out
-    assert "1 new columns" in out and FOUND in out and "the source ended at" in out and "WARNING" not in out
+    assert "new column 2" in out and FOUND in out and "the source ended at" in out and "WARNING" not in out
     assert float(out.split("starts at a return of ")[1].split()[0]) > 6
     assert set(project.folder.rglob("*")) == before
     assert main(["preview", str(config), *scene]) == 2 and "--initialize-from" in capsys.readouterr().err

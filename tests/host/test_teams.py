@@ -53,7 +53,9 @@ def test_the_source_is_the_opponent_by_which_the_mapping_is_found_and_the_skill_
     config = toy(POCA, 4000, top=SELF_PLAY, learning_rate=0)
     log = project.learn(config, "--initialize-from", copy, scene=INSERTED)
     assert (
-        "new_columns: [" in log and "against its source. The skill arrived" in log and "[WARNING]" not in log
+        "in use: VectorSensor_size3: the source's obs_0; new column " in log
+        and "against its source. The skill arrived" in log
+        and "[WARNING]" not in log
     )
     rating = last(old, "Self-play/ELO")
     assert f"its source's ELO, {rating:,.0f}" in log and rating > 1205

@@ -19,7 +19,7 @@ def sources(tmp_path_factory):
 @pytest.mark.parametrize(
     ("source", "trainer", "spec", "keys", "logged"),
     [
-        ("ours", PPO, scene(6), {}, "the source's VectorSensor_size5, and 1 new columns\n\tmethod: graft"),
+        ("ours", PPO, scene(6), {}, "the source's VectorSensor_size5; new column 5\n\tmethod: graft"),
         ("ours", PPO, scene(RAYS), {}, "method: align"),
         ("no-sample", PPO, scene(RAYS), {}, "was no better than scratch"),
         ("ours", PPO, scene(5), {"load_policy": False}, "method: regularize"),

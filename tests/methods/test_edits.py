@@ -25,6 +25,12 @@ EDITS = {
         "{Whiskers: {source: obs_0, old_rays_per_direction: 1, new_rays_per_direction: 2}}",
         lambda own, rays: [rays[:, [15, 16, 17, 24, 25, 26, 27, 28, 29]], own],
     ),
+    "other units": (
+        [5],
+        [("StackingSensor_size2_VectorSensor_size5", 10)],
+        "{VectorSensor: {scales: {1-2: 4, 4: -0.5}, offsets: {2: -1}}}",
+        lambda own: [own[:, 5:] * np.float32([1, 4, 4, 1, -0.5]) - np.float32([0, 0, 1, 0, 0])],
+    ),
     "grid tags": (
         [GRID, 5],
         [("Grid", 3, 20, 20), 5],
@@ -60,6 +66,15 @@ def policy_of(trainer, obs):
     )
 
 
+def related(sensor):
+    def change(trajectory):
+        for obs in [*(step.obs for step in trajectory.steps), trajectory.next_obs]:
+            obs[sensor][4] = obs[sensor][0] + 3
+        return trajectory
+
+    return change
+
+
 def teacher_action(student, obs):
     method = student.method
     return method._teacher.label(method._mapping.source_obs(obs), None, "agent", True).continuous
@@ -81,16 +96,24 @@ def test_an_edit_that_loses_nothing_is_exact(tmp_path, edit, source_type):
 
 
 @pytest.mark.parametrize("normalize", [True, False])
+def test_other_units_reach_the_estimate_of_a_removed_value(tmp_path, normalize):
+    network = {"normalize": normalize}
+    source = train(build(PPO, scene(5), tmp_path, network=network), 64, related(0))
+    source.save_model()
+    edit = {"VectorSensor": {"removed_columns": [4], "scales": {0: -4}, "offsets": {0: 1}}}
+    grafted = build(PPO, scene(4), transfer_path=tmp_path, network=network, sensor_map=edit)
+    (obs,) = some_obs(scene(4))
+    first = 1 - 4 * obs[:, :1]
+    expected = policy_of(source, [np.hstack([first, obs[:, 1:], first + 3])]).mean.detach()
+    np.testing.assert_allclose(policy_of(grafted, [obs]).mean.detach(), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("normalize", [True, False])
 @pytest.mark.parametrize("sensors", [[RAYS, 4], [5]], ids=["a value", "a sensor"])
 def test_a_graft_and_a_teacher_estimate_what_is_lost_alike(tmp_path, monkeypatch, sensors, normalize):
-    def related(trajectory):
-        for obs in [*(step.obs for step in trajectory.steps), trajectory.next_obs]:
-            obs[1][4] = obs[1][0] + 3
-        return trajectory
-
     monkeypatch.setattr("mlagents_transfer.sources.ours.MIN_STEPS", 50)
     network = {"normalize": normalize}
-    source = train(build(PPO, scene(RAYS, 5), tmp_path, network=network), 64, related)
+    source = train(build(PPO, scene(RAYS, 5), tmp_path, network=network), 64, related(1))
     source.save_model()
     obs = some_obs(scene(*sensors))
     grafted = policy_of(

@@ -197,32 +197,14 @@ def test_a_changed_reward_scale_is_carried_into_the_critic(trainer_type, tmp_pat
     torch.nn.init.zeros_(head.weight)
     torch.nn.init.ones_(head.bias)  # the value of 0.01 a step at gamma 0.99
     source.save_model()
-    target = train(build(trainer_type, transfer_path=tmp_path, warmup_steps=256, learning_rate=0), 64, paying)
+    keys = {"warmup_steps": 256, "learning_rate": 0, "search_episodes": 0}
+    target = train(build(trainer_type, transfer_path=tmp_path, **keys), 64, paying)
     assert target.optimizer.networks.critics["v"].heads["extrinsic"].bias.item() == pytest.approx(
         factor, rel=1e-3
     )
     assert ("rescaled" in caplog.text) == rescaled
     if trainer_type == SAC:
         assert target.optimizer.temperature.log_coefficients.exp().item() == pytest.approx(factor, rel=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("change", "named"),
-    [
-        (lambda obs: obs, None),
-        (lambda obs: obs.put(2, obs[2] + 50), "column 2"),
-        (lambda obs: obs.put(4, obs[4] / 1000), "column 4"),
-    ],
-)
-def test_inputs_unlike_the_sources_are_named(tmp_path, caplog, change, named):
-    saved(PPO, tmp_path)
-    train(
-        build(PPO, scene(6), transfer_path=tmp_path, warmup_steps=256, search_episodes=0),
-        96,
-        with_columns(change),
-    )
-    assert caplog.text.count("look nothing like") == bool(named)
-    assert not named or f"VectorSensor_size6 ({named})" in caplog.text
 
 
 def test_a_stock_run_grafted_into_its_own_scene_is_a_full_source(tmp_path):

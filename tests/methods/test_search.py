@@ -15,16 +15,17 @@ SCENE = Scene(noisy(0.3))
 
 @pytest.fixture(scope="module")
 def long_vector(tmp_path_factory):
-    """An export, so that no statistics help."""
+    """All of its columns look alike."""
     run = tmp_path_factory.mktemp("old")
-    saved("ppo", run, scene(200))
-    mappings = build(PPO, scene(201), transfer_path=run / "Agent.onnx").supervision.players.mappings
-    mappings.see([np.zeros((16, 201), np.float32)])
+    saved("ppo", run, scene(200, continuous=0, branches=(5,)), learning_rate=0.03)
+    trainer = build(PPO, scene(201, continuous=0, branches=(5,)), transfer_path=run / "Agent.onnx")
+    mappings = trainer.supervision.players.mappings
+    mappings.see([np.random.default_rng(0).normal(size=(30, 201)).astype("f")], [*map(str, range(30))])
     return mappings
 
 
 def searched(mappings, skill_of, has_level=True):
-    rng, guesses = random.Random(0), range(len(mappings.listed()[0]))
+    rng, guesses = random.Random(0), range(len(mappings.look().costs))
     skills = {guess: skill_of(mappings.transfer(guess).mapping) for guess in guesses}
     level = source_level(SCENE, rng) if has_level else None
     run = Run(SCENE, 16, Rules(10**6), rng, lambda step: skills[0], level, skills)

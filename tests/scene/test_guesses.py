@@ -149,8 +149,8 @@ def test_statistics_put_the_right_guess_first_in_a_long_vector(added):
     size = 200 + len(added)
     rows = rng.normal(rng.normal(size=size), rng.uniform(0.1, 3, size), (2000, size))
     kept = np.setdiff1d(np.arange(size), added)
-    clues = {"rows": {0: rows[:1000]}, "statistics": {0: ColumnStatistics.of(rows[1000:, kept])}}
-    clues["scene_statistics"] = {0: ColumnStatistics.of(clues.pop("rows")[0])}
+    clues = {"statistics": {0: ColumnStatistics.of(rows[1000:, kept])}}
+    clues["scene_statistics"] = {0: ColumnStatistics.of(rows[:1000])}
     found = mappings(sensors(("", 200)), sensors((OWN, size)), **clues)
     assert len(found) <= MAX_GUESSES
     assert {0: (0, kept.tolist())} in map(columns, found[:5])

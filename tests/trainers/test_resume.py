@@ -34,7 +34,7 @@ TRANSIENT = {"buffer", "model_buffer", "critic_memory_dict", "_pending", "_pendi
 TRANSIENT |= {"before_step", "observer"}  # the last is compared by its state
 # What it works out from the step before its next update. SAC counts its updates from the replay's refill.
 DERIVED = {"_rate", "_model_rate", "_clip", "_entropy_weight", "_actor_rate_scale", "scale"}
-DERIVED |= {"updates", "_signal_updates", "first_update_at"}
+DERIVED |= {"updates", "_signal_updates", "first_update_at", "_bounds", "_range"}
 
 
 def everything(trainer):
@@ -203,7 +203,7 @@ def test_a_transfer_that_was_stopped_in_any_phase_goes_on_to_its_verdict(tmp_pat
     supervisor, ledger = trainer.supervisor, trainer.supervisor.ledger
     assert supervisor.phase.value == phase and supervisor.check.level.final.mean == pytest.approx(10, abs=1)
     if mappings := trainer.supervision.players.mappings:
-        mappings.see([np.ones((4, 5), np.float32)])
+        mappings.see([np.random.random((4, 5)).astype(np.float32)], "abcd")
     trainer.method = Method(trainer.optimizer)  # as once a teacher has gone
     for _ in range(300):
         ledger.player("agent", 0, supervisor.player)

@@ -42,7 +42,9 @@ class Wiring(NamedTuple):
         return weight.new_zeros(inputs, *weight.shape[1:]).index_add_(0, self.new, terms)
 
 
-def vector_wiring(mapping: SceneMapping, old: int, mean: Tensor, std: Tensor, constants: Tensor) -> Wiring:
+def vector_wiring(
+    mapping: SceneMapping, old: int, mean: Tensor, std: Tensor, constants: Tensor, is_normalized: bool
+) -> Wiring:
     """On normalised values, given the source's `mean` and `std`.
 
     `constants` has the value of each column that is to be held fixed, and NaN for the others.
@@ -50,14 +52,18 @@ def vector_wiring(mapping: SceneMapping, old: int, mean: Tensor, std: Tensor, co
     link, lost = mapping.links.get(old), torch.tensor(mapping.lost_columns(old), dtype=torch.long)
     places = torch.tensor(link.columns) if link else torch.full(mean.shape, LOST)
     places[~constants.isnan()] = LOST
+    scales, shifts = map(torch.from_numpy, link.factors_and_offsets()) if link else (std * 0, std * 0)
+    if is_normalized:  # the normaliser takes on the new units
+        scales, shifts = scales.sign(), shifts * 0
     wiring = Wiring.of(places.tolist())
+    wiring = wiring._replace(factors=scales[wiring.old], offsets=shifts.clone())
     if old in mapping.estimates:
         weights, offsets = map(torch.from_numpy, mapping.estimates[old])
-        wiring.offsets[lost] = (offsets + mean @ weights - mean[lost]) / std[lost]
         factors = weights * std[:, None] / std[lost] * constants[lost].isnan()
         factors[places == LOST] = 0
+        wiring.offsets[lost] = (offsets + mean @ weights - mean[lost]) / std[lost] + shifts @ factors
         kept, estimated = factors.nonzero().T
-        terms = (lost[estimated], places[kept], factors[kept, estimated])
+        terms = (lost[estimated], places[kept], factors[kept, estimated] * scales[kept])
         wiring = Wiring(*map(torch.cat, zip(wiring[:3], terms, strict=True)), wiring.offsets)  # type: ignore[call-arg]
     return wiring._replace(offsets=torch.where(constants.isnan(), wiring.offsets, constants))
 

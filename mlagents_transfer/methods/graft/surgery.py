@@ -11,9 +11,9 @@ from mlagents.trainers.torch_entities.conditioning import ConditionalEncoder
 from mlagents.trainers.torch_entities.networks import ObservationEncoder
 from torch import Tensor, nn
 
-from mlagents_transfer.checkpoint.manifest import Manifest
+from mlagents_transfer.checkpoint.manifest import Manifest, encoded_width
 from mlagents_transfer.checkpoint.reading import Checkpoint, Weights, part_key
-from mlagents_transfer.config.layout import Layout, Part
+from mlagents_transfer.config.layout import Part
 from mlagents_transfer.methods.graft.actions import action_wiring, map_critics, map_policy
 from mlagents_transfer.methods.graft.inputs import Wiring, channel_wiring, vector_wiring
 from mlagents_transfer.model.encoder import NORMALIZER_STATE
@@ -51,7 +51,7 @@ class Surgeon:
                 count, mean, squares = self._statistics[old]
                 std = (squares / count).sqrt()
                 constants = constants if frozen else _constants(count, mean, squares)
-            self._vectors[old] = vector_wiring(mapping, old, mean, std, constants)
+            self._vectors[old] = vector_wiring(mapping, old, mean, std, constants, source.layout.normalize)
 
     def weights(self, part: Part, module: nn.Module) -> Weights:
         fresh = {name: tensor.cpu().clone() for name, tensor in module.state_dict().items()}
@@ -84,7 +84,10 @@ class Surgeon:
             origins = {
                 link.columns[column]: column for column in sorted(read, key=lambda c: c not in link.similar)
             }
-            for name, values in zip(NORMALIZER_STATE, statistics, strict=True):
+            factors, offsets = map(torch.from_numpy, link.factors_and_offsets())
+            count, mean, squares = statistics
+            in_new_units = count, (mean - offsets) / factors, squares / factors**2
+            for name, values in zip(NORMALIZER_STATE, in_new_units, strict=True):
                 fresh[f"{link.sensor}.{name}"][list(origins)] = values[list(origins.values())]
         return fresh
 
@@ -161,20 +164,16 @@ class Surgeon:
     def _inputs(self, goals_only: bool) -> Wiring:
         """The encoded vectors and cameras, side by side, as stock's `ObservationEncoder` lays them out."""
         widths = [
-            _width(sensor, self._agent.layout) if sensor.is_goal or not goals_only else 0
+            encoded_width(sensor, self._agent.layout) if sensor.is_goal or not goals_only else 0
             for sensor in self._agent.sensors
         ]
         parts = []
         for old, sensor in enumerate(self._source.sensors):
             if sensor.is_goal or not goals_only:
-                wiring = self._vectors.get(old) or Wiring.of(range(_width(sensor, self._agent.layout)))
+                wiring = self._vectors.get(old) or Wiring.of(range(encoded_width(sensor, self._agent.layout)))
                 start = sum(widths[: self._links[old].sensor]) if old in self._links else 0
                 parts.append(wiring._replace(new=wiring.new + start))
         return Wiring.join(parts)
-
-
-def _width(sensor: SensorSpec, layout: Layout) -> int:
-    return {1: sensor.shape[0], 2: 0, 3: layout.hidden_units}[len(sensor.shape)]
 
 
 def _constants(count: Tensor, mean: Tensor, squares: Tensor) -> Tensor:

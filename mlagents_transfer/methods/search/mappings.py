@@ -10,20 +10,22 @@ import numpy as np
 from mlagents.trainers.settings import TrainerSettings
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 
-from mlagents_transfer.config.settings import Resize
 from mlagents_transfer.methods.choice import without_mapping
+from mlagents_transfer.methods.search.distances import distances_of
 from mlagents_transfer.methods.search.player import play
 from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.methods.transfer import Transfer
-from mlagents_transfer.returns.level import Level
-from mlagents_transfer.scene.guesses import Guess, guess_mappings
+from mlagents_transfer.scene.alignment import MAX_COST
+from mlagents_transfer.scene.doubts import MAX_SHOWN, describe_doubt
+from mlagents_transfer.scene.guesses import Clues, Guess, guess_mappings
+from mlagents_transfer.scene.look import Look
 from mlagents_transfer.scene.mapping import SceneMapping, as_yaml
-from mlagents_transfer.scene.statistics import ColumnStatistics
+from mlagents_transfer.scene.objections import objections
+from mlagents_transfer.scene.sensor_guesses import is_hidden_edit
 from mlagents_transfer.sources.opening import restore_source
+from mlagents_transfer.supervision.candidates import Candidates
 
 _DOUBTFUL_COST = 1.0
-_ROWS_PER_STEP = 16
-_MAX_ROWS = 4000
 
 
 def is_doubtful(transfer: Transfer) -> bool:
@@ -32,26 +34,18 @@ def is_doubtful(transfer: Transfer) -> bool:
     return bool(others) and (not transfer.mapping.keeps_shapes or others[0].cost < _DOUBTFUL_COST)
 
 
-def is_worth_trying(transfer: Transfer, level: Level | None) -> bool:
-    keys = transfer.settings.hyperparameters
-    stated = len(transfer.guesses) == 1 and not transfer.stated.is_empty
-    if stated or keys.search_episodes == 0 or transfer.is_untrained:
-        return False
-    # Under self-play there is no return by which a first guess could pass.
-    return level is not None or is_doubtful(transfer) or transfer.settings.self_play is not None
-
-
 class Mappings:
-    """A search's `Guesses`."""
+    """A search's `Guesses`. A guess keeps its number from one look to the next."""
 
     def __init__(self, transfer: Transfer, unseen: Sequence[int], seed: int) -> None:
         """`unseen` are the scene's sensors that the mappings do not count."""
         self._transfer, self._unseen, self._seed = transfer, unseen, seed
         self.is_doubtful, self.keeps_shapes = is_doubtful(transfer), transfer.mapping.keeps_shapes
+        self.is_stated = len(transfer.guesses) == 1 and not transfer.stated.is_empty
+        self.seen = Look(transfer.scene)
         self._guesses = [transfer.guess]
-        self._distances: np.ndarray | None = None  # until the guesses are listed
+        self._objections: list[int] = []
         self._through = {0: transfer}
-        self._rows: list[list[np.ndarray]] = []
 
     @cached_property
     def source(self) -> Teacher:
@@ -64,7 +58,7 @@ class Mappings:
         return self._through[guess]
 
     def loses_nothing(self, guess: int) -> bool:
-        return self.transfer(guess).mapping.loses_nothing
+        return self._mapping(guess).loses_nothing
 
     def has_other_method(self, guess: int) -> bool:
         return without_mapping(self.transfer(guess)) is not None
@@ -72,10 +66,19 @@ class Mappings:
     def as_yaml(self, guess: int) -> list[str]:
         return as_yaml(self._guesses[guess])
 
-    def see(self, obs: Sequence[np.ndarray]) -> None:
-        """A batch from the scene. Its statistics will order the guesses."""
-        if self._distances is None and len(self._rows) * _ROWS_PER_STEP < _MAX_ROWS:
-            self._rows.append([x[:_ROWS_PER_STEP].copy() if x.ndim == 2 else x[:0] for x in self._seen(obs)])
+    def describe(self, guesses: Sequence[int]) -> list[str]:
+        shown = [self.transfer(guess).mapping for guess in guesses[:MAX_SHOWN]]
+        return describe_doubt(shown, len(guesses), self.seen.statistics())
+
+    def see(self, obs: Sequence[np.ndarray], agent_ids: Sequence[str]) -> None:
+        self.seen.add(self._counted(obs), agent_ids)
+
+    @property
+    def has_seen_enough(self) -> bool:
+        return self.seen.is_enough
+
+    def forget(self) -> None:
+        self.seen = Look(self._transfer.scene)
 
     def act(
         self, obs: Sequence[np.ndarray], allowed: np.ndarray, guesses: np.ndarray, agent_ids: Sequence[str]
@@ -83,33 +86,57 @@ class Mappings:
         """The source's actions in the scene's terms, each row through its own guess."""
         known = dict.fromkeys(guesses.tolist())
         mappings = [(self.transfer(guess).mapping, np.flatnonzero(guesses == guess)) for guess in known]
-        return play(self.source, mappings, self._seen(obs), allowed, agent_ids)
+        return play(self.source, mappings, self._counted(obs), allowed, agent_ids)
 
-    def listed(self) -> tuple[np.ndarray, np.ndarray]:
-        if self._distances is None:
-            self._guesses, self._rows = self._list_guesses(), []
-            self._distances = self._measure_distances()
-        return np.array([guess.cost for guess in self._guesses]), self._distances
+    def look(self) -> Candidates:
+        """Weigh the guesses by the values that the scene has sent."""
+        seen, source = self.seen.statistics(), self._transfer.mapped_source
+        clues = replace(
+            self._transfer.clues,
+            rows={index: values.rows for index, values in seen.items() if values.rows is not None},
+            hints={} if self._transfer.clues.statistics or not seen else source.hints(),
+            scene_statistics=seen,
+        )
+        found = guess_mappings(clues)
+        against = objections(clues, found[0])
+        self._guesses = [guess._replace(cost=2 * MAX_COST) for guess in self._guesses]
+        mappings = [self._mapping(guess) for guess in range(len(self._guesses))]
+        numbers = {mapping.key: number for number, mapping in enumerate(mappings)}
+        self._objections = []
+        for guess in [*found, *against]:
+            if (mapping := SceneMapping.read(guess, clues)).obstacles():
+                continue
+            if (number := numbers.setdefault(mapping.key, len(mappings))) == len(mappings):
+                mappings.append(mapping)
+                self._guesses.append(guess)
+            known = self._guesses[number]
+            self._guesses[number] = known._replace(cost=min(known.cost, guess.cost))
+            self._objections += [number] * any(guess is other for other in against)
+        return self._candidates(mappings, clues)
 
-    def _seen(self, obs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def _candidates(self, mappings: list[SceneMapping], clues: Clues) -> Candidates:
+        means = {old: values._replace(rows=None) for old, values in clues.statistics.items()}
+        played = (mapping.with_estimates(means) for mapping in mappings)
+        numbers = range(len(mappings))
+        return Candidates(
+            np.array([guess.cost for guess in self._guesses]),
+            distances_of(self._transfer.mapped_source, played, self.seen.probes()),
+            needs_play=[
+                number
+                for number, guess in enumerate(self._guesses)
+                if number in self._objections or any(map(is_hidden_edit, guess.sensor_map.values()))
+            ],
+            estimated=[n for n in numbers if any(link.units for link in mappings[n].links.values())],
+            looks_familiar=clues.looks_familiar(
+                mappings[int(np.argmin([g.cost for g in self._guesses]))].links
+            ),
+        )
+
+    def _mapping(self, guess: int) -> SceneMapping:
+        return SceneMapping.read(self._guesses[guess], self._transfer.clues)
+
+    def _counted(self, obs: Sequence[np.ndarray]) -> list[np.ndarray]:
         return [values for index, values in enumerate(obs) if index not in self._unseen]
-
-    def _list_guesses(self) -> list[Guess]:
-        sensors = [np.concatenate(batches) for batches in zip(*self._rows, strict=True)]
-        rows = {index: values for index, values in enumerate(sensors) if values.ndim == 2}
-        live = {index: ColumnStatistics.of(values) for index, values in rows.items()}
-        clues = replace(self._transfer.clues, rows=rows, scene_statistics=live)
-        first, guesses = self._transfer.mapping, [self._guesses[0]._replace(cost=1.0)]
-        for guess in guess_mappings(clues):
-            mapping = SceneMapping.read(guess, clues)
-            if (mapping.links, mapping.actions) == (first.links, first.actions):
-                guesses[0] = guesses[0]._replace(cost=guess.cost)
-            elif not mapping.obstacles():
-                guesses.append(guess)
-        return guesses
-
-    def _measure_distances(self) -> np.ndarray:
-        return distances_of([SceneMapping.read(guess, self._transfer.clues) for guess in self._guesses])
 
     def state_dict(self) -> dict[str, Any]:
         """With the source, since another mapping means another start."""
@@ -127,26 +154,5 @@ class Mappings:
         guesses = [Guess(*guess) for guess in state["guesses"]]
         transfer = Transfer.of(restore_source(path, state["source"]), *agent)
         mappings = cls((transfer.without_hidden() if unseen else transfer).through(guesses[0]), unseen, seed)
-        if len(guesses) > 1:
-            mappings._guesses = guesses
-            mappings._distances = mappings._measure_distances()
+        mappings._guesses = guesses
         return mappings
-
-
-def distances_of(mappings: Sequence[SceneMapping]) -> np.ndarray:
-    """For each pair: the share of columns that they place differently, summed over sensors and actions."""
-    total = np.zeros((len(mappings), len(mappings)))
-    for part in zip(*map(_places, mappings), strict=True):
-        kinds, kind_of = np.unique(np.array(part), axis=0, return_inverse=True)
-        differences = np.array([(kinds != kind).mean(1) for kind in kinds])
-        total += differences[np.ix_(kind_of, kind_of)]
-    return total
-
-
-def _places(mapping: SceneMapping) -> list[list[int]]:
-    parts = [mapping.actions.places()]
-    for old, sensor in enumerate(mapping.source):
-        link = mapping.links.get(old)
-        where = link and (link.sensor, link.resize == Resize.CROP.value)
-        parts.append([hash((where, place)) for place in link.columns] if link else [0] * sensor.columns)
-    return parts

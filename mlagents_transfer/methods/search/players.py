@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,15 +10,17 @@ import numpy as np
 from mlagents_envs.base_env import ActionTuple, DecisionSteps, TerminalSteps
 
 from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.method import Method
-from mlagents_transfer.methods.search.mappings import Mappings, is_doubtful, is_worth_trying
+from mlagents_transfer.methods.search.mappings import Mappings
 from mlagents_transfer.methods.search.rival import Rival
 from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.returns.ledger import AGENT, Ledger
 from mlagents_transfer.scene.actions import random_actions
-from mlagents_transfer.scene.mapping import as_yaml
 from mlagents_transfer.scene.spec import Actions
+from mlagents_transfer.supervision.candidates import Certainty, Outcome
+from mlagents_transfer.supervision.check import Check
 from mlagents_transfer.supervision.commands import BEST, RANDOM, Traits
 from mlagents_transfer.supervision.supervisor import Supervisor
 
@@ -62,19 +65,21 @@ class Players:
         self._best: Teacher | None = None
         self._rng = np.random.default_rng(seed)
 
-    def check_transfer(self, transfer: Transfer, traits: Traits) -> None:
+    def check_transfer(self, transfer: Transfer, traits: Traits) -> Check:
         check = self.supervisor.check_transfer(traits)
         if not traits.uses_mapping:
-            return
+            return check
         unseen = sorted(set(self._hidden) - set(transfer.hidden))
         check.is_edited = not transfer.mapping.keeps_shapes
-        check.guess = as_yaml(transfer.guess) if is_doubtful(transfer) else []
         self.mappings = Mappings(transfer, unseen, self._seed)
-        if is_worth_trying(transfer, check.level):
+        if self.mappings.is_doubtful:
+            check.outcome = Outcome(Certainty.UNKNOWN, self.mappings.describe([0]))
+        if self.supervisor.rules.search_episodes != 0 and not transfer.is_untrained:
             check.begin_search(self.mappings)
         if self.supervisor.rules.is_contest:
             source = transfer.mapped_source
             self.rival = Rival(Teacher(source.export(), self._seed, source.actions), transfer.mapping, unseen)
+        return check
 
     def seat_best(self, model: bytes) -> None:
         self._best = Teacher(model, self._seed, self._actions)
@@ -84,6 +89,8 @@ class Players:
     ) -> None:
         with self.lock:
             enter_step(self.supervisor.ledger, ended, ended_ids, decisions, ids)
+            if self.mappings is not None:
+                self.mappings.seen.end_episodes(ended_ids)
         for player in self._with_memory():
             for agent in ended_ids:
                 player.memories.pop(agent, None)
@@ -91,10 +98,10 @@ class Players:
     def decide(self, decisions: DecisionSteps, agent_ids: Sequence[str], actions: ActionTuple) -> np.ndarray:
         ledger, choose = self.supervisor.ledger, self.supervisor.player
         with self.lock:
+            if self.mappings is not None and self.supervisor.is_searching:
+                self.mappings.see(decisions.obs, agent_ids)
             seats = zip(agent_ids, decisions.group_id, strict=True)
             players = np.array([ledger.player(agent, group, choose) for agent, group in seats])
-            if self.mappings is not None and self.supervisor.is_searching:
-                self.mappings.see(decisions.obs)
         if (players != AGENT).any():
             self.overrule(decisions, agent_ids, actions, players)
         return players
@@ -151,6 +158,9 @@ class Players:
         if state["mappings"]:
             agent = (learner.behavior, learner.policy.scene, learner.trainer_settings)
             unseen = [] if "teacher_sensors" in method.keys else self._hidden
-            self.mappings = Mappings.from_state(state["mappings"], Path(source), agent, unseen, self._seed)
+            with suppress(UserError):  # a teacher's sensor may have gone since
+                self.mappings = Mappings.from_state(
+                    state["mappings"], Path(source), agent, unseen, self._seed
+                )
         self.rival = state["rival"] and Rival.from_state(state["rival"], self._seed)
         self.supervisor.load_state_dict(state["supervisor"], method.traits(learner), self.mappings)

@@ -22,7 +22,7 @@ VALUES = (
 )
 EDITS = (
     *("insert-vector", "remove-vector", "move-vector", "insert-value", "rescale-value"),
-    *("scale-rewards", "shift-rewards", "endless", "richer-goal"),
+    *("scale-rewards", "shift-rewards", "endless", "richer-goal", "crowd"),
 )
 
 _SECONDS = 0.1  # between two decisions
@@ -32,11 +32,18 @@ _INERTIA = 0.5
 _GRIP = (0.25, 1.0)  # of the ground. Each episode draws its own, and so returns vary.
 _PROGRESS_REWARD = 0.05  # for each metre towards a goal, as a share of that goal's reward
 _CARGO_KINDS = 4
+_BYSTANDERS = 20
 _DIRECTIONS = (0, -1, 1)
 
 
 def _vector3(point: complex, height: float = 0.0) -> list[float]:
     return [point.real, height, point.imag]
+
+
+def _bystander(offset: complex) -> list[float]:
+    """Where it is as a share of the yard, its distance and direction, and two flags."""
+    share, direction = offset / (2 * HALF_WIDTH), cmath.rect(1, cmath.phase(offset))
+    return [*_vector3(share), abs(share), direction.real, direction.imag, float(abs(offset) < 3 * REACH), 1.0]
 
 
 def _observed(edits: Collection[str]) -> list[str]:
@@ -51,6 +58,8 @@ def _observed(edits: Collection[str]) -> list[str]:
         names.remove("velocity")
     if "richer-goal" in edits:
         names.append("treasure")
+    if "crowd" in edits:
+        names.append("crowd")
     return names
 
 
@@ -71,6 +80,7 @@ class Courier(Agent):
         self._velocity, self._heading, self._spin = 0j, 0.0, 0.0
         self._stamina, self._steps, self._cargo = 1.0, 0, self.rng.randrange(_CARGO_KINDS)
         self._grip, self._is_dashing = self.rng.uniform(*_GRIP), False
+        self._crowd = [self._place() for _ in range(_BYSTANDERS * ("crowd" in self._edits))]
 
     def observe(self) -> list[list[float]]:
         here, half_turn = self.position, self._heading / 2
@@ -92,6 +102,7 @@ class Courier(Agent):
             "grip": [self._grip],
             "wind": _vector3(3 * self._wind),
             "loudness": [abs(self._velocity) / _SPEED],
+            "crowd": [value for place in self._crowd for value in _bystander(place - here)],
         }
         if "rescale-value" in self._edits:
             values["parcel"] = [value / (2 * HALF_WIDTH) for value in values["parcel"]]

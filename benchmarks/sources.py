@@ -1,0 +1,48 @@
+"""Runs from scratch in the stand-in scenes, for benchmarks that edit those scenes."""
+
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from benchmarks import direct
+from benchmarks.tasks.task import SHIPPED
+from mlagents_transfer.host import launch
+
+_WEAK_SHARE = 0.5  # of the config's steps
+_SEED = 1
+
+
+class Old(NamedTuple):
+    scene: str  # Courier, Forager, or Crowd: a Courier that has 201 values
+    trainer: str  # stock or ours
+    normalize: str  # raw or normalized
+    strength: str  # weak or strong
+
+    @property
+    def behavior(self) -> str:
+        return "Courier" if self.scene == "Crowd" else self.scene
+
+    @property
+    def env_args(self) -> list[str]:
+        return ["--scene", self.behavior, *(["--edit", "crowd"] if self.scene == "Crowd" else [])]
+
+    def config(self, trainer_type: str = "ppo_transfer") -> dict:
+        config = yaml.safe_load((SHIPPED / f"ppo_transfer/{self.behavior}.yaml").read_text())
+        section = config["behaviors"][self.behavior]
+        section["trainer_type"] = trainer_type
+        section["network_settings"]["normalize"] = self.normalize == "normalized"
+        section["max_steps"] = int(section["max_steps"] * (_WEAK_SHARE if self.strength == "weak" else 1))
+        return config
+
+    def trained(self, out: Path) -> Path:
+        run = out / "-".join(self)
+        if not (run / f"{self.behavior}.onnx").exists():
+            config = self.config("ppo" if self.trainer == "stock" else "ppo_transfer")
+            run.with_suffix(".yaml").write_text(yaml.safe_dump(config))
+            flags = [f"--results-dir={out}", f"--run-id={run.name}", f"--seed={_SEED}", "--force"]
+            player = [f"--env={launch.player_path()}", "--env-args", *self.env_args]
+            if direct.run([str(run.with_suffix(".yaml")), *flags, *player], run.with_suffix(".log")):
+                sys.exit(f"{run} failed: see {run.with_suffix('.log')}.")
+        return run
