@@ -35,7 +35,7 @@ from mlagents_transfer.sources.paths import find_checkpoint
 from mlagents_transfer.supervision.candidates import ALIKE, Certainty
 from mlagents_transfer.supervision.commands import NO_CURRICULUM
 
-_MAX_STEPS = 60_000
+_MAX_STEPS = 48_000
 _EPISODES = 16
 
 
@@ -103,6 +103,7 @@ def _summary(results: list[Result]) -> dict[str, Any]:
 
     return {
         "runs": len(results),
+        "exact": sum(result.is_exact for result in results),
         "act as true": sum(result.distance <= ALIKE for result in results),
         "median steps": round(statistics.median(result.steps for result in results)),
         "searched": sum(result.trial_steps > 0 for result in results),

@@ -84,6 +84,6 @@ def _check(report: dict[str, Any], search: dict[str, Any] | None, is_contest: bo
         "returns": [_NO_RETURNS] * 3,
         "start": report.get("start"),
         "has_given_up": bool(report.get("has_given_up")),
-        **{"outcome": None, "beginner": None, "own_steps": 0, "current": 0},
-        **dict.fromkeys(["is_edited", "looks_familiar", "is_mapping_tried", "was_teaching"], False),
+        **{"outcome": None, "strange": None, "beginner": None, "own_steps": 0, "current": 0},
+        **dict.fromkeys(["is_edited", "is_mapping_tried", "was_teaching"], False),
     }

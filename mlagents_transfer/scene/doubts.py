@@ -34,10 +34,16 @@ def _typical_values(mappings: Sequence[SceneMapping], seen: Mapping[int, ColumnS
             for place in range(newest, scene[index].columns)
             if len({own.get(place) for own in origins}) > 1
         ]
-        if places:
+        if places and not _is_rays(mappings[0], index):
             texts = [f"[{place - newest}] {values.typical(place)}" for place in places[:_MAX_COLUMNS]]
             rest = ["..."] if len(places) > _MAX_COLUMNS else []
             yield f"typical values of {label(scene, index)} now: {'; '.join(texts + rest)}"
+
+
+def _is_rays(mapping: SceneMapping, sensor: int) -> bool:
+    return any(
+        "old_tags" in mapping.entries[old] for old, link in mapping.links.items() if link.sensor == sensor
+    )
 
 
 def _origins(mapping: SceneMapping, sensor: int) -> dict[int, tuple[float, ...]]:

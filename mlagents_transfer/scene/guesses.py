@@ -25,7 +25,7 @@ from mlagents_transfer.scene.statistics import ColumnStatistics, WeightHints
 
 MAX_GUESSES = 256
 _MAX_PAIRINGS = 12
-_MAX_STRANGE_SHARE = 1 / 3
+_EDITS_FOR_PAIRING = 8
 _LOST_COST = 7.0
 _RENAMED_COST = 2.0
 # Unity sorts sensors by name, so they mostly keep their order. Two of one shape nearly always do.
@@ -58,7 +58,13 @@ class Clues:
 
     def likeness(self, old: int, new: int) -> Likeness | None:
         before, now = self.statistics.get(old) or self.hints.get(old), self.scene_statistics.get(new)
-        return Likeness(before, now) if before and now else None
+        if (old, new) not in self._likenesses:
+            self._likenesses[old, new] = Likeness(before, now) if before and now else None
+        return self._likenesses[old, new]
+
+    @functools.cached_property
+    def _likenesses(self) -> dict[tuple[int, int], Likeness | None]:
+        return {}
 
     def fit(self, links: Mapping[int, Link]) -> float:
         """How well the scene's values bear these links out."""
@@ -68,16 +74,13 @@ class Clues:
             if (likeness := self.likeness(old, link.sensor))
         )
 
-    def looks_familiar(self, links: Mapping[int, Link]) -> bool | None:
-        """Whether most values are like the source's. None if it has no record of them."""
-        strange = [
-            likeness.are_strange(np.array(link.exact_columns))
+    def strange_columns(self, links: Mapping[int, Link]) -> dict[int, list[int]]:
+        """By the scene's sensor, if the source has a record of it: those that look nothing like that."""
+        return {
+            link.sensor: likeness.strange_places(np.array(link.exact_columns))
             for old, link in links.items()
             if old in self.statistics and (likeness := self.likeness(old, link.sensor))
-        ]
-        return (
-            bool(all(np.mean(own) <= _MAX_STRANGE_SHARE for own in strange if len(own))) if strange else None
-        )
+        }
 
 
 def guess_mappings(clues: Clues, count: int = MAX_GUESSES) -> list[Guess]:
@@ -144,14 +147,12 @@ class _SensorGuesses:
         unfree = {*taken, *self._declared_new}
         return [new for new in range(len(self._scene)) if new not in unfree]
 
-    def _list_options(self, old: int, new: int) -> list[Option]:
+    def _list_options(self, old: int, new: int, count: int = _EDITS_FOR_PAIRING) -> list[Option]:
         before, now = self._source[old], self._scene[new]
         stated, paired = self._stated.get(new, {}), self._paired.get(old) == new
         renamed = bool(before.name) and not paired and base_name(before) != base_name(now)
         clues = self._clues
-        evidence = Evidence(
-            clues.rows.get(new), clues.statistics.get(old), clues.likeness(old, new), self._count
-        )
+        evidence = Evidence(clues.rows.get(new), clues.statistics.get(old), clues.likeness(old, new), count)
         try:
             options = sensor_options(before, now, new, stated, evidence, paired)
         except ValueError as error:
@@ -210,19 +211,18 @@ class _SensorGuesses:
         guesses: list[tuple[float, tuple[Entry, ...]]] = [(cost, ())]
         pairs = [(old, new) for old, new in enumerate(pairing) if new is not None]
         for old, new in pairs:
-            options = self._options(old, new)
-            # Two sensors of one kind mostly get the same edit.
-            shared = {repr(option.entry): option for option in options if option.entry}
+            options = self._options(old, new, self._count)
+            by_entry = {repr(option.entry): option for option in options if option.entry}
             longer = []
             for rank, (so_far, entries) in enumerate(guesses, 1):
-                repeated = {key: shared[key] for key in map(repr, entries) if key in shared}
-                # Both lists are sorted, so the others cannot be among the likeliest.
-                for option in {
-                    id(x): x for x in [*options[: self._count // rank], *repeated.values()]
-                }.values():
-                    is_repeated = any(option is other for other in repeated.values())
-                    more = min(option.cost, options[0].cost + options[0].fit - option.fit)
-                    longer.append((so_far + (more if is_repeated else option.cost), entries, option))
+                # Two sensors of one kind mostly get the same edit.
+                repeated = [by_entry[key] for key in dict.fromkeys(map(repr, entries)) if key in by_entry]
+                for option in repeated:
+                    as_likeliest = options[0].cost + options[0].fit - option.fit
+                    longer.append((so_far + min(option.cost, as_likeliest), entries, option))
+                # Both lists are sorted, so the rest cannot be among the likeliest.
+                for option in options[: self._count // rank]:
+                    longer += [] if option in repeated else [(so_far + option.cost, entries, option)]
             best = heapq.nsmallest(self._count, longer, key=lambda item: item[0])
             guesses = [(total, (*entries, option.entry)) for total, entries, option in best]
         names = [(label(self._scene, new), {"source": label(self._source, old)}) for old, new in pairs]

@@ -15,6 +15,7 @@ _TAIL_DEGREES = 4  # of Student's t
 # and a correlation. Sampling errors come on top.
 _SIZE_ERROR, _ANGLE_ERROR, _CORRELATION_ERROR = 0.25, 0.15, 0.2
 _ROUGH_ANGLE_ERROR = 0.35
+_TRUST_IN_WEIGHTS = 0.6  # their errors are alike for all columns
 _CORRELATION_SPREAD = 0.4  # between any two columns
 _STRONG_CORRELATION = 0.5
 _PARTNER_REACH = 32
@@ -43,12 +44,14 @@ class Likeness:
 
     def totals(self, places: np.ndarray) -> np.ndarray:
         """For each row of places, in which a negative one counts for nothing."""
-        columns = np.arange(places.shape[1])
-        pairs = self._correlation_scores(places)
-        return np.array([self.scores(columns[row >= 0], row[row >= 0]).sum() for row in places]) + pairs
+        rows, columns = np.nonzero(places >= 0)
+        pairs, pair_of = np.unique(columns * len(self._value) + places[rows, columns], return_inverse=True)
+        scores = self.scores(*np.divmod(pairs, len(self._value)))[pair_of]
+        return np.bincount(rows, scores, len(places)) + self._correlation_scores(places)
 
-    def are_strange(self, places: np.ndarray) -> np.ndarray:
-        return self.scores(np.flatnonzero(places >= 0), places[places >= 0]) < math.log(2 * STRANGE)
+    def strange_places(self, places: np.ndarray) -> list[int]:
+        ours, theirs = np.flatnonzero(places >= 0), places[places >= 0]
+        return sorted(theirs[self.scores(ours, theirs) < math.log(2 * STRANGE)].tolist())
 
     def _any(self, like_others: np.ndarray) -> np.ndarray:
         if isinstance(self.old, WeightHints):
@@ -65,7 +68,7 @@ class Likeness:
             fit = _density(old.lean[ours] - lean, error) / _density(
                 old.lean[ours] - old.lean.mean(), 2 * error
             )
-            return fit * np.where(is_zero, old.zero_odds[ours], 1)
+            return (fit * np.where(is_zero, old.zero_odds[ours], 1)) ** _TRUST_IN_WEIGHTS
         return np.where(
             self._is_constant[theirs],
             self._if_constant(old, ours, theirs),

@@ -8,14 +8,14 @@ from mlagents_transfer.scene.guesses import Clues, Guess, guess_mappings
 from mlagents_transfer.scene.link import COLUMN_KEYS, RAY_KEYS, TAG_KEYS, tells_columns
 from mlagents_transfer.scene.mapping import SceneMapping
 
-_STATED_COST = 3.0  # of any other mapping
-_MIN_LEAD = 1.0
-_LIKELY_COST = 2.5  # above that of the likeliest, had nothing been stated
-_MAX_OBJECTIONS = 8
+_STATED_COST = 4.5  # of any other mapping, so about one map in a hundred is taken to be miscounted that way
+_LIKELY_COST = 6.0  # above that of the likeliest, had nothing been stated
+_FAVOURITE_COST = 2.5
+_MAX_OBJECTIONS = 16
 
 
 def objections(clues: Clues, stated: Guess) -> list[Guess]:
-    """The mappings that the values suggest, if they fit better. The stated one has a cost of 0."""
+    """The mappings that the values suggest. The stated one has a cost of 0."""
     if not (clues.scene_statistics and any(map(tells_columns, clues.sensor_map.values()))):
         return []
     open_map = {
@@ -30,6 +30,8 @@ def objections(clues: Clues, stated: Guess) -> list[Guess]:
         ):
             if guess.cost > _LIKELY_COST or len(found) == _MAX_OBJECTIONS:
                 break
-            if (lead := clues.fit(SceneMapping.read(guess, clues).links) - own) > _MIN_LEAD:
-                found.append(guess._replace(cost=_STATED_COST - lead))
+            lead = clues.fit(SceneMapping.read(guess, clues).links) - own
+            found.append(
+                guess._replace(cost=_STATED_COST - lead + (guess.cost > _FAVOURITE_COST) * guess.cost)
+            )
     return found

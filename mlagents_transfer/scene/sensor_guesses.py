@@ -33,6 +33,7 @@ from mlagents_transfer.scene.units import other_units
 _EDIT_COST = 1.5  # for each kind of edit, so that one is likelier than two
 _RAY_ORDERS = {(True, True): 0.0, (False, False): 1.5, (True, False): 6.5, (False, True): 7.0}
 _NOT_AS_NAMED_COST = 4.0
+_SAME_SIZE_COST = 4.0  # for more tags and fewer rays that happen to make as many values
 _OTHER_UNITS_COST = 2.0
 # How much its values can speak against and for a sensor's being the source's
 _FIT_RANGE = (-3.0, 8.0)
@@ -77,7 +78,7 @@ def sensor_options(
     if problems and not options:
         raise problems[0]
     found = list(options.values())
-    if found and evidence.likeness is not None:
+    if found and evidence.likeness is not None and not _is_beyond_hints(found[0], evidence.likeness):
         found = _weighed(found, new, evidence.likeness)
         if not ("old_tags" in found[0].entry or any(key in stated for key in UNIT_KEYS)):
             found += _in_other_units(found[0], old, new, evidence.likeness)
@@ -212,6 +213,8 @@ def _ray_edits(old_width: int, now: RayLayout, count: int) -> Iterator[tuple[flo
         from_one_ray = not before.per_direction and now.per_direction and before.tags != now.tags
         if from_one_ray or before.tags > 2 * now.tags + 2 or cost > 4 * _EDIT_COST:
             continue
+        if before.tags != now.tags and old_width == now.block * (2 * now.per_direction + 1):
+            cost += _SAME_SIZE_COST
         for tags, tag_cost in plausible_edits(before.tags, now.tags, count).items():
             for (spread_cost, spread), (order, order_cost) in itertools.product(spreads, _RAY_ORDERS.items()):
                 entry = _tags_entry(tags, before.tags) | spread
@@ -264,6 +267,11 @@ def _columns_entry(origins: Origins, old: int) -> Entry:
         "removed_columns": sorted(set(range(old)) - set(kept)),
     }
     return {key: places for key, places in changes.items() if places}
+
+
+def _is_beyond_hints(option: Option, likeness: Likeness) -> bool:
+    """A ray's values sum to nearly a constant, so their weights do not show their means."""
+    return "old_tags" in option.entry and not isinstance(likeness.old, ColumnStatistics)
 
 
 def _weighed(options: list[Option], sensor: SensorSpec, likeness: Likeness) -> list[Option]:

@@ -42,8 +42,12 @@ def other_units(link: Link, width: int, old: ColumnStatistics, new: ColumnStatis
 def _units(old: ColumnStatistics, ours: int, new: ColumnStatistics, theirs: int) -> tuple[float, ...] | None:
     """The factor, and with it the two means if there is an offset."""
     assert new.rows is not None
-    if not old.std[ours] or len(np.unique(new.rows[:, theirs])) <= 2:
-        return None
+    values = np.unique(new.rows[:, theirs])
+    if not old.std[ours] or len(values) <= 2:  # a constant, or a flag
+        then = old.mean[ours] if not old.std[ours] else float(old.size[ours] <= 1)
+        is_same_kind = len(values) == 1 if not old.std[ours] else len(values) == 2 and not values[0]
+        factor = then / values[-1] if is_same_kind and values[-1] else 0
+        return (factor,) if factor > 0 and max(factor, 1 / factor) > _MIN_FACTOR else None
     factor = old.size[ours] / new.size[theirs]
     before, now = old.mean[ours] / old.std[ours], new.mean[theirs] / new.std[theirs]
     if not old.is_rough and abs(before - now) > _MIN_SHIFT / 2:

@@ -40,6 +40,7 @@ class Verdict(Enum):
     SHORT = "short"  # clearly below the source, by an unknown share of its skill
     LOST = "lost"
     FAR_BELOW = "far below"  # as if lost, but better than random actions
+    OTHER_RETURN = "other return"  # below the source and above random actions, with the same inputs
     UNCLEAR = "unclear"
     NO_GAIN = "no gain"  # in the source's record
     NO_LEVEL = "no level"
@@ -47,7 +48,7 @@ class Verdict(Enum):
     UNCHECKED = "unchecked"  # the run has ended too soon
 
 
-FAILURES = (Verdict.SHORT, Verdict.LOST, Verdict.FAR_BELOW)
+FAILURES = (Verdict.SHORT, Verdict.LOST, Verdict.FAR_BELOW, Verdict.OTHER_RETURN)
 
 
 class Finding(NamedTuple):

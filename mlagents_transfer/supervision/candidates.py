@@ -9,8 +9,10 @@ import numpy as np
 
 from mlagents_transfer.returns.estimate import ERROR_RATE, Tally
 
+TELLING = 0.15  # a smaller distance hardly shows in returns
 ALIKE = 0.05  # two mappings act alike if their actions are no further apart
-_LEAST_LIKELIHOOD = 1e-3  # that the right mapping earns clearly less than a wrong one
+_MAX_STRANGE_SHARE = 1 / 3
+_LEAST_LIKELIHOOD = 1e-6  # that the right mapping earns clearly less than a wrong one
 
 
 class Certainty(Enum):
@@ -35,10 +37,12 @@ class Candidates:
     costs: np.ndarray  # the negative logarithm of each one's odds, by the scene's values
     distances: np.ndarray  # between the actions of each pair
     needs_play: Sequence[int] = ()  # the values alone never speak for these: a new level could look the same
+    suspects: Sequence[int] = ()  # those of them that the values fit clearly better
     estimated: Sequence[int] = ()  # these have factors that are only estimates
-    looks_familiar: bool | None = (
-        None  # through the likeliest. None if the source has no record of its values.
-    )
+    # The columns that look nothing like the source's, through the likeliest; and their largest share of
+    # a sensor, which is None if the source has no record of its values.
+    strange: Sequence[str] = ()
+    strange_share: float | None = None
 
     def chances(self) -> np.ndarray:
         odds = np.exp(self.costs.min() - self.costs)
@@ -47,6 +51,15 @@ class Candidates:
     def rivals(self, current: int) -> np.ndarray:
         """The chances of those that act differently."""
         return np.where(self.distances[current] > ALIKE, self.chances(), 0)
+
+    def has_suspects(self, current: int) -> bool:
+        return current not in self.suspects and any(
+            self.distances[current, n] > TELLING for n in self.suspects
+        )
+
+    def expected_distance(self, current: int) -> float:
+        """From the right one."""
+        return float(self.chances() @ self.distances[current].clip(max=1))
 
     def likeliest(self, current: int, odds: float) -> int:
         """Of those that need no play. It must be `odds` times as likely as the one in use."""
@@ -57,7 +70,7 @@ class Candidates:
 
     def remaining(self, current: int, returns: Mapping[int, Tally], has_passed: bool) -> list[int]:
         """The one in use, and then by likelihood the fewest others that leave no more than the error rate."""
-        chances = self.chances() * self._likelihoods(current, returns)
+        chances = self.chances() * self._likelihoods(current, returns, has_passed)
         if has_passed and current not in self.estimated:
             chances[[n for n in self.estimated if n != current]] = 0
         others = [int(n) for n in np.argsort(-chances, kind="stable") if n != current]
@@ -66,21 +79,25 @@ class Candidates:
 
     def certainty(self, remaining: Sequence[int]) -> Certainty:
         current = remaining[0]
-        if self.looks_familiar is False or current in self.estimated:
+        if (self.strange_share or 0) > _MAX_STRANGE_SHARE or current in self.estimated:
             return Certainty.UNKNOWN
         if len(remaining) == 1:
             return Certainty.KNOWN
         return Certainty.ALIKE if self.distances[current, remaining].max() <= ALIKE else Certainty.UNKNOWN
 
-    def _likelihoods(self, current: int, returns: Mapping[int, Tally]) -> np.ndarray:
-        """The right mapping earns no less than the one in use. Those that act alike pool their episodes."""
+    def _likelihoods(self, current: int, returns: Mapping[int, Tally], has_passed: bool) -> np.ndarray:
+        """The right mapping earns no less than the one in use. Those that act alike pool their episodes.
+
+        If the one in use plays as the source did, so do those that are much nearer to each other than to it.
+        """
         counts, sums = np.zeros((2, len(self.costs)))
         for guess, tally in returns.items():
             counts[guess], sums[guess] = tally.count, tally.count * tally.mean
         own, is_alike = returns.get(current, Tally()), self.distances <= ALIKE
         if own.count < 2:
             return np.ones(len(counts))
-        counts, sums = (is_alike @ (values * ~is_alike[current]) for values in (counts, sums))
+        is_near = is_alike | (self.distances < has_passed * self.distances[current, :, None] / 2)
+        counts, sums = (is_near @ (values * ~is_alike[current]) for values in (counts, sums))
         played = np.maximum(counts, 1e-9)
         errors = max(own.spread, 1e-9 * abs(own.mean), 1e-30) * np.sqrt(1 / played + 1 / own.count)
         shortfalls = np.where((counts > 0) & ~is_alike[current], (own.mean - sums / played) / errors, 0)

@@ -40,7 +40,7 @@ class Check:
         self.search: Search | None = None  # until its source is no longer needed
         self.current = 0  # the number of the mapping in use
         self.outcome: Outcome | None = None  # how sure that mapping is, if there was any doubt
-        self.looks_familiar = False  # whether the scene's values are known to be like the source's
+        self.strange: list[str] | None = None  # the columns unlike the source's, if the mapping is no suspect
         self.is_edited = False
         self.is_mapping_tried = False
         self.start: float | None = None  # the agent's first return
@@ -112,7 +112,8 @@ class Check:
     def end_search(self, has_passed: bool = False) -> None:
         if (search := self.search) is not None:
             self.outcome = search.outcome(has_passed)
-            self.looks_familiar = bool(search.candidates.looks_familiar) and not search.is_doubtful
+            is_clear = search.candidates.strange_share is not None and not search.could_explain_loss
+            self.strange = list(search.candidates.strange) if is_clear else None
         self.search, self.phase = None, Phase.JUDGING
 
     def go_back_to(self, guess: int) -> None:
@@ -163,10 +164,10 @@ class Check:
             return
         elif search.has_begun:
             self.phase = Phase.SEARCHING
-        elif search.is_doubtful and search.may_try_others and not is_last:
+        elif search.could_explain_loss and search.may_try_others and not is_last:
             yield from self._begin_trials()
         else:  # new rewards or physics are likelier, unless it is no better than random actions
-            self.is_mapping_tried = not (search.could_hide_edit or search.is_doubtful)
+            self.is_mapping_tried = not (search.could_hide_edit or search.could_explain_loss)
             self.phase = self._phase_after_search()
 
     def _calls_for_search(self, finding: Finding) -> bool:
@@ -281,11 +282,15 @@ class Check:
             finding = finding._replace(verdict=Verdict.GIVEN_UP)
         if self._rules.is_contest and finding.verdict is Verdict.ARRIVED and not self.is_mapping_tried:
             finding = finding._replace(verdict=Verdict.EVEN)
-        self.verdict, is_teacher, search = finding.verdict, returns is not self.own, self.search
+        is_teacher, search = returns is not self.own, self.search
         step = None if self.start is None and not self._rules.is_contest else status.step
         phase = self.phase
         self.end_search(has_passed=finding.verdict in (Verdict.ARRIVED, Verdict.MOST))
-        causes = Causes(self.why_no_level, self.traits.uses_mapping, self.looks_familiar)
+        is_same = search is not None and self.strange == [] and search.guesses.loses_nothing(search.current)
+        if is_same and finding.verdict in arrival.FAILURES and finding.beats_random:
+            finding = finding._replace(verdict=Verdict.OTHER_RETURN)
+        self.verdict = finding.verdict
+        causes = Causes(self.why_no_level, self.traits.uses_mapping, self.strange)
         yield self._words.verdict(finding, returns, step, is_teacher, causes)
         yield from self._words.mapping(finding.verdict, self.outcome)
         if finding.verdict is Verdict.UNCHECKED:  # a resumed run goes on from here
@@ -338,6 +343,6 @@ class Check:
 
 
 _PLAIN = (
-    *("current", "looks_familiar", "is_edited", "is_mapping_tried", "start", "beginner"),
+    *("current", "strange", "is_edited", "is_mapping_tried", "start", "beginner"),
     *("_own_steps", "_was_teaching", "_has_given_up"),
 )

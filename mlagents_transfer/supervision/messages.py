@@ -28,6 +28,10 @@ _VERDICTS = {
     Verdict.SHORT: "It is clearly below its source.",
     Verdict.LOST: "The skill did not arrive.",
     Verdict.FAR_BELOW: "Unless you changed the rewards or the physics, the skill did not arrive.",
+    Verdict.OTHER_RETURN: (
+        "It has the same inputs as its source, and another return: the rewards, the physics or the level may "
+        "have changed."
+    ),
     Verdict.UNCLEAR: "The returns vary too much to tell how much of the skill was kept.",
     Verdict.NO_GAIN: "No clear loss shows, but the source's record has no gain by which to measure a skill.",
     Verdict.NO_LEVEL: "There was nothing to compare its start with.",
@@ -40,14 +44,16 @@ _MAPPING_CAUSES = (
     "`mlagents-transfer convert`."
 )
 _SAME_INPUTS = (
-    "The inputs that it kept look as they did, and only the return is another: the rewards, the physics or "
-    "the level may have changed, or it misses something that was removed."
+    "The inputs that it kept look as they did. It may miss what was removed, or the scene has changed."
+)
+_OTHER_INPUTS = (
+    "If you changed their units, state that in sensor_map. New rewards or physics can also cause this."
 )
 _CERTAINTIES = {
     Certainty.KNOWN: "the mapping is known. To skip this check in future, write it under hyperparameters:",
     Certainty.ALIKE: "the mapping is one of several that act alike, so the skill does not depend on which:",
     Certainty.UNKNOWN: "the mapping is a guess, since the run could not rule out the others:",
-    Certainty.OBJECTED: "the scene's values fit another mapping better than the one in your config:",
+    Certainty.OBJECTED: "another mapping fits the scene better than the one in your config:",
 }
 _HOW_TO_STATE = "To state your edit, see sensor_map and action_map in docs/edits.md. All places count from 0."
 _METHOD_CAUSE = "This method may carry over only part of a skill, or none at first."
@@ -59,7 +65,7 @@ class Causes(NamedTuple):
 
     why_no_level: str
     uses_mapping: bool
-    looks_familiar: bool
+    strange: list[str] | None  # see `Check`
 
 
 class Ending(NamedTuple):
@@ -74,7 +80,7 @@ class Ending(NamedTuple):
 
 
 def figure(value: Any) -> str:
-    return f"{value:,.1f}" if abs(value) >= 1 else f"{value:.2g}"
+    return f"{value:,.1f}" if abs(value) >= 1 else f"{round(value, 12) + 0:.2g}"
 
 
 def win_rate(results: Tally) -> float | None:
@@ -161,8 +167,14 @@ class Words:
         parts += [self._outcome(finding, causes.why_no_level), *self._measure(finding)]
         has_much = finding.least_share >= ARRIVED_SHARE
         is_poor = verdict in FAILURES or (verdict is Verdict.MOST_ONLY and not has_much)
-        if is_poor and causes.looks_familiar and verdict is not Verdict.LOST:
-            parts.append(_SAME_INPUTS)
+        if verdict is Verdict.OTHER_RETURN:
+            return Say(" ".join(parts), is_warning=True)
+        if is_poor and causes.strange:
+            parts.append(
+                f"The values in {' and '.join(causes.strange)} look nothing like what the source saw."
+            )
+        if is_poor and causes.strange is not None and verdict is not Verdict.LOST:
+            parts.append(_OTHER_INPUTS if causes.strange else _SAME_INPUTS)
         elif is_poor:
             parts.append(_MAPPING_CAUSES if causes.uses_mapping else _METHOD_CAUSE)
             parts += ["New rewards or physics can also cause this."] * (verdict is not Verdict.FAR_BELOW)
@@ -188,7 +200,7 @@ class Words:
             yield f"Random actions have {figure(random.mean)} here."
         elif level is not None and level.has_gain:
             yield f"Its skill is measured from {figure(level.at(0).mean)}, where the source began."
-        if finding.least_share and finding.verdict not in (Verdict.ABOVE, Verdict.LOST, Verdict.FAR_BELOW):
+        if finding.least_share and finding.verdict not in (Verdict.ABOVE, *FAILURES[1:]):
             yield f"It has at least {finding.least_share:.0%} of the skill."
 
     def mapping(self, verdict: Verdict, outcome: Outcome | None) -> Iterator[Say]:

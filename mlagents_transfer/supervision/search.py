@@ -15,14 +15,14 @@ from mlagents_transfer.returns.estimate import CHOICE_RATE, ERROR_RATE, Estimate
 from mlagents_transfer.returns.ledger import Ledger
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, MIN_EPISODES, has_share
-from mlagents_transfer.supervision.candidates import Candidates, Certainty, Outcome
+from mlagents_transfer.supervision.candidates import TELLING, Candidates, Certainty, Outcome
 from mlagents_transfer.supervision.commands import Rules
 from mlagents_transfer.supervision.posterior import Belief, believe, next_trials
 
 CHECK_EPISODES = 64
 # Chances that another mapping is the right one
 _DOUBT, _SLIGHT_DOUBT = 0.05, 0.001
-_OBJECTED = 0.25  # a stated map's own chance
+_OBJECTED = 0.5  # a stated map's own chance
 _TURNING_ODDS = 1.5
 _PLAUSIBLE_COST = 4.0
 _DEFAULT_EPISODES = 400
@@ -86,7 +86,14 @@ class Search:
         """Whether a mapping that acts differently may well be the right one."""
         if self._candidates is None:
             return self.guesses.is_doubtful
+        if self.level is None and not self._rules.is_contest:  # trials would be spent on suspicion alone
+            return self._candidates.expected_distance(self.current) > TELLING
         return self._candidates.rivals(self.current).sum() > _DOUBT
+
+    @property
+    def could_explain_loss(self) -> bool:
+        """Whether the values point to another mapping, now that the returns have disappointed."""
+        return self.is_doubtful or self.candidates.has_suspects(self.current)
 
     @property
     def could_hide_edit(self) -> bool:
@@ -101,27 +108,30 @@ class Search:
 
     @property
     def is_look_due(self) -> bool:
-        return self._candidates is None and self.guesses.has_seen_enough
+        """Without a level, no return is worth waiting for after the first look has changed the mapping."""
+        is_hasty = self.level is None and self.current != 0 and not (self._has_looked_twice or self.has_begun)
+        return (self._candidates is None or is_hasty) and self.guesses.has_seen_enough
 
     def look(self, passes: bool | None, is_last: bool) -> int:
         """The guess to go on with. It looks only when it is time to."""
         has_returns = passes is not None or is_last
+        is_second = self._candidates is not None
         if self.has_begun or self._has_looked_twice or not (self.is_look_due or has_returns):
             return self.current
         if self._candidates is None or self.guesses.has_seen_enough:
             self._candidates = self.guesses.look()
-        self._has_looked_twice = has_returns
+        self._has_looked_twice = has_returns or is_second
         return self._candidates.likeliest(self.current, 1 / ERROR_RATE if passes else _TURNING_ODDS)
 
     def outcome(self, has_passed: bool) -> Outcome | None:
         """None if there was never a question."""
         candidates, guesses = self.candidates, self.guesses
         remaining = candidates.remaining(self.current, self._results(), has_passed)
-        if guesses.is_stated and not self.current:
-            is_objected = candidates.chances()[0] < _OBJECTED and len(remaining) > 1
+        if guesses.is_stated:
+            is_objected = self.current or (candidates.chances()[0] < _OBJECTED and len(remaining) > 1)
             return Outcome(Certainty.OBJECTED, guesses.describe(remaining)) if is_objected else None
-        is_suspect = len(remaining) > 1 and (candidates.chances()[0] < 1 / 2 or self.is_doubtful > has_passed)
-        if not (self.current or guesses.is_doubtful or is_suspect):
+        is_suspect = candidates.chances()[0] < 1 / 2 or (self.is_doubtful and not has_passed)
+        if not (self.current or guesses.is_doubtful or (is_suspect and len(remaining) > 1)):
             return None
         if (certainty := candidates.certainty(remaining)) is Certainty.KNOWN:
             return Outcome(certainty, guesses.as_yaml(self.current))
@@ -137,7 +147,7 @@ class Search:
         if level is None or (level.start is None and is_doubtful):
             if is_doubtful and self._candidates is not None and not self.has_begun:
                 return False  # no return of its own could settle that
-            is_open = is_doubtful or self._rules.is_contest or self.could_hide_edit
+            is_open = self._rules.is_contest or self.could_hide_edit or self.could_explain_loss
             return None if returns.count < 2 * MIN_EPISODES else not is_open
         if returns.count < MIN_EPISODES:
             return None
@@ -194,7 +204,9 @@ class Search:
 
     def _costs(self) -> np.ndarray:
         """That a search has become necessary speaks against the evidence."""
-        return (self.candidates.costs - self.candidates.costs.min()) / 2
+        costs = (self.candidates.costs - self.candidates.costs.min()) / 2
+        costs[list(self.candidates.suspects)] /= 2
+        return costs
 
     def _near(self, level: Level) -> Estimate:
         if level.has_gain:

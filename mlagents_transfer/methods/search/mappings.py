@@ -11,17 +11,16 @@ from mlagents.trainers.settings import TrainerSettings
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec
 
 from mlagents_transfer.methods.choice import without_mapping
-from mlagents_transfer.methods.search.distances import distances_of
 from mlagents_transfer.methods.search.player import play
+from mlagents_transfer.methods.search.weighing import weighed
 from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.scene.alignment import MAX_COST
 from mlagents_transfer.scene.doubts import MAX_SHOWN, describe_doubt
-from mlagents_transfer.scene.guesses import Clues, Guess, guess_mappings
+from mlagents_transfer.scene.guesses import Guess, guess_mappings
 from mlagents_transfer.scene.look import Look
 from mlagents_transfer.scene.mapping import SceneMapping, as_yaml
 from mlagents_transfer.scene.objections import objections
-from mlagents_transfer.scene.sensor_guesses import is_hidden_edit
 from mlagents_transfer.sources.opening import restore_source
 from mlagents_transfer.supervision.candidates import Candidates
 
@@ -44,7 +43,6 @@ class Mappings:
         self.is_stated = len(transfer.guesses) == 1 and not transfer.stated.is_empty
         self.seen = Look(transfer.scene)
         self._guesses = [transfer.guess]
-        self._objections: list[int] = []
         self._through = {0: transfer}
 
     @cached_property
@@ -98,39 +96,18 @@ class Mappings:
             scene_statistics=seen,
         )
         found = guess_mappings(clues)
-        against = objections(clues, found[0])
         self._guesses = [guess._replace(cost=2 * MAX_COST) for guess in self._guesses]
         mappings = [self._mapping(guess) for guess in range(len(self._guesses))]
         numbers = {mapping.key: number for number, mapping in enumerate(mappings)}
-        self._objections = []
-        for guess in [*found, *against]:
+        for guess in [*found, *objections(clues, found[0])]:
             if (mapping := SceneMapping.read(guess, clues)).obstacles():
                 continue
             if (number := numbers.setdefault(mapping.key, len(mappings))) == len(mappings):
                 mappings.append(mapping)
                 self._guesses.append(guess)
-            known = self._guesses[number]
-            self._guesses[number] = known._replace(cost=min(known.cost, guess.cost))
-            self._objections += [number] * any(guess is other for other in against)
-        return self._candidates(mappings, clues)
-
-    def _candidates(self, mappings: list[SceneMapping], clues: Clues) -> Candidates:
-        means = {old: values._replace(rows=None) for old, values in clues.statistics.items()}
-        played = (mapping.with_estimates(means) for mapping in mappings)
-        numbers = range(len(mappings))
-        return Candidates(
-            np.array([guess.cost for guess in self._guesses]),
-            distances_of(self._transfer.mapped_source, played, self.seen.probes()),
-            needs_play=[
-                number
-                for number, guess in enumerate(self._guesses)
-                if number in self._objections or any(map(is_hidden_edit, guess.sensor_map.values()))
-            ],
-            estimated=[n for n in numbers if any(link.units for link in mappings[n].links.values())],
-            looks_familiar=clues.looks_familiar(
-                mappings[int(np.argmin([g.cost for g in self._guesses]))].links
-            ),
-        )
+            if guess.cost < self._guesses[number].cost and (number or guess in found):
+                self._guesses[number] = self._guesses[number]._replace(cost=guess.cost)
+        return weighed(source, clues, self._guesses, mappings, self.seen.probes())
 
     def _mapping(self, guess: int) -> SceneMapping:
         return SceneMapping.read(self._guesses[guess], self._transfer.clues)
