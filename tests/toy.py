@@ -29,7 +29,7 @@ class Guesser(Agent):
 
     With `memory`, the cue shows only on the first of two steps. With `fault`, it misbehaves at step
     `fault_at`. With `record`, it adds each cue and continuous action to that file. With `cue_at`, only
-    that value of its vector shows the cue, and the others are noise.
+    that value of its vector shows the cue, and the others are noise. They have about these `sizes`.
     If `inverted`, the opposite of the cue earns.
     """
 
@@ -48,12 +48,13 @@ class Guesser(Agent):
         record=None,
         cue_at=None,
         inverted=False,
+        sizes=None,
     ):
         super().__init__(context)
         sensors = [SENSORS.get(item) or vector(item) for item in sensors]
         self.behavior = Behavior(name, sensors, continuous, branches, team)
         self.rounds, self.record, self.cue_at = rounds, record, cue_at
-        self.inverted = inverted
+        self.inverted, self.sizes = inverted, sizes
         self.memory, self.fault, self.fault_at, self.total = memory, fault, fault_at, 0
 
     def begin(self):
@@ -67,7 +68,15 @@ class Guesser(Agent):
             value = 1e30
         if self.cue_at is not None:
             places = range(self.behavior.sensors[0].shape[0])
-            return [[2 * self.cue - 1 if i == self.cue_at else self.rng.choice([-1, 1]) for i in places]]
+            signs = [2 * self.cue - 1 if i == self.cue_at else self.rng.choice([-1, 1]) for i in places]
+            if self.sizes is None:
+                return [signs]
+            return [
+                [
+                    sign * size * self.rng.uniform(0.5, 1.5)
+                    for sign, size in zip(signs, self.sizes, strict=True)
+                ]
+            ]
         return [filled(sensor.shape, value) for sensor in self.behavior.sensors]
 
     def mask(self):

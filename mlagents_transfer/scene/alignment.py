@@ -29,9 +29,10 @@ def plausible_edits(
     old: int, new: int, count: int, scores: Scores | None = None, reorder: bool = True
 ) -> dict[Origins, float]:
     """About `count` edits, with their costs. `scores` only decide which are listed."""
-    edits = _in_order(old, new, count, scores)
+    edits = _in_order(old, new, count, scores or _no_scores, _SLACK * bool(scores))
     if reorder and min(old, new) <= MAX_MOVED_AMONG:
-        edits += _with_moves(edits[0], count, scores or _no_scores)
+        # In order, a block that has moved looks as if one were removed and another added.
+        edits += _with_moves(_in_order(old, new, 1, scores or _no_scores, 0)[0], count, scores or _no_scores)
     costs: dict[Origins, float] = {}
     for cost, places in sorted(edits, key=lambda edit: edit[0]):
         origins = np.full(new + 1, None)  # the last takes those that are LOST
@@ -46,10 +47,10 @@ def _no_scores(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return 1e-6 * np.sin(ours * 1e3 * (theirs - ours))
 
 
-def _in_order(old: int, new: int, count: int, scores: Scores | None) -> list[Edit]:
+def _in_order(old: int, new: int, count: int, scores: Scores, slack: int) -> list[Edit]:
     """Sequence alignment. People mostly add at the end, and mostly in one place."""
     short, long = sorted((old, new))
-    growth, slack = long - short, _SLACK * bool(scores)
+    growth = long - short
     shifts = np.arange(-slack, growth + slack + 1)
     shifts = shifts[(shifts < _MAX_SHIFTS) | (shifts > growth - _MAX_SHIFTS)]
     # A state is the shift of the short list's item in the long list, and whether it is missing there.
@@ -57,7 +58,7 @@ def _in_order(old: int, new: int, count: int, scores: Scores | None) -> list[Edi
     items = np.arange(short)[:, None]
     places = items + shift
     pair = (items, places.clip(0, max(long - 1, 0)))
-    fits = (scores or _no_scores)(*(pair if old <= new else pair[::-1]))
+    fits = scores(*(pair if old <= new else pair[::-1]))
     misfits = np.where(is_missing, 0, np.where((places >= 0) & (places < long), -fits, np.inf))
 
     gap = _GAP_COST + math.log(short + 1)
@@ -65,7 +66,7 @@ def _in_order(old: int, new: int, count: int, scores: Scores | None) -> list[Edi
     jump = shift - shift[:, None]
     steps = np.where(jump == 0, 0, np.where(jump > 0, opening[:, None], np.inf))
     # To drop a column and add another is never likelier than that it looks strange.
-    dropping = np.where(is_missing, 0, gap) - math.log(STRANGE) if scores else np.full(len(shift), np.inf)
+    dropping = np.where(is_missing, 0, gap) - math.log(STRANGE) if slack else np.full(len(shift), np.inf)
     steps[:, is_missing] = np.where(jump == -1, dropping[:, None], np.inf)[:, is_missing]
     at_end = np.minimum(opening, _GAP_COST if new > old else gap - 0.3)
     ends = np.where(shift == growth, 0, np.where(shift < growth, at_end, np.inf))

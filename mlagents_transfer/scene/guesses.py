@@ -66,13 +66,17 @@ class Clues:
     def _likenesses(self) -> dict[tuple[int, int], Likeness | None]:
         return {}
 
-    def fit(self, links: Mapping[int, Link]) -> float:
-        """How well the scene's values bear these links out."""
-        return sum(
-            float(likeness.totals(np.array([link.exact_columns]))[0]) / stacks_of(self.scene[link.sensor])
-            for old, link in links.items()
-            if (likeness := self.likeness(old, link.sensor))
-        )
+    def leads(self, base: Mapping[int, Link], others: Sequence[Mapping[int, Link]]) -> np.ndarray:
+        """How much better the scene's values bear out each of the other sets of links."""
+        fits, candidates = np.zeros(len(others) + 1), [base, *others]
+        for old, new in {(old, link.sensor) for links in candidates for old, link in links.items()}:
+            if likeness := self.likeness(old, new):
+                having = [
+                    n for n, links in enumerate(candidates) if old in links and links[old].sensor == new
+                ]
+                places = np.array([candidates[n][old].exact_columns for n in having])
+                fits[having] += likeness.totals(places) / stacks_of(self.scene[new])
+        return fits[1:] - fits[0]
 
     def strange_columns(self, links: Mapping[int, Link]) -> dict[int, list[int]]:
         """By the scene's sensor, if the source has a record of it: those that look nothing like that."""
@@ -217,12 +221,12 @@ class _SensorGuesses:
             for rank, (so_far, entries) in enumerate(guesses, 1):
                 # Two sensors of one kind mostly get the same edit.
                 repeated = [by_entry[key] for key in dict.fromkeys(map(repr, entries)) if key in by_entry]
-                for option in repeated:
-                    as_likeliest = options[0].cost + options[0].fit - option.fit
-                    longer.append((so_far + min(option.cost, as_likeliest), entries, option))
                 # Both lists are sorted, so the rest cannot be among the likeliest.
                 for option in options[: self._count // rank]:
                     longer += [] if option in repeated else [(so_far + option.cost, entries, option)]
+                for option in sorted(repeated, key=lambda option: option.cost):
+                    as_likeliest = options[0].cost + options[0].fit - option.fit
+                    longer.append((so_far + min(option.cost, as_likeliest), entries, option))
             best = heapq.nsmallest(self._count, longer, key=lambda item: item[0])
             guesses = [(total, (*entries, option.entry)) for total, entries, option in best]
         names = [(label(self._scene, new), {"source": label(self._source, old)}) for old, new in pairs]

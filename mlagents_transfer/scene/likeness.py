@@ -10,6 +10,7 @@ import numpy as np
 from mlagents_transfer.scene.statistics import ColumnStatistics, WeightHints
 
 STRANGE = 0.02  # the chance that a column looks nothing like it did, as in a new level
+_PRIOR_COLUMNS = 5  # that chance counts as much as so many columns of the scene
 _TAIL_DEGREES = 4  # of Student's t
 # How much another way of playing changes a column: the logarithm of its size, the angle of (std, mean),
 # and a correlation. Sampling errors come on top.
@@ -19,6 +20,7 @@ _TRUST_IN_WEIGHTS = 0.6  # their errors are alike for all columns
 _CORRELATION_SPREAD = 0.4  # between any two columns
 _STRONG_CORRELATION = 0.5
 _PARTNER_REACH = 32
+_HIDDEN_PAIR_COST = 0.5
 _ANY_DENSITY = 0.04  # of a varying column's size and angle: sizes span a factor of about 400
 _ANY_USUAL_CONSTANT, _ANY_OTHER_CONSTANT = 0.15, 0.02  # the former for 0 and for 1
 _STAYS = 0.03  # the chance that a column which varies stays as it is for a while
@@ -38,15 +40,22 @@ class Likeness:
         like_others = self._likelihoods(some[:, None], np.arange(len(new.mean))).mean(0)
         self._background = (like_others + self._any(like_others)) / 2
 
-    def scores(self, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    def scores(self, ours: np.ndarray, theirs: np.ndarray, strange: float = STRANGE) -> np.ndarray:
         """Of the source's columns `ours`, at the scene's columns `theirs`."""
-        return np.log(STRANGE + (1 - STRANGE) * self._likelihoods(ours, theirs) / self._background[theirs])
+        return np.log(strange + (1 - strange) * self._likelihoods(ours, theirs) / self._background[theirs])
 
-    def totals(self, places: np.ndarray) -> np.ndarray:
-        """For each row of places, in which a negative one counts for nothing."""
+    def totals(self, places: np.ndarray, likeliest: int | None = None) -> np.ndarray:
+        """For each row of places, in which a negative one counts for nothing.
+
+        The `likeliest` row shows how many columns look strange in this scene.
+        """
+        strange = STRANGE
+        if likeliest is not None and isinstance(self.old, ColumnStatistics):
+            seen = len(self.strange_places(places[likeliest])) + STRANGE * _PRIOR_COLUMNS
+            strange = min(seen / ((places[likeliest] >= 0).sum() + _PRIOR_COLUMNS), STRANGE)
         rows, columns = np.nonzero(places >= 0)
         pairs, pair_of = np.unique(columns * len(self._value) + places[rows, columns], return_inverse=True)
-        scores = self.scores(*np.divmod(pairs, len(self._value)))[pair_of]
+        scores = self.scores(*np.divmod(pairs, len(self._value)), strange)[pair_of]
         return np.bincount(rows, scores, len(places)) + self._correlation_scores(places)
 
     def strange_places(self, places: np.ndarray) -> list[int]:
@@ -110,9 +119,11 @@ class Likeness:
             pairs, pair_of = np.unique(places[:, [one, other]], axis=0, return_inverse=True)
             found = (now[:, pairs[:, 0]] * now[:, pairs[:, 1]]).mean(0)
             ratio = _density(found - correlation, error) / _density(found, _CORRELATION_SPREAD)
-            # A column that stood still shows nothing, and no place should lose or gain by hiding a pair.
-            scores = np.log(STRANGE + np.minimum(ratio, 1 - STRANGE))
-            totals += np.where(((pairs >= 0) & ~self._is_constant[pairs]).all(1), scores, -0.5)[pair_of]
+            scores = np.log(STRANGE + (1 - STRANGE) * ratio)
+            # A column that stood still shows nothing, and no place should lose or gain much by hiding a pair.
+            is_shown = ((pairs >= 0) & ~self._is_constant[pairs]).all(1)
+            if is_shown.any():
+                totals += np.where(is_shown, scores, scores[is_shown].max() - _HIDDEN_PAIR_COST)[pair_of]
         return totals
 
 

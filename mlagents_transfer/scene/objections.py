@@ -22,16 +22,14 @@ def objections(clues: Clues, stated: Guess) -> list[Guess]:
         name: {key: value for key, value in entry.items() if key not in COLUMN_KEYS + TAG_KEYS + RAY_KEYS}
         for name, entry in stated.sensor_map.items()
     }
-    found: list[Guess] = []
+    open_clues = replace(clues, sensor_map=open_map, action_map=stated.action_map, is_complete=False)
     with suppress(UserError):
-        own = clues.fit(SceneMapping.read(stated, clues).links)
-        for guess in guess_mappings(
-            replace(clues, sensor_map=open_map, action_map=stated.action_map, is_complete=False)
-        ):
-            if guess.cost > _LIKELY_COST or len(found) == _MAX_OBJECTIONS:
-                break
-            lead = clues.fit(SceneMapping.read(guess, clues).links) - own
-            found.append(
-                guess._replace(cost=_STATED_COST - lead + (guess.cost > _FAVOURITE_COST) * guess.cost)
-            )
-    return found
+        found = [
+            guess for guess in guess_mappings(open_clues)[:_MAX_OBJECTIONS] if guess.cost <= _LIKELY_COST
+        ]
+        own, *others = (SceneMapping.read(guess, clues).links for guess in [stated, *found])
+        return [
+            guess._replace(cost=_STATED_COST - lead + (guess.cost > _FAVOURITE_COST) * guess.cost)
+            for guess, lead in zip(found, clues.leads(own, others).tolist(), strict=True)
+        ]
+    return []

@@ -279,8 +279,10 @@ def _weighed(options: list[Option], sensor: SensorSpec, likeness: Likeness) -> l
     places = np.array([option.link.exact_columns for option in options], np.int32)
     frames, first = stacks_of(sensor), options[0].entry
     rays = sensor.columns / frames / (len(first["new_tags"]) + 2) if "new_tags" in first else 1
-    fits = likeness.totals(places) / frames / math.sqrt(rays)
-    costs = np.array([option.cost for option in options]) - fits
+    priors, repeats = np.array([option.cost for option in options]), frames * math.sqrt(rays)
+    likeliest = int(np.argmin(priors - likeness.totals(places) / repeats))
+    fits = likeness.totals(places, likeliest) / repeats
+    costs = priors - fits
     best = fits[costs.argmin()]
     costs += best - np.clip(best, *_FIT_RANGE)
     weighed = [

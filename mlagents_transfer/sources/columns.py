@@ -8,6 +8,7 @@ import numpy as np
 from mlagents_transfer.scene.spec import SensorSpec
 from mlagents_transfer.scene.statistics import ColumnStatistics, WeightHints
 
+_ALIAS = "network_body.processors."  # a second name of some weights
 _ROUNDING = 1e-3
 _MIN_NORMALIZER_STEPS = 10_000  # an export does not say how many it had
 _MAX_ZERO_ODDS = 20.0
@@ -20,7 +21,11 @@ def from_optimizers(states: dict[str, Any], first_layer: str) -> dict[str, np.nd
     """
     adam = states.get("Optimizer:policy_optimizer") or states["Optimizer:value_optimizer"]
     shape = states["Policy"][f"{first_layer}weight"].shape
-    names = [*states["Policy"], *states.get("Optimizer:critic", ())]
+    names = [
+        name
+        for name in [*states["Policy"], *states.get("Optimizer:critic", ())]
+        if not name.startswith(_ALIAS)
+    ]
     numbers = [number for number, name in enumerate(names) if name == f"{first_layer}weight"]
     sizes, angles, constants = [], [], []
     for weight, bias in ((adam["state"].get(n), adam["state"].get(n + 1)) for n in numbers):

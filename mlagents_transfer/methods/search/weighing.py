@@ -38,14 +38,16 @@ def weighed(
         or not _agrees(guesses[number], guesses[0], clues)
     ]
     plain = mappings[min({*range(len(costs))} - {*needs_play} or {0}, key=costs.__getitem__)]
-    bar = clues.fit(plain.links) + (_LEAD_OVER_STATED if is_stated else _SUSPICIOUS_LEAD)
+    leads = clues.leads(plain.links, [mappings[number].links for number in needs_play[:_MAX_SUSPECTS]])
+    bar = _LEAD_OVER_STATED if is_stated else _SUSPICIOUS_LEAD
+    estimated = [number for number, item in enumerate(mappings) if _units(item) - _units(mappings[0])]
     strange = clues.strange_columns(mappings[int(costs.argmin())].links)
     return Candidates(
         costs,
         distances_of(source, (mapping.with_estimates(means) for mapping in mappings), obs),
         needs_play,
-        suspects=[n for n in needs_play[:_MAX_SUSPECTS] if clues.fit(mappings[n].links) > bar],
-        estimated=[n for n, item in enumerate(mappings) if _units(item) - _units(mappings[0])],
+        suspects=[number for number, lead in zip(needs_play, leads, strict=False) if lead > bar] + estimated,
+        estimated=estimated,
         strange=[
             f"{say_places('column', places)} of {label(clues.scene, sensor)}"
             for sensor, places in strange.items()
