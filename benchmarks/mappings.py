@@ -69,7 +69,7 @@ def _true_guess(transfer: Transfer, edit: Edit) -> Guess:
 
 def trial(kind: str, old: Old, path: Path, seed: int) -> Result:
     torch.set_num_threads(1)
-    rng, scene = random.Random(f"{kind} {old} {seed}"), DirectScene(old.env_args, seed)
+    rng, scene = random.Random(f"{kind} {old.name} {seed}"), DirectScene(old.env_args, seed)
     ((name, (decisions, ended)),) = scene.reset().items()
     *others, own = sensors_of(scene.specs[name])
     edit = Edit.draw(kind, own.columns, rng)
@@ -138,7 +138,7 @@ def main() -> None:
     olds = [old for old in itertools.starmap(Old, itertools.product(*kinds)) if old[::3] != ("Crowd", "weak")]
     with ProcessPoolExecutor(args.jobs) as pool, tempfile.TemporaryDirectory() as folder:
         for kind, old in itertools.product(KINDS, olds):
-            name = f"{kind}/{'-'.join(old)}"
+            name = f"{kind}/{old.name}"
             if not any(fnmatch.fnmatch(name, pattern) for pattern in args.patterns):
                 continue
             path, seeds = (

@@ -12,34 +12,44 @@ from mlagents_transfer.host import launch
 
 _WEAK_SHARE = 0.5  # of the config's steps
 _SEED = 1
+_COURIERS = ("Crowd", "Steering")  # with 201 values, and with continuous actions
 
 
 class Old(NamedTuple):
-    scene: str  # Courier, Forager, or Crowd: a Courier that has 201 values
+    scene: str  # Courier, Forager, or a kind of Courier
     trainer: str  # stock or ours
     normalize: str  # raw or normalized
     strength: str  # weak or strong
+    algorithm: str = "ppo"
+
+    @property
+    def name(self) -> str:
+        return "-".join(self).removesuffix("-ppo")
 
     @property
     def behavior(self) -> str:
-        return "Courier" if self.scene == "Crowd" else self.scene
+        return "Courier" if self.scene in _COURIERS else self.scene
 
     @property
     def env_args(self) -> list[str]:
-        return ["--scene", self.behavior, *(["--edit", "crowd"] if self.scene == "Crowd" else [])]
+        return [
+            "--scene",
+            self.behavior,
+            *(["--edit", self.scene.lower()] if self.scene in _COURIERS else []),
+        ]
 
-    def config(self, trainer_type: str = "ppo_transfer") -> dict:
-        config = yaml.safe_load((SHIPPED / f"ppo_transfer/{self.behavior}.yaml").read_text())
+    def config(self, is_stock: bool = False) -> dict:
+        config = yaml.safe_load((SHIPPED / f"{self.algorithm}_transfer/{self.behavior}.yaml").read_text())
         section = config["behaviors"][self.behavior]
-        section["trainer_type"] = trainer_type
+        section["trainer_type"] = self.algorithm + ("" if is_stock else "_transfer")
         section["network_settings"]["normalize"] = self.normalize == "normalized"
         section["max_steps"] = int(section["max_steps"] * (_WEAK_SHARE if self.strength == "weak" else 1))
         return config
 
     def trained(self, out: Path) -> Path:
-        run = out / "-".join(self)
+        run = out / self.name
         if not (run / f"{self.behavior}.onnx").exists():
-            config = self.config("ppo" if self.trainer == "stock" else "ppo_transfer")
+            config = self.config(is_stock=self.trainer == "stock")
             run.with_suffix(".yaml").write_text(yaml.safe_dump(config))
             flags = [f"--results-dir={out}", f"--run-id={run.name}", f"--seed={_SEED}", "--force"]
             player = [f"--env={launch.player_path()}", "--env-args", *self.env_args]

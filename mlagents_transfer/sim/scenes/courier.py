@@ -7,6 +7,7 @@ Unity's x is the real part, and its z the imaginary part.
 import cmath
 import math
 from collections.abc import Collection
+from typing import Any
 
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.sim.scene import Action, Agent, Arena, Behavior, Context, Scene, vector
@@ -23,11 +24,12 @@ VALUES = (
 EDITS = (
     *("insert-vector", "remove-vector", "move-vector", "insert-value", "rescale-value"),
     *("scale-rewards", "shift-rewards", "endless", "richer-goal", "crowd"),
+    *("steering", "far-goal", "add-turbo", "grey-camera", "larger-camera"),
 )
 
 _SECONDS = 0.1  # between two decisions
 _SPEED = 5.0
-_DASH = 1.5
+_DASH, _TURBO = 1.5, 2.0
 _INERTIA = 0.5
 _GRIP = (0.25, 1.0)  # of the ground. Each episode draws its own, and so returns vary.
 _PROGRESS_REWARD = 0.05  # for each metre towards a goal, as a share of that goal's reward
@@ -58,6 +60,8 @@ def _observed(edits: Collection[str]) -> list[str]:
         names.remove("velocity")
     if "richer-goal" in edits:
         names.append("treasure")
+    if "far-goal" in edits:
+        names.append("bearing")
     if "crowd" in edits:
         names.append("crowd")
     return names
@@ -69,10 +73,21 @@ class Courier(Agent):
         self._edits, self._observed = set(context.edits), _observed(context.edits)
         self.max_steps = 0 if "endless" in self._edits else EPISODE_STEPS
         self._rewards = {"parcel": PARCEL_REWARD}
-        if "richer-goal" in self._edits:
+        if self._edits & {"richer-goal", "far-goal"}:
             self._rewards["treasure"] = TREASURE_REWARD
+        self._camera, self._has_vector = None, context.observation != "camera" or context.teacher_sensor
+        if context.observation == "camera":
+            # Imported here so that the scene otherwise starts without numpy.
+            from mlagents_transfer.sim.scenes.courier_camera import Overhead
+
+            self._camera = Overhead(self._edits)
         self.begin()
-        self.behavior = Behavior("Courier", [vector(len(self.observe()[0]))], branches=(3, 3, 2))
+        sensors = [self._camera.sensor] if self._camera else []
+        sensors += [vector(len(self._values()))] if self._has_vector else []
+        continuous, branches = (2, ()) if "steering" in self._edits else (0, (3, 3, 2))
+        self.behavior = Behavior(
+            "Courier", sensors, continuous, branches + (2,) * ("add-turbo" in self._edits)
+        )
 
     def begin(self) -> None:
         self.position, self._guard, self._wind = self._place(), self._place(), self._place() / HALF_WIDTH
@@ -82,7 +97,14 @@ class Courier(Agent):
         self._grip, self._is_dashing = self.rng.uniform(*_GRIP), False
         self._crowd = [self._place() for _ in range(_BYSTANDERS * ("crowd" in self._edits))]
 
-    def observe(self) -> list[list[float]]:
+    def observe(self) -> list[Any]:
+        things = {
+            name: place - self.position for name, place in (self.goals | {"guard": self._guard}).items()
+        }
+        picture = [self._camera.observe(things)] if self._camera else []
+        return picture + ([self._values()] if self._has_vector else [])
+
+    def _values(self) -> list[float]:
         here, half_turn = self.position, self._heading / 2
         values = {name: _vector3(goal - here) for name, goal in self.goals.items()}
         values |= {
@@ -104,13 +126,23 @@ class Courier(Agent):
             "loudness": [abs(self._velocity) / _SPEED],
             "crowd": [value for place in self._crowd for value in _bystander(place - here)],
         }
+        if "far-goal" in self._edits:
+            bearing = cmath.phase(self.goals["treasure"] - here)
+            values["bearing"] = [math.sin(bearing), math.cos(bearing)]
         if "rescale-value" in self._edits:
             values["parcel"] = [value / (2 * HALF_WIDTH) for value in values["parcel"]]
-        return [[value for name in self._observed for value in values[name]]]
+        return [value for name in self._observed for value in values[name]]
 
     def act(self, action: Action) -> tuple[float, bool]:
         before = self.position
-        self._move(*action.discrete)
+        has_turbo = "add-turbo" in self._edits and bool(action.discrete[-1])
+        if "steering" in self._edits:
+            push = complex(*(min(max(value, -1.0), 1.0) for value in action.continuous))
+            self._move(push / max(abs(push), 1), False, has_turbo)
+        else:
+            right, ahead, dash = action.discrete[:3]
+            push = complex(_DIRECTIONS[right], _DIRECTIONS[ahead])
+            self._move(push / (abs(push) or 1), bool(dash), has_turbo)
         self._guard = _inside(self._guard + cmath.rect(_SPEED * _SECONDS, self.rng.uniform(0, math.tau)))
         reward = GUARD_REWARD * (abs(self._guard - self.position) < REACH)
         for name, goal in self.goals.items():
@@ -125,13 +157,12 @@ class Courier(Agent):
             reward -= 0.2
         return reward, False
 
-    def _move(self, right: int, ahead: int, dash: int) -> None:
+    def _move(self, push: complex, dash: bool, has_turbo: bool) -> None:
         self._steps += 1
-        self._is_dashing = bool(dash) and self._stamina > 0.1
+        self._is_dashing = dash and self._stamina > 0.1
         self._stamina = min(self._stamina + (-0.05 if self._is_dashing else 0.02), 1.0)
-        push = complex(_DIRECTIONS[right], _DIRECTIONS[ahead])
-        speed = _SPEED * self._grip * (_DASH if self._is_dashing else 1)
-        self._velocity = _INERTIA * self._velocity + (1 - _INERTIA) * speed * push / (abs(push) or 1)
+        speed = _SPEED * self._grip * (_DASH if self._is_dashing else 1) * (_TURBO if has_turbo else 1)
+        self._velocity = _INERTIA * self._velocity + (1 - _INERTIA) * speed * push
         self.position = _inside(self.position + _SECONDS * self._velocity)
         wanted = math.atan2(push.real, push.imag) if push else self._heading
         self._spin = math.remainder(wanted - self._heading, math.tau) / 2
@@ -149,4 +180,6 @@ def build(name: str, context: Context) -> Scene:
     for edit in context.edits:
         if edit not in EDITS:
             raise UserError(f"{name} has no --edit {edit!r}. Choose from {', '.join(EDITS)}.")
+    if context.observation not in (None, "camera"):
+        raise UserError(f"{name} has no --observation {context.observation!r}. Its only other one is camera.")
     return Arena(Courier(context) for _ in range(context.agents or 8))

@@ -27,7 +27,7 @@ class Forager:
     """All episodes have the same length, so all agents start and finish together."""
 
     def __init__(self, name: str, agent: Inspector, views: Sequence[View], context: Context) -> None:
-        self.world = World(context.agents or 16)
+        self.world = World(context.agents or 16, has_gold="Gold" in agent.tags)
         self._context = context
         self._views = views
         self._actuators = Actuators(agent.branches, agent.continuous)

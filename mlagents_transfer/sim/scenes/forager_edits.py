@@ -64,6 +64,7 @@ EDITS = {
     "reorder-tags": Edit(lambda agent: agent.tags.reverse(), _TAGGED),
     "insert-tag": Edit(lambda agent: agent.tags.insert(1, "Bush"), _TAGGED),
     "add-tag": Edit(lambda agent: agent.tags.append("Rock"), _TAGGED),
+    "add-gold": Edit(lambda agent: agent.tags.append("Gold"), _TAGGED),
     "remove-tag": Edit(lambda agent: agent.tags.remove("Wall"), _TAGGED),
     "more-rays": Edit(_set("rays_per_direction", 5), _RAYS),
     "double-rays": Edit(_set("rays_per_direction", 6), _RAYS),

@@ -6,8 +6,8 @@ only block the view. Points are complex numbers: Unity's x is the real part, and
 
 import numpy as np
 
-KINDS = ("Red", "Blue", "Rock", "Bush", "Wall")
-RED, BLUE, ROCK, BUSH, WALL = range(len(KINDS))
+KINDS = ("Red", "Blue", "Rock", "Bush", "Wall", "Gold")
+RED, BLUE, ROCK, BUSH, WALL, GOLD = range(len(KINDS))
 
 EPISODE_STEPS = 100
 HALF_WIDTH = 12.0
@@ -20,6 +20,7 @@ TURN = np.radians(20)
 # The berries come first among an arena's objects.
 REWARDS = np.array([1.0] * 6 + [-1.0] * 4)
 BERRIES = len(REWARDS)
+_GOLD_REWARDS = [3.0] * 3
 _SCENERY = (ROCK, ROCK, BUSH, BUSH)
 
 _PATCH_SPREAD = 4.0
@@ -31,8 +32,9 @@ _WEATHER_RATES = np.array([0.05, 0.3, 0.15])
 class World:
     """Every array's first axis is the agent. `rotation` is the unit vector to each agent's right."""
 
-    def __init__(self, agents: int) -> None:
+    def __init__(self, agents: int, has_gold: bool = False) -> None:
         self.agents = agents
+        self._rewards = np.append(REWARDS, _GOLD_REWARDS if has_gold else [])
 
     def begin(self, rng: np.random.Generator) -> None:
         """Start an episode in every arena."""
@@ -44,18 +46,19 @@ class World:
         self.patch = self._in_square(_PATCH_SPREAD)
         self.red_is_good = rng.random(self.agents) < 0.5
         colours = np.where((REWARDS > 0) == self.red_is_good[:, None], RED, BLUE)
-        self.kinds = np.hstack([colours, np.tile(_SCENERY, (self.agents, 1))])
+        others = [GOLD] * (len(self._rewards) - BERRIES) + list(_SCENERY)
+        self.kinds = np.hstack([colours, np.tile(others, (self.agents, 1))])
         arenas = np.indices(self.kinds.shape)[0]
         self.objects = self._in_patch(arenas)
         self._weather_phases = rng.uniform(0, 2 * np.pi, (self.agents, len(_WEATHER_RATES)))
 
     def step(self, controls: np.ndarray) -> np.ndarray:
         """Return the rewards."""
-        eaten = self.move(controls)[:, :BERRIES]
+        eaten = self.move(controls)[:, : len(self._rewards)]
         if eaten.any():
             arenas, berries = eaten.nonzero()
             self.objects[arenas, berries] = self._in_patch(arenas)
-        return eaten @ REWARDS
+        return eaten @ self._rewards
 
     def move(self, controls: np.ndarray) -> np.ndarray:
         """Return what each touches. `controls` are (agents, 3): push ahead, push right and turn right."""
