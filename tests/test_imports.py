@@ -7,7 +7,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "mlagents_transfer"
 LAYERS = "errors returns supervision config scene model checkpoint sources algorithms methods novelty"
-LAYERS += " trainers host experiments commands"
+LAYERS += " challengers trainers host experiments commands"
 
 
 def imported(path):

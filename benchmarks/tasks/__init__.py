@@ -1,11 +1,11 @@
 """The learning experiments behind docs/results.md."""
 
-from benchmarks.tasks import align, novelty, paper, parity, skill, teams
+from benchmarks.tasks import align, novelty, paper, parity, sensors, skill, teams
 
 TASKS = {
     f"{name}-{trainer}": task
     for trainer in ("ppo", "sac")
-    for group in (*parity.GROUPS, *skill.GROUPS, *align.GROUPS)
+    for group in (*parity.GROUPS, *skill.GROUPS, *align.GROUPS, *sensors.GROUPS)
     for name, task in group(trainer).items()
 }
 TASKS |= teams.TASKS | paper.TASKS | novelty.TASKS

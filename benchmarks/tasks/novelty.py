@@ -4,11 +4,23 @@ from collections import Counter
 from collections.abc import Sequence
 
 from benchmarks.routes import play
-from benchmarks.tasks.task import NO_SAMPLE, ONE, SHIPPED, STOCK, TEN, TRANSFER, Task
+from benchmarks.tasks.task import (
+    FIVE,
+    NO_SAMPLE,
+    ONE,
+    SHIPPED,
+    STOCK,
+    TEN,
+    TRANSFER,
+    Task,
+    goal_keys,
+    plain_config,
+)
 from mlagents_transfer.experiments.reporting.runs import Run
 from mlagents_transfer.experiments.running.arms import Arm
 
 _ROUTES = SHIPPED / "ppo_transfer/Routes.yaml"
+_PLAIN = plain_config("ppo")
 
 
 def _routes(runs: Sequence[Run]) -> str:
@@ -22,4 +34,8 @@ _ARMS = [Arm("novelty", {"novelty": {"pool": ["source"]}}), TRANSFER]
 TASKS = {
     "novelty-source": Task(_ROUTES, "Routes", [STOCK], ONE, figure=_routes),
     "novelty": Task(_ROUTES, "Routes", _ARMS, TEN, NO_SAMPLE, 1.58, "novelty-source", figure=_routes),
+    "novelty-goal-source": Task(_PLAIN, "Goal2D", [STOCK], ONE, goal_keys("ppo")),
+    "novelty-goal": Task(
+        _PLAIN, "Goal2D", _ARMS, FIVE, goal_keys("ppo", 40000) | NO_SAMPLE, 7, "novelty-goal-source"
+    ),
 }

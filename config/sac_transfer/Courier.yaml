@@ -1,4 +1,4 @@
-# Learns to fetch parcels from 41 raw values. With trainer_type: sac, this is a config for stock ML-Agents.
+# Learns to fetch parcels from 41 raw values.
 behaviors:
   Courier:
     trainer_type: sac_transfer
@@ -6,11 +6,12 @@ behaviors:
       batch_size: 128
       buffer_size: 100000
       buffer_init_steps: 2000
-      learning_rate: 0.001
+      learning_rate: 0.002
       learning_rate_schedule: constant
       tau: 0.05
-      steps_per_update: 20
-      init_entcoef: 0.01
+      steps_per_update: 10
+      init_entcoef: 0.003
+      return_steps: 4
     network_settings:
       normalize: false
       hidden_units: 64
@@ -18,6 +19,6 @@ behaviors:
     reward_signals:
       extrinsic:
         gamma: 0.9
-    max_steps: 60000
+    max_steps: 48000
     time_horizon: 64
-    summary_freq: 10000
+    summary_freq: 8000

@@ -33,14 +33,17 @@ from mlagents_transfer.algorithms.rollout import Rollouts
 from mlagents_transfer.algorithms.strays import VectorRecord
 from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
 from mlagents_transfer.algorithms.values import ValueEstimator
-from mlagents_transfer.checkpoint.reading import VECTORS
+from mlagents_transfer.checkpoint.reading import LEARNED, VECTORS, part_key
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
 from mlagents_transfer.model.adam import Adam
+from mlagents_transfer.model.layers import Body
 from mlagents_transfer.model.networks import Networks
 
 logger = get_logger(__name__)
+
+_INPUTS_KEPT, _OUTPUTS_KEPT = 0.05, 0.2  # of their weights, by `loosen`
 
 
 class Learner(TorchOptimizer):
@@ -172,14 +175,42 @@ class Learner(TorchOptimizer):
         self.forget_estimates()
 
     @torch.no_grad()
-    def reset_outputs(self) -> None:
-        """Make the policy random and the critics blank. What they have learned to see remains."""
-        heads = [critic.heads for critic in self.networks.critics.values()]
-        for weight in torch.nn.ModuleList([self.policy.actor.action_model, *heads]).parameters():
-            if weight.requires_grad:
-                weight.zero_()
+    def loosen(self) -> None:
+        """Erase most habits: the networks hardly read their inputs, and hardly prefer an action.
+
+        The layers between remain, and so it learns again far sooner than from scratch.
+        """
+        networks = torch.nn.ModuleList(self.networks.parts.values())
+        firsts = [
+            next(body.hidden.parameters(), None) for body in networks.modules() if isinstance(body, Body)
+        ]
+        heads = [self.policy.actor.action_model, *(critic.heads for critic in self.networks.critics.values())]
+        for weights, share in (
+            (firsts, _INPUTS_KEPT),
+            (torch.nn.ModuleList(heads).parameters(), _OUTPUTS_KEPT),
+        ):
+            for weight in weights:
+                if weight is not None and weight.requires_grad:
+                    weight.mul_(share)
         self.ema.refresh()
         self.forget_estimates()
+
+    def weights(self) -> dict[str, Any]:
+        """As in a checkpoint: all that it has learned, without its optimisers."""
+        return {name: module.state_dict() for name, module in self._learned().items()}
+
+    def load_weights(self, weights: dict[str, Any]) -> None:
+        """A resumed run may have other reward signals than it had then."""
+        for name, module in self._learned().items():
+            own, stored = module.state_dict(), weights.get(name, {})
+            fitting = {
+                key: stored[key] for key in own if key in stored and stored[key].shape == own[key].shape
+            }
+            module.load_state_dict(own | fitting)
+
+    def _learned(self) -> dict[str, Any]:
+        others = {name: item for name, item in self.get_modules().items() if name.startswith(LEARNED)}
+        return {part_key(part): module for part, module in self.networks.parts.items()} | others
 
     def read(self, trajectories: Trajectories) -> AgentBuffer:
         """The agent's own sensors and the other fields, with the group's reward added to its own."""

@@ -118,8 +118,8 @@ class SACLearner(Learner):
         super().scale_values(signal, factor)
         self.temperature.log_coefficients.detach().add_(math.log(factor))
 
-    def reset_outputs(self) -> None:
-        super().reset_outputs()
+    def loosen(self) -> None:
+        super().loosen()
         self.temperature.log_coefficients.detach().fill_(math.log(self.hyperparameters.init_entcoef))
 
     def for_signals(self, steps: AgentBuffer) -> AgentBuffer:

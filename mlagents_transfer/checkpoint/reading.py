@@ -17,6 +17,7 @@ CHECKPOINT_NAME = "checkpoint.pt"
 BEST_NAME = "best.pt"
 BEST_SUFFIX = "-best.onnx"  # after the behaviour's name, in the run's folder
 TEMPERATURE = "Temperature"
+LEARNED = ("Part:", "Module:", TEMPERATURE)  # how the keys of weights begin
 VECTORS = "Vectors"  # for each vector sensor, some of its `rows`, or else a rough `mean` and `std`
 MAX_BYTES = 8 * 2**30
 

@@ -184,6 +184,7 @@ class SourceKeys:
     hold_skill: bool = _key(
         True, "Go back to a transfer's best model after a clear loss, and keep a flawless SAC policy still."
     )
+    challenge: bool = _key(True, "Once a transfer has levelled off, let a challenger try to beat it.")
     warmup_steps: Optional[int] = _unset(
         "PPO: 2 `buffer_size`; SAC: `buffer_init_steps` plus 200 updates, or 10 `batch_size` if more",
         "Graft: steps over which the policy's learning rate rises from 0, while the critic catches up.",
@@ -246,7 +247,7 @@ class NoveltyBlock:
         "Above 1, doing nothing can pay better than playing.",
     )
     may_reset: bool = _key(
-        True, "If a transferred agent keeps playing as its pool does, reset its last layers, once."
+        True, "If a transferred agent keeps playing as its pool does, erase most of its habits, once."
     )
     delay_steps: int = _key(20_000, "About how many steps `self` lags behind the agent.")
 

@@ -37,7 +37,8 @@ class Method:
 
     @classmethod
     def traits(cls, learner: Learner) -> Traits:
-        return Traits(cls.uses_mapping(), cls.acts_as_source, may_drop_source=not learner.plan.frozen)
+        is_needed = bool(learner.plan.frozen or learner.hyperparameters.novelty)
+        return Traits(cls.uses_mapping(), cls.acts_as_source, may_drop_source=not is_needed)
 
     @classmethod
     def plan(cls, settings: TrainerSettings, behavior: str) -> Plan:

@@ -89,10 +89,10 @@ class Novelty:
         self._periods_to_reset = math.inf
         if not self.is_met:
             logger.info(
-                f"{self._learner.behavior} still plays as its pool does, so its last layers are reset. "
+                f"{self._learner.behavior} still plays as its pool does, so most of its habits are erased. "
                 "Its return will fall, and then recover as it finds another way."
             )
-            self._learner.reset_outputs()
+            self._learner.loosen()
 
     def _tell_learner(self) -> None:
         """Less its mean, the reward gives no reason to end an episode sooner or later."""

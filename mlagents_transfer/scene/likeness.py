@@ -105,7 +105,11 @@ class Likeness:
         if not old.is_rough:  # a flag's angle follows from its size
             was_flag, is_flag = _is_flag(old)[ours], self._is_flag[theirs]
             angle = np.where(was_flag == is_flag, np.where(is_flag, 1.0, angle), STRANGE * angle)
-        return (old.std[ours] > 0) * _density(ratio, math.sqrt(_SIZE_ERROR**2 + sampling / 2)) * angle
+        return (
+            (old.std[ours] > 0)
+            * _density(ratio, math.sqrt((1 + old.is_rough) * _SIZE_ERROR**2 + sampling / 2))
+            * angle
+        )
 
     def _correlation_scores(self, places: np.ndarray) -> np.ndarray | float:
         """Columns that went together still should. Each counts with its closest partner."""

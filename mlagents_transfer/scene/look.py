@@ -1,4 +1,4 @@
-"""What a scene has sent while the mapping is in doubt."""
+"""A sample of what a scene has sent."""
 
 import math
 from collections.abc import Sequence
@@ -49,13 +49,13 @@ class Look:
             if len(self._sensors[index].shape) == 1 and self.steps >= MIN_ROWS
         }
 
-    def probes(self) -> list[np.ndarray]:
-        """Some steps, with all of their sensors."""
+    def probes(self, count: int = _PROBES) -> list[np.ndarray]:
+        """About so many steps at most, with all of their sensors."""
         if not self.steps:
             return [
                 np.random.default_rng(0).random((_MIN_PROBES, *item.shape), "f") for item in self._sensors
             ]
-        share = min(_PROBES / self.steps, *(sample.share for sample in self._samples))
+        share = min(count / self.steps, *(sample.share for sample in self._samples))
         return [sample.rows(share) for sample in self._samples]
 
 

@@ -45,7 +45,8 @@ def from_optimizers(states: dict[str, Any], first_layer: str) -> dict[str, np.nd
         constants.append(np.ptp(ratios, axis=0) + rest <= _ROUNDING * sizes[-1])
     if not sizes:
         return {}
-    size, angle = np.mean(sizes, axis=0), np.mean(angles, axis=0)
+    # An actor learns most where it is undecided, which is where the inputs that it follows are near 0.
+    size, angle = np.max(sizes, axis=0), np.mean(angles, axis=0)
     found = {"mean": size * np.sin(angle), "std": size * np.cos(angle) * ~np.all(constants, axis=0)}
     return found if np.isfinite([*found.values()]).all() else {}
 

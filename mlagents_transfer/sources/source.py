@@ -10,7 +10,14 @@ from mlagents.torch_utils import default_device, torch
 from mlagents.trainers.settings import NetworkSettings
 from torch import Tensor
 
-from mlagents_transfer.checkpoint.reading import MALFORMED, TEMPERATURE, VECTORS, Checkpoint, part_key
+from mlagents_transfer.checkpoint.reading import (
+    LEARNED,
+    MALFORMED,
+    TEMPERATURE,
+    VECTORS,
+    Checkpoint,
+    part_key,
+)
 from mlagents_transfer.checkpoint.sample import MAX_WIDTH, SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.errors import UserError, reason
@@ -92,7 +99,7 @@ class Source:
         """All that a method could start from, for `restore_source`."""
         assert self.checkpoint is not None
         checkpoint = self.checkpoint
-        kept = ("Part:", "Module:", TEMPERATURE, SAMPLE_KEY, VECTORS)
+        kept = (*LEARNED, SAMPLE_KEY, VECTORS)
         states = {key: state for key, state in checkpoint.states.items() if key.startswith(kept)}
         described = {"manifest": checkpoint.manifest.as_dict(), "history": checkpoint.history.as_dict()}
         return states | described | {"step": checkpoint.step}

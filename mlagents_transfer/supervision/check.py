@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import astuple
 from typing import Any
 
-from mlagents_transfer.returns.estimate import Tally, beats
+from mlagents_transfer.returns.estimate import CHOICE_RATE, Tally, beats
 from mlagents_transfer.returns.ledger import AGENT, Episode, Ledger
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.supervision import arrival
@@ -176,9 +176,9 @@ class Check:
         is_poor = finding.verdict in arrival.FAILURES or finding.own.mean <= finding.random.mean
         return is_poor and self.search.may_try_others
 
-    def _begin_trials(self) -> Iterator[Command]:
+    def _begin_trials(self, is_like_random: bool = False) -> Iterator[Command]:
         assert self.search is not None
-        self.phase, self.search.has_begun = Phase.SEARCHING, True
+        self.phase, self.search.has_begun, self.search.is_like_random = Phase.SEARCHING, True, is_like_random
         yield Say(self._words.search_begins(self._source, self.level, len(self.search.candidates.costs) - 1))
 
     def _review_trials(self, search: Search, status: Status, is_last: bool) -> Iterator[Command]:
@@ -246,7 +246,7 @@ class Check:
             finding = self._finding(self._source, self._source.count >= CHECK_EPISODES, is_last)
             is_final = finding is not None and finding.verdict is Verdict.LOST
         if finding is not None and not is_last and self._calls_for_search(finding):
-            yield from self._begin_trials()
+            yield from self._begin_trials(is_like_random=True)
         elif finding is not None and is_final:
             yield from self._conclude(finding, status, self._source)
         elif finding is not None:
@@ -269,7 +269,7 @@ class Check:
                     self.start = self.own.mean
                 self.own, self._own_steps = Tally(), 0
         elif finding is not None and not is_last and self._calls_for_search(finding):
-            yield from self._begin_trials()
+            yield from self._begin_trials(is_like_random=True)
         elif finding is not None:
             if status.is_teaching and not has_arrived:  # the run has ended in the middle of it
                 finding = finding._replace(verdict=Verdict.UNCHECKED)
@@ -301,22 +301,21 @@ class Check:
         if finding.level and finding.level.has_gain and finding.verdict not in arrival.FAILURES:
             self.beginner = finding.level.at(0).mean
         self.phase = Phase.TRAINING
-        if search is not None and self._does_harm(search, finding):
+        if self._is_useless(finding):
             yield Say(self._words.starts_again(), is_warning=True)
-            yield from self._restart(Onto.SCRATCH, search.current)
+            yield from self._restart(Onto.SCRATCH, self.current)
 
-    def _does_harm(self, search: Search, finding: Finding) -> bool:
-        """A useless graft may hold layers that learn new inputs fast, but a useless teacher would stay.
-
-        A graft whose first guess does harm has no such layers: the search only found its mildest mapping.
-        If every return is the same, a rare reward may yet show the source's worth.
-        """
-        random = finding.random
-        if finding.verdict is not Verdict.LOST or random is None or self._rules.is_contest:
+    def _is_useless(self, finding: Finding) -> bool:
+        """If every return is the same, a rare reward may yet show the source's worth."""
+        own, random = finding.own, finding.random
+        if random is None or self._rules.is_contest or not self.traits.may_drop_source:
             return False
-        is_useless = finding.own.error > 0
-        may_stay = self.traits.acts_as_source and not beats(random, search.returns[0].estimate())
-        return self.traits.may_drop_source and (beats(random, finding.own) or (is_useless and not may_stay))
+        has_failed = finding.verdict is Verdict.LOST or (
+            finding.verdict is Verdict.NO_LEVEL and self.is_edited
+        )
+        return has_failed and (
+            beats(random, own) or (own.error > 0 and not beats(own, random, rate=CHOICE_RATE))
+        )
 
     def state_dict(self) -> dict[str, Any]:
         """Unfinished episodes are lost."""

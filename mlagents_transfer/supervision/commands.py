@@ -27,6 +27,7 @@ class Rules(NamedTuple):
     stop_patience: int | None = None
     may_hold: bool = False  # whether to return to the best model after a clear loss
     may_freeze: bool = False  # whether to keep a flawless policy as it is
+    may_challenge: bool = False
     search_episodes: int | None = None
     trains_groups: bool = False
     may_try_mappings: bool = True  # whether returns can tell one from another
@@ -57,6 +58,8 @@ class Status(NamedTuple):
     is_teaching: bool = False
     has_skill: bool = False
     has_given_up: bool = False
+    is_free: bool = False  # whether the method has left the actor to RL
+    input_use: float | None = None  # how much its actions depend on new inputs, where 1 is on nothing else
     is_wanted: bool = True  # an agent that still plays as its pool does is not
     faces_source: bool = False  # under self-play, whether each opposing team has a source to play for it
     lesson: Lesson = NO_CURRICULUM
@@ -102,6 +105,14 @@ class RestoreActor(NamedTuple):
     """To the best model's."""
 
 
+class BeginChallenge(NamedTuple):
+    """Set the agent aside, and train a challenger."""
+
+
+class EndChallenge(NamedTuple):
+    keeps_challenger: bool
+
+
 class Report(NamedTuple):
     """For TensorBoard, which has no return of an episode that does not end."""
 
@@ -112,4 +123,4 @@ class Stop(NamedTuple):
     reason: str
 
 
-Command = Say | Restart | Snapshot | KeepBest | RestoreActor | Report | Stop
+Command = Say | Restart | Snapshot | KeepBest | RestoreActor | BeginChallenge | EndChallenge | Report | Stop

@@ -217,6 +217,23 @@ class Words:
     def starts_again(self) -> str:
         return f"{self._name} starts again from scratch: its source has shown no lead over random actions."
 
+    def challenge_begins(self, returns: Tally, step: int, steps: int, is_unused: bool) -> str:
+        cause = "hardly uses its new inputs" if is_unused else "has levelled off"
+        return (
+            f"At step {step:,}, {self._name} has {self._amount(returns.mean)}, and {cause}. For {steps:,} "
+            "steps, a challenger that has forgotten most of its habits trains in its place. Until that is "
+            "clearly better, the agent stays the exported model, and Mean Reward pauses."
+        )
+
+    def challenge_goes_on(self, step: int) -> str:
+        return f"{self._name}'s challenger relies on the new inputs, so it may train until step {step:,}."
+
+    def challenge_ends(self, has_won: bool, challenger: float | None, incumbent: Tally, step: int) -> str:
+        has = "ended no episode" if challenger is None else self._amount(challenger)
+        before = f"where the agent had {figure(incumbent.mean)}"
+        outcome = "The challenger takes over." if has_won else "The agent goes on."
+        return f"{self._name}'s challenger has {has} by step {step:,}, {before}. {outcome}"
+
     def got_worse(self, now: Estimate, best: Best, step: int) -> str:
         return (
             f"{self._name} got worse by step {step:,}, with {self._amount(now.mean)}, and returns to its "

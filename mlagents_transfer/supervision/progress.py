@@ -60,8 +60,12 @@ class Progress:
         self._recent = deque([Tally()], maxlen=2)
         self._towards_goal = Tally()
         self._last_gain: tuple[int, Tally] | None = None
-        self._flat_steps = 0
+        self.flat_steps = 0
         self._has_returned = False  # to the best, and not played as well since
+
+    def pause(self) -> None:
+        """The next episodes are not this agent's."""
+        self._windows, self._judged = deque(), 0
 
     def add(self, episode: Episode) -> None:
         window = next((item for item in reversed(self._windows) if item.first <= episode.number), None)
@@ -121,7 +125,7 @@ class Progress:
             self._has_returned = beats(then, now, margin, CHOICE_RATE)
         elif beats(then, now, margin, ERROR_RATE * min(steps / self._rules.max_steps, 1)):
             self._has_returned, self._towards_goal = True, Tally()
-            self._windows, self._judged = deque(), 0
+            self.pause()
             yield Say(self._words.got_worse(now, best, status.step))
             yield RestoreActor()
             yield from self._begin_window(status, has_copy=False)
@@ -131,7 +135,7 @@ class Progress:
             returns.estimate(), Estimate(self._last_gain[1].mean), rate=CHOICE_RATE
         ):
             self._last_gain = (step, returns)
-        self._flat_steps = step - self._last_gain[0]
+        self.flat_steps = step - self._last_gain[0]
 
     def reason_to_stop(self) -> str | None:
         goal, patience = self._rules.stop_return, self._rules.stop_patience
@@ -143,8 +147,8 @@ class Progress:
             Estimate(goal), self._towards_goal.estimate((), True), rate=CHOICE_RATE
         ):
             self._towards_goal = Tally()  # those were a worse agent's
-        if patience is not None and self._flat_steps >= patience:
-            return self._words.has_not_risen(self._flat_steps)
+        if patience is not None and self.flat_steps >= patience:
+            return self._words.has_not_risen(self.flat_steps)
         return None
 
     def better_than_last(self) -> tuple[Tally, Tally] | None:

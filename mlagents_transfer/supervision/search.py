@@ -14,7 +14,7 @@ import numpy as np
 from mlagents_transfer.returns.estimate import CHOICE_RATE, ERROR_RATE, Estimate, Tally, beats, reaches
 from mlagents_transfer.returns.ledger import Ledger
 from mlagents_transfer.returns.level import Level
-from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, MIN_EPISODES, has_share
+from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, MIN_EPISODES, MOST_SHARE, has_share
 from mlagents_transfer.supervision.candidates import TELLING, Candidates, Certainty, Outcome
 from mlagents_transfer.supervision.commands import Rules
 from mlagents_transfer.supervision.posterior import Belief, believe, next_trials
@@ -69,6 +69,7 @@ class Search:
         self.guesses, self.level, self._rules, self._ledger = guesses, level, rules, ledger
         self.current = 0  # the guess that the run uses
         self.has_begun = False  # to try others
+        self.is_like_random = False  # whether the guess in use has shown no lead over random actions
         self.returns: defaultdict[int, Tally] = defaultdict(Tally)
         self._candidates: Candidates | None = None
         self._has_looked_twice = False
@@ -177,7 +178,10 @@ class Search:
         if self._floor(leader) > self._record[0]:
             self._record = (returns.mean, played)
         budget = self._rules.search_episodes or max(_DEFAULT_EPISODES, _EPISODES_PER_AGENT * agents)
-        patience = max(min(_PATIENCE, _PATIENCE_PER_GUESS * max(guesses, 2)), 2 * agents)
+        # While no guess plays at all well, the values have misled, and say little of how many are left.
+        is_dire = self.is_like_random or bool(self.level and returns.mean < self.level.at(MOST_SHARE).mean)
+        guesses = len(self.candidates.costs) if is_dire else max(guesses, 2)
+        patience = max(min(_PATIENCE, _PATIENCE_PER_GUESS * guesses), 2 * agents)
         if played >= min(budget, self._record[1] + patience):
             return True
         if returns.count < self._leader_episodes or len(self._results()) == 1:
@@ -197,7 +201,7 @@ class Search:
         return leader if self._beats(leader, self.current) else self.current
 
     def turn_to(self, guess: int) -> None:
-        self.current = guess
+        self.current, self.is_like_random = guess, False
         if self._rules.is_contest:  # the opponent changes too, and almost any guess beats a very poor one
             self.returns.clear()
             self._record = (-math.inf, 0)

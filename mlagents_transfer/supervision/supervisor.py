@@ -4,15 +4,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from mlagents_transfer.returns.estimate import Estimate, Tally, beats
-from mlagents_transfer.returns.ledger import AGENT, Ledger
+from mlagents_transfer.returns.ledger import AGENT, Episode, Ledger
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.supervision import messages
 from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, FAILURES, LOST_SHARE, Verdict
 from mlagents_transfer.supervision.candidates import DOUBTS
+from mlagents_transfer.supervision.challenge import Challenge
 from mlagents_transfer.supervision.check import Check
 from mlagents_transfer.supervision.commands import (
     NO_CURRICULUM,
     Command,
+    EndChallenge,
     KeepBest,
     Lesson,
     Phase,
@@ -48,6 +50,7 @@ class Supervisor:
         self.words = Words(self._behavior, self.ledger)
         self.progress = Progress(self.words, self.rules, self.ledger)
         self.matches = Matches(self.words, self.rules, self.ledger)
+        self.challenge = Challenge(self.words, self.rules, level.steps if level else None)
 
     def check_transfer(self, traits: Traits) -> Check:
         self.check = Check(self.words, self.rules, self.ledger, traits, self._level)
@@ -83,6 +86,9 @@ class Supervisor:
         episodes, ended = self.ledger.settled(), self.ledger.ended()
         commands = list(self._follow_conditions(status.lesson))
         episodes = [] if commands else episodes
+        if self.challenge.is_on:
+            return [*commands, *self._follow_challenge(episodes, status, is_last)]
+        self.challenge.follow(status)
         if self.rules.may_freeze and status.has_skill:
             self.hold.review(ended, status.step)
         check = self.check if self.phase is not Phase.TRAINING else None
@@ -108,7 +114,23 @@ class Supervisor:
             commands += self.follower.review(status)
             if self._may_stop(status) and (reason := self.progress.reason_to_stop()):
                 commands.append(Stop(reason))
+            elif status.has_skill and self.phase is Phase.TRAINING and not (self.hold.is_on or is_last):
+                commands += self.challenge.consider(status, self.progress)
+        if self.challenge.is_on:
+            self.ledger.forget()
         return commands
+
+    def _follow_challenge(self, episodes: list[Episode], status: Status, is_last: bool) -> Iterator[Command]:
+        for episode in episodes:
+            self.challenge.add(episode)
+        for command in self.challenge.review(status, is_last):
+            yield command
+            if isinstance(command, EndChallenge):
+                self.ledger.forget()
+                start, self._is_following = self.progress.start, False
+                self.progress.pause()
+                yield from self._forget() if command.keeps_challenger else ()
+                self.progress.start = start
 
     def _may_stop(self, status: Status) -> bool:
         """A rate is no return, so long episodes are first given time to end."""
@@ -124,6 +146,7 @@ class Supervisor:
         self.conditions = [list(lesson.numbers.values()), self.ledger.by_rate]
         if before not in (None, self.conditions):
             self.ledger.forget()
+            yield from self.challenge.end()
             yield from self._forget()
             if self.check is not None and self.phase is not Phase.TRAINING:
                 self.check.forget()
@@ -153,6 +176,8 @@ class Supervisor:
             recorded.is_rate != ledger.by_rate or ledger.has_group_rewards > recorded.counts_group
         ):
             recorded = None
+        if self.challenge.is_on:
+            recorded = None  # its last tenth may hold none of the incumbent's episodes
         if recorded and recorded.span and 2 * recorded.span[0] < recorded.span[1]:
             recorded = None  # its only summary is of the whole run
         verdict = check.verdict if check else None
@@ -203,6 +228,7 @@ class Supervisor:
             "hold": self.hold.state_dict(),
             "progress": self.progress.state_dict(),
             "matches": self.matches.state_dict(),
+            "challenge": self.challenge.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any], traits: Traits, guesses: Guesses | None) -> None:
@@ -214,3 +240,4 @@ class Supervisor:
         self.hold.load_state_dict(state["hold"])
         self.progress.load_state_dict(state["progress"])
         self.matches.load_state_dict(state["matches"])
+        self.challenge.load_state_dict(state["challenge"])

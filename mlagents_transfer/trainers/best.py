@@ -15,8 +15,8 @@ from mlagents_transfer.checkpoint.atomic import newest_version, remove, write_wh
 from mlagents_transfer.checkpoint.reading import (
     BEST_NAME,
     BEST_SUFFIX,
+    LEARNED,
     MALFORMED,
-    TEMPERATURE,
     part_key,
     read_checkpoint,
 )
@@ -29,8 +29,6 @@ from mlagents_transfer.supervision.commands import Best
 
 logger = get_logger(__name__)
 
-_KEPT = ("Part:", "Module:", TEMPERATURE)
-
 
 class BestModel:
     def __init__(self, folder: Path) -> None:
@@ -42,8 +40,7 @@ class BestModel:
         self._is_written = False
 
     def copy(self, learner: Learner, step: int) -> None:
-        states = {name: module.state_dict() for name, module in _modules(learner).items()}
-        self._copies.append((step, copy.deepcopy(states)))
+        self._copies.append((step, copy.deepcopy(learner.weights())))
 
     def keep(self, best: Best | None) -> None:
         self._best, self._states = best, dict(self._copies)[best.step] if best else {}
@@ -51,14 +48,7 @@ class BestModel:
 
     def restore_into(self, learner: Learner) -> None:
         """The normaliser comes along, or it would not be the policy that was scored. So does its critic."""
-        for name, module in _modules(learner).items():
-            own = module.state_dict()
-            stored = self._states.get(name, {})
-            # A resumed run may have other reward signals than the best model had.
-            fitting = {
-                key: stored[key] for key in own if key in stored and stored[key].shape == own[key].shape
-            }
-            module.load_state_dict(own | fitting)
+        learner.load_weights(self._states)
         learner.ema.refresh()
         learner.forget_estimates()
 
@@ -95,13 +85,8 @@ class BestModel:
             if stored["conditions"] == conditions:
                 self._best = Best(checkpoint.step, Tally(*stored["chosen_by"]), Tally(*stored["returns"]))
                 self._states = {
-                    key: state for key, state in checkpoint.states.items() if key.startswith(_KEPT)
+                    key: state for key, state in checkpoint.states.items() if key.startswith(LEARNED)
                 }
         except (UserError, *MALFORMED):
             logger.warning(f"{path} is damaged, so the search for the best model starts anew.")
         return self._best
-
-
-def _modules(learner: Learner) -> dict[str, Any]:
-    others = {name: item for name, item in learner.get_modules().items() if name.startswith(_KEPT)}
-    return {part_key(part): module for part, module in learner.networks.parts.items()} | others

@@ -53,7 +53,7 @@ class Start(NamedTuple):
         )
 
 
-_FRESH = Start(Method, "", Method)
+FRESH = Start(Method, "", Method)
 
 
 def first_start(
@@ -61,7 +61,7 @@ def first_start(
 ) -> Start:
     named = source_of(settings)
     if named is None:
-        return _FRESH
+        return FRESH
     try:
         source = open_source(find_checkpoint(named, behavior))
         method, transfer, lines = choose(Transfer.of(source, behavior, policy.scene, settings, first_obs))
@@ -71,7 +71,7 @@ def first_start(
         if not offered or behavior in offered or requested_plan(settings, behavior).regularizes:
             raise
         logger.warning(f"{behavior} starts fresh, since the source has no behaviour of that name. {error}")
-        return _FRESH
+        return FRESH
     logger.info("\n\t".join(lines))
     return transfer_start(method, transfer)
 

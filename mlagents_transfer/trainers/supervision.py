@@ -9,12 +9,17 @@ from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
+from mlagents_transfer.challengers.boost import booster_for
+from mlagents_transfer.challengers.edit_watch import EditWatch
+from mlagents_transfer.challengers.incumbent import Incumbent
 from mlagents_transfer.checkpoint.atomic import newest_version
 from mlagents_transfer.checkpoint.status import STOPPED_EARLY, has_stopped_early, stop_keys
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.choice import choose, without_mapping
 from mlagents_transfer.methods.method import Method
 from mlagents_transfer.methods.search.players import Players
+from mlagents_transfer.model.booster import Booster
+from mlagents_transfer.scene.additions import new_actions, new_inputs
 from mlagents_transfer.scene.spec import actions_of
 from mlagents_transfer.sources.level import BEGINNER_RETURN, REWARD_RATE, read_level
 from mlagents_transfer.supervision import commands
@@ -22,7 +27,7 @@ from mlagents_transfer.supervision.arrival import Verdict
 from mlagents_transfer.supervision.commands import Onto, Phase, Restart, Rules, Status
 from mlagents_transfer.supervision.supervisor import Supervisor
 from mlagents_transfer.trainers.best import BestModel
-from mlagents_transfer.trainers.start import Start, as_training_state, transfer_start
+from mlagents_transfer.trainers.start import FRESH, Start, as_training_state, transfer_start
 
 logger = get_logger(__name__)
 
@@ -36,7 +41,9 @@ class Supervision:
         policy = learner.policy
         self.players = Players(self.supervisor, actions_of(policy.scene), policy.hidden, policy.seed)
         self.has_stopped = False
+        self._booster: Booster | None = None
         self._best = BestModel(folder)
+        self.incumbent, self.edit = Incumbent(), _watch_of(learner, start)
         if start.transfer is not None:
             self.players.check_transfer(start.transfer, start.method.traits(learner))
         elif start.checkpoint is not None:
@@ -56,6 +63,10 @@ class Supervision:
         with as_training_state(start.checkpoint):
             if state := start.checkpoint.states.get("supervision"):
                 self.players.load_state_dict(state, learner, start.method, start.source)
+                self.edit = EditWatch.from_state(learner.policy, state["edit"])
+                if self.supervisor.challenge.is_on:
+                    self.incumbent.waiting = state["challenger"]
+                    self.incumbent.swap(learner)
         self.supervisor.follower.best = best = self._best.load(self.supervisor.conditions)
         if best is not None and self.supervisor.rules.is_contest:
             self.players.seat_best(self._best.export(learner))
@@ -72,6 +83,7 @@ class Supervision:
             for command in self.supervisor.review(status, is_last):
                 if isinstance(command, Restart):
                     start = self._restart(command, learner, in_use)
+                    self.edit = _watch_of(learner, start) if start else self.edit
                 else:
                     self._carry_out(command, learner)
         return start
@@ -88,6 +100,10 @@ class Supervision:
                     self.players.seat_best(self._best.export(learner))
             case commands.RestoreActor():
                 self._best.restore_into(learner)
+            case commands.BeginChallenge():
+                self.incumbent.begin(learner)
+            case commands.EndChallenge(keeps_challenger):
+                self.incumbent.end(learner, keeps_challenger)
             case commands.Report(rate):
                 StatsReporter(self._name).add_stat(REWARD_RATE, rate, StatsAggregationMethod.HISTOGRAM)
             case commands.Stop(reason) if not self.has_stopped:
@@ -96,7 +112,10 @@ class Supervision:
 
     def _restart(self, command: Restart, learner: Learner, in_use: int) -> Start | None:
         mappings, check = self.players.mappings, self.supervisor.check
-        assert mappings is not None and check is not None
+        assert check is not None
+        if mappings is None:  # a resumed run has them only while it searches
+            check.traits = Method.traits(learner)
+            return FRESH
         transfer, method = mappings.transfer(command.guess), Method
         if command.onto is Onto.OTHER_METHOD:
             method = without_mapping(transfer) or Method
@@ -114,12 +133,25 @@ class Supervision:
             self.players.rival.mapping = transfer.mapping
         return transfer_start(method, transfer)
 
+    def before_step(self, learner: Learner) -> None:
+        """Around each minibatch of RL."""
+        if not self.supervisor.challenge.is_on:
+            self._booster = None
+            return
+        self._booster = self._booster or booster_for(learner, self.edit.inputs)
+        self._booster.begin_step()
+
+    def after_step(self, step: int) -> None:
+        if self._booster is not None:
+            self._booster.lengthen_step(self.supervisor.challenge.freshness(step))
+
     def stats(self) -> dict[str, float]:
         supervisor, check = self.supervisor, self.supervisor.check
         values = {
             "Transfer/Source Return": check and check.level and check.level.final.mean,
             "Transfer/Start Return": check and check.start,
             BEGINNER_RETURN: check and check.beginner,
+            "Transfer/Challenger Return": supervisor.challenge.challenger_return,
             "Transfer/Win Rate": supervisor.matches.win_rate,
             "Transfer/Hold": float(supervisor.hold.is_on) if check and supervisor.rules.may_freeze else None,
         }
@@ -127,7 +159,10 @@ class Supervision:
 
     def state_dict(self) -> dict[str, Any]:
         with self.players.lock:
-            return self.players.state_dict()
+            return self.players.state_dict() | {
+                "edit": self.edit.state_dict(),
+                "challenger": self.incumbent.waiting,
+            }
 
     def save_best(self, learner: Learner, run_states: dict[str, Any]) -> None:
         self._best.save(learner, run_states, self.supervisor.conditions)
@@ -138,8 +173,17 @@ class Supervision:
         if check is not None and check.verdict is None and supervisor.phase is not Phase.TRAINING:
             for command in supervisor.words.mapping(Verdict.UNCHECKED, check.outcome):
                 self._carry_out(command, learner)
+        if lines := self.edit.report():
+            logger.info("\n\t".join([f"How {self._name} uses what you added:", *lines]))
         models = map(newest_version, (Path(f"{self._folder}.onnx"), self._best.export_path))
         logger.info(supervisor.words.last_line(supervisor.ending(read_level(self._folder, step)), *models))
+
+
+def _watch_of(learner: Learner, start: Start) -> EditWatch:
+    if start.transfer is None or not start.method.uses_mapping():
+        return EditWatch(learner.policy, [], [])
+    mapping = start.transfer.mapping
+    return EditWatch(learner.policy, new_inputs(mapping, start.transfer.hidden), new_actions(mapping))
 
 
 def _rules(learner: Learner) -> Rules:
@@ -154,6 +198,7 @@ def _rules(learner: Learner) -> Rules:
         keys.stop_patience,
         may_hold,
         may_freeze=may_hold and has_one_signal and not learner.CLIPS_POLICY_STEPS,
+        may_challenge=keys.challenge and not (settings.self_play or keys.novelty or learner.plan.frozen),
         search_episodes=keys.search_episodes,
         trains_groups=learner.NEEDS_GROUPMATES,
     )

@@ -157,12 +157,20 @@ class LatentTrainer(RLTrainer):
         learner.skipped_steps = skipped_steps
         self.method = start.fill(learner)
         self.novelty = self._novelty_for(start)
-        learner.before_step, learner.after_step = self.method.before_step, self.method.after_step
+        learner.before_step, learner.after_step = self._before_step, self._after_step
         self.model_saver.run_states = self._run_states
         self.model_saver.after_save = lambda states: self.supervision.save_best(learner, states)
         history = start.history(learner, self.run_source)
         logger.info("\n\t".join([f"Parts of {self.brain_name}:", *history.table()]))
         self.model_saver.begin(self.method, self._agent, history)
+
+    def _before_step(self) -> None:
+        self.method.before_step()
+        self.supervision.before_step(self.optimizer)
+
+    def _after_step(self) -> None:
+        self.method.after_step()
+        self.supervision.after_step(self._step)
 
     def _novelty_for(self, start: Start) -> Novelty | None:
         if not (self.is_training and self.trainer_settings.hyperparameters.novelty):
@@ -199,6 +207,8 @@ class LatentTrainer(RLTrainer):
             method.is_teaching,
             method.has_skill,
             method.has_given_up,
+            is_free=not method.wants_rollouts and method.actor_rate_scale(learner.step) == 1,
+            input_use=self.supervision.edit.input_use,
             is_wanted=self.novelty is None or self.novelty.is_met,
             faces_source=self.faces_source,
             lesson=self.lesson,
@@ -256,17 +266,19 @@ class LatentTrainer(RLTrainer):
         if self.is_training and not (self.should_still_train or self._has_ended):
             self._supervise()
         self.method.before_last_save()
-        super().save_model()
-        if self.novelty is not None:
-            self.novelty.conclude(self.supervisor.has_not_recovered())
-        self.supervision.conclude(self.optimizer, self._step)
+        with self.supervision.incumbent.in_place(self.optimizer):
+            super().save_model()
+            if self.novelty is not None:
+                self.novelty.conclude(self.supervisor.has_not_recovered())
+            self.supervision.conclude(self.optimizer, self._step)
 
     def _maybe_save_model(self, step_after_process: int) -> None:
         if self.is_training:  # stock also saves under --inference, over the run's own checkpoints
             super()._maybe_save_model(step_after_process)
 
     def _checkpoint(self) -> ModelCheckpoint:
-        checkpoint = super()._checkpoint()
+        with self.supervision.incumbent.in_place(self.optimizer):
+            checkpoint = super()._checkpoint()
         save_status(self._folder.parent / "run_logs")
         self.optimizer.save_buffer(self._folder)
         return checkpoint
@@ -342,6 +354,9 @@ class LatentTrainer(RLTrainer):
             self.optimizer.keep_for_sample(rollouts)
             self.optimizer.store(self.novelty.marked(rollouts) if self.novelty else rollouts)
             self._hand_to_method(rollouts)
+            self.supervision.edit.add(rollouts)
+            if self.supervisor.challenge.is_open:
+                self.supervision.edit.look()
         self.policy.under_way.difference_update(batch.agent_ids)
         self._report(rollouts)
 
@@ -362,7 +377,10 @@ class LatentTrainer(RLTrainer):
         for index, agent_id in enumerate(batch.agent_ids):  # an agent may have several episodes in it
             for name, sums in totals.items():
                 self.collected_rewards[name][agent_id] += sums[index]
-            if batch.done[index]:
+            if batch.done[index] and self.supervisor.challenge.is_on:  # it is not the agent's
+                for sums_so_far in self.collected_rewards.values():
+                    sums_so_far[agent_id] = 0
+            elif batch.done[index]:
                 self._update_end_episode_stats(agent_id, learner)
         for signal, values in zip(learner.reward_signals.values(), rollouts.values, strict=True):
             name = learner.VALUE_STAT.format(signal.name.capitalize())

@@ -226,7 +226,7 @@ def test_only_the_weights_of_a_new_input_learn_faster(tmp_path, monkeypatch):
     saved(PPO, tmp_path)
     steps = []
     for boost in (1.0, 10.0):
-        monkeypatch.setattr("mlagents_transfer.methods.graft.new_inputs._BOOST", boost)
+        monkeypatch.setattr("mlagents_transfer.model.booster._BOOST", boost)
         trainer = build(PPO, scene(6), transfer_path=tmp_path, warmup_steps=128, num_epoch=1, batch_size=32)
         weight = trainer.optimizer.networks.encoder.body.hidden[0].weight
         before = weight.detach().clone()

@@ -13,11 +13,11 @@ from mlagents_transfer.config.plan import Plan, if_unset, make_plan
 from mlagents_transfer.config.settings import LOAD_KEYS, PART_KEYS
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.cohort import Cohort
-from mlagents_transfer.methods.graft.new_inputs import Booster, boosts_of
 from mlagents_transfer.methods.graft.parts import graft, graft_problems
 from mlagents_transfer.methods.graft.scene_watch import SceneWatch
 from mlagents_transfer.methods.method import MAPPING_KEYS, Method
 from mlagents_transfer.methods.transfer import Transfer, map_temperature
+from mlagents_transfer.model.booster import Booster, boosts_of
 from mlagents_transfer.sources.source import Source
 
 logger = get_logger(__name__)

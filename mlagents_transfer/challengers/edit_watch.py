@@ -1,0 +1,45 @@
+"""What becomes of the inputs and actions that an edit has added."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mlagents_transfer.algorithms.policy import LatentPolicy
+from mlagents_transfer.algorithms.rollout import Rollouts
+from mlagents_transfer.challengers import use
+from mlagents_transfer.scene.additions import NewAction, NewInput
+from mlagents_transfer.scene.look import Look
+from mlagents_transfer.scene.spec import sensors_of
+
+_PROBES = 512
+_STEPS_BETWEEN_LOOKS = 1000
+
+
+class EditWatch:
+    def __init__(
+        self, policy: LatentPolicy, inputs: Sequence[NewInput], actions: Sequence[NewAction]
+    ) -> None:
+        self._policy, self.inputs, self._actions = policy, inputs, actions
+        self._seen = Look(sensors_of(policy.behavior_spec))
+        self._looked_at = 0
+        self.input_use: float | None = None  # of all new inputs together, at the last look
+
+    def add(self, rollouts: Rollouts) -> None:
+        if self.inputs or self._actions:
+            self._seen.add([rollouts.trajectories.obs[index] for index in self._policy.sensors], [])
+
+    def look(self) -> None:
+        if self.inputs and self._seen.steps >= self._looked_at + _STEPS_BETWEEN_LOOKS:
+            self._looked_at = self._seen.steps
+            self.input_use = use.dependence(self._policy.actor, self._seen.probes(_PROBES), self.inputs)
+
+    def report(self) -> list[str]:
+        if not self._seen.steps:
+            return []
+        return list(use.report(self._policy.actor, self._seen.probes(_PROBES), self.inputs, self._actions))
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"inputs": [*map(tuple, self.inputs)], "actions": [*map(tuple, self._actions)]}
+
+    @classmethod
+    def from_state(cls, policy: LatentPolicy, state: dict[str, Any]) -> "EditWatch":
+        return cls(policy, [NewInput(*x) for x in state["inputs"]], [NewAction(*x) for x in state["actions"]])
