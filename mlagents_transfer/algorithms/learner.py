@@ -43,8 +43,6 @@ from mlagents_transfer.model.networks import Networks
 
 logger = get_logger(__name__)
 
-_INPUTS_KEPT, _OUTPUTS_KEPT = 0.05, 0.2  # of their weights, by `loosen`
-
 
 class Learner(TorchOptimizer):
     VALUE_STAT: ClassVar[str]
@@ -175,10 +173,10 @@ class Learner(TorchOptimizer):
         self.forget_estimates()
 
     @torch.no_grad()
-    def loosen(self) -> None:
-        """Erase most habits: the networks hardly read their inputs, and hardly prefer an action.
+    def loosen(self, inputs_kept: float, outputs_kept: float) -> None:
+        """Erase habits, by keeping only these shares of the first and of the last layers' weights.
 
-        The layers between remain, and so it learns again far sooner than from scratch.
+        The layers between remain, and so it learns again sooner than from scratch.
         """
         networks = torch.nn.ModuleList(self.networks.parts.values())
         firsts = [
@@ -186,8 +184,8 @@ class Learner(TorchOptimizer):
         ]
         heads = [self.policy.actor.action_model, *(critic.heads for critic in self.networks.critics.values())]
         for weights, share in (
-            (firsts, _INPUTS_KEPT),
-            (torch.nn.ModuleList(heads).parameters(), _OUTPUTS_KEPT),
+            (firsts, inputs_kept),
+            (torch.nn.ModuleList(heads).parameters(), outputs_kept),
         ):
             for weight in weights:
                 if weight is not None and weight.requires_grad:

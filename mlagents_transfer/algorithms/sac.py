@@ -118,8 +118,8 @@ class SACLearner(Learner):
         super().scale_values(signal, factor)
         self.temperature.log_coefficients.detach().add_(math.log(factor))
 
-    def loosen(self) -> None:
-        super().loosen()
+    def loosen(self, inputs_kept: float, outputs_kept: float) -> None:
+        super().loosen(inputs_kept, outputs_kept)
         self.temperature.log_coefficients.detach().fill_(math.log(self.hyperparameters.init_entcoef))
 
     def for_signals(self, steps: AgentBuffer) -> AgentBuffer:

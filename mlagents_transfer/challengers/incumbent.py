@@ -15,7 +15,7 @@ class Incumbent:
 
     def begin(self, learner: Learner) -> None:
         self.waiting = copy.deepcopy(learner.weights())
-        learner.loosen()
+        learner.loosen(inputs_kept=0.05, outputs_kept=0.2)
 
     def end(self, learner: Learner, keeps_challenger: bool) -> None:
         if not keeps_challenger:

@@ -247,7 +247,7 @@ class NoveltyBlock:
         "Above 1, doing nothing can pay better than playing.",
     )
     may_reset: bool = _key(
-        True, "If a transferred agent keeps playing as its pool does, erase most of its habits, once."
+        True, "If a transferred agent keeps playing as its pool does, reset its last layers, once."
     )
     delay_steps: int = _key(20_000, "About how many steps `self` lags behind the agent.")
 

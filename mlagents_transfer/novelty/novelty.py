@@ -89,10 +89,10 @@ class Novelty:
         self._periods_to_reset = math.inf
         if not self.is_met:
             logger.info(
-                f"{self._learner.behavior} still plays as its pool does, so most of its habits are erased. "
+                f"{self._learner.behavior} still plays as its pool does, so its last layers are reset. "
                 "Its return will fall, and then recover as it finds another way."
             )
-            self._learner.loosen()
+            self._learner.loosen(inputs_kept=1, outputs_kept=0)  # any trace of its old choice would win again
 
     def _tell_learner(self) -> None:
         """Less its mean, the reward gives no reason to end an episode sooner or later."""

@@ -33,8 +33,9 @@ SCENES = {
 
 _FORAGERS = ("Forager", "Dungeon", "Race")
 _WITH_EDITS = (*_FORAGERS, "Courier")
-_WITH_VARIANTS = ("Goal2D", "Goal2DDiscrete", *_FORAGERS, "Hopper", "Walker2d", "CrawlerStatic")
+_WITH_VARIANTS = ("Courier", "Goal2D", "Goal2DDiscrete", *_FORAGERS, "Hopper", "Walker2d", "CrawlerStatic")
 _WITH_TEACHER = (
+    "Courier",
     "3DBallHard",
     "Visual3DBall",
     "Goal2D",

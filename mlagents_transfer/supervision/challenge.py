@@ -4,6 +4,7 @@ The challenger is the agent with most of its habits erased. A run has at most on
 """
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, field
 from typing import Any
@@ -12,7 +13,7 @@ from mlagents_transfer.returns.estimate import Tally, beats
 from mlagents_transfer.returns.ledger import AGENT, Episode
 from mlagents_transfer.supervision.arrival import MIN_EPISODES
 from mlagents_transfer.supervision.commands import BeginChallenge, Command, EndChallenge, Rules, Say, Status
-from mlagents_transfer.supervision.messages import Words
+from mlagents_transfer.supervision.messages import FALLEN, LEVELLED, UNUSED, Words
 from mlagents_transfer.supervision.progress import Progress
 
 # As shares of the steps that the task takes to learn
@@ -24,6 +25,7 @@ _LAST_BEGINNING, _LAST_END = 0.6, 0.8
 # Of the use of new inputs
 _UNUSED, _RELIED_ON = 0.15, 0.5
 _GROWTH = 1.25
+_FALL_RATE = 0.05  # nothing but steps is at stake
 _WINDOW_EPISODES, _WINDOWS = 12, 20
 
 
@@ -46,6 +48,7 @@ class Challenge:
         self._trial: _Trial | None = None
         self._has_been_held = self._is_too_late = False
         self._last_growth: tuple[int, float] | None = None  # of the use of new inputs
+        self.forget()
 
     @property
     def is_on(self) -> bool:
@@ -66,8 +69,25 @@ class Challenge:
         return max(1 - age / (2 * _FIRST_BUDGET * self._rules.max_steps), 0)
 
     def add(self, episode: Episode) -> None:
-        if self._trial is not None and episode.player == AGENT:
+        if episode.player != AGENT:
+            return
+        if self._trial is not None:
             self._trial.window.add(episode.total)
+        elif self._first.count < MIN_EPISODES:
+            self._first.add(episode.total)
+        else:
+            self._latest.append(episode.total)
+
+    def forget(self) -> None:
+        """The returns so far do not compare with those to come."""
+        self._first = Tally()
+        self._latest: deque[float] = deque(maxlen=_WINDOW_EPISODES)
+
+    def has_fallen(self, status: Status) -> bool:
+        """Between an old habit and what new inputs offer, an agent may earn less than at either end."""
+        if not self.is_open or (status.input_use or 0) < _UNUSED or len(self._latest) < MIN_EPISODES:
+            return False
+        return beats(self._first.estimate(), Tally.of(self._latest).estimate(), rate=_FALL_RATE)
 
     def follow(self, status: Status) -> None:
         self._is_too_late = status.step > _LAST_BEGINNING * self._rules.max_steps
@@ -77,16 +97,23 @@ class Challenge:
             self._last_growth = (status.step, use)
 
     def consider(self, status: Status, progress: Progress) -> Iterator[Command]:
-        budget, returns = int(_FIRST_BUDGET * self._rules.max_steps), progress.latest()
+        budget, has_fallen = int(_FIRST_BUDGET * self._rules.max_steps), self.has_fallen(status)
+        returns = Tally.of(self._latest) if has_fallen else progress.latest()
         if not (self.is_open and status.is_free and status.lesson.is_last) or returns.count < MIN_EPISODES:
             return
         patience, growth = _PATIENCE * self._task_steps, self._last_growth
         is_unused = growth is not None and growth[1] < _UNUSED and status.step - growth[0] >= patience
         is_level = progress.flat_steps >= patience and budget >= _TO_LEARN_ANEW * self._task_steps
-        if is_unused or is_level:
+        if has_fallen or is_unused or is_level:
             self._has_been_held = True
-            self._trial = _Trial(status.step, status.step + budget, status.step, incumbent=returns)
-            yield Say(self._words.challenge_begins(returns, status.step, budget, is_unused))
+            self._trial = _Trial(
+                status.step,
+                status.step + budget,
+                status.step,
+                incumbent=self._first if has_fallen else returns,
+            )
+            cause = FALLEN if has_fallen else UNUSED if is_unused else LEVELLED
+            yield Say(self._words.challenge_begins(returns, status.step, budget, cause))
             yield BeginChallenge()
 
     def review(self, status: Status, is_last: bool) -> Iterator[Command]:

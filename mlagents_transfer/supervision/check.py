@@ -42,6 +42,7 @@ class Check:
         self.outcome: Outcome | None = None  # how sure that mapping is, if there was any doubt
         self.strange: list[str] | None = None  # the columns unlike the source's, if the mapping is no suspect
         self.is_edited = False
+        self.is_hurried = False  # by a challenger, which waits for the verdict
         self.is_mapping_tried = False
         self.start: float | None = None  # the agent's first return
         self.verdict: Verdict | None = None
@@ -161,7 +162,8 @@ class Check:
         elif passes := search.passes(self._source):
             self.end_search(has_passed=True)
         elif passes is None:
-            return
+            if self.is_hurried and not search.could_explain_loss:
+                self.end_search()
         elif search.has_begun:
             self.phase = Phase.SEARCHING
         elif search.could_explain_loss and search.may_try_others and not is_last:
@@ -260,6 +262,7 @@ class Check:
             finding = arrival.judge(self.own, level, None, is_spent or is_last)
         else:
             is_spent = level is not None and arrival.is_spent(self.own, self._own_steps, level)
+            is_spent |= self.is_hurried
             finding = self._finding(Tally() if self._rules.is_contest else self.own, is_spent, is_last)
         has_arrived = finding is not None and finding.verdict in (Verdict.ARRIVED, Verdict.ABOVE)
         if status.is_teaching and not (is_last or has_arrived):

@@ -19,6 +19,11 @@ OTHER_LESSON = "the source ended in another lesson of its curriculum, or had non
 NO_GROUP_REWARD = "the source's record leaves out the group's reward"
 OTHER_ENDS = "episodes end in only one of the two runs"
 
+# Why a challenger trains
+UNUSED = "hardly uses its new inputs"
+FALLEN = "seems to have got worse while it took up its new inputs"
+LEVELLED = "has levelled off"
+
 _VERDICTS = {
     Verdict.ARRIVED: "The skill arrived.",
     Verdict.ABOVE: "It earns far more than its source. If you raised the rewards, that says little.",
@@ -217,8 +222,7 @@ class Words:
     def starts_again(self) -> str:
         return f"{self._name} starts again from scratch: its source has shown no lead over random actions."
 
-    def challenge_begins(self, returns: Tally, step: int, steps: int, is_unused: bool) -> str:
-        cause = "hardly uses its new inputs" if is_unused else "has levelled off"
+    def challenge_begins(self, returns: Tally, step: int, steps: int, cause: str) -> str:
         return (
             f"At step {step:,}, {self._name} has {self._amount(returns.mean)}, and {cause}. For {steps:,} "
             "steps, a challenger that has forgotten most of its habits trains in its place. Until that is "

@@ -94,18 +94,22 @@ class Supervisor:
         check = self.check if self.phase is not Phase.TRAINING else None
         for episode in episodes:
             self.follower.add(episode)
+            self.challenge.add(episode)
             if check is not None:
                 check.add(episode)
             if self.ledger.by_rate and episode.player == AGENT:
                 commands.append(Report(episode.total))
         if check is not None:
             check.follow(status)
+            check.is_hurried = self.challenge.has_fallen(status)
             if check.has_news or is_last:
                 check.measure_by(*self._comparable_level())
                 commands += check.review(status, is_last)
         if any(isinstance(command, Restart) for command in commands):
             self._has_skill = False
             return [*commands, *self._forget()]
+        if status.is_teaching:
+            self.challenge.forget()
         # A student's first models are no candidates. Under self-play, the verdict's games come first.
         if status.is_teaching or (self.rules.is_contest and self.phase is not Phase.TRAINING):
             return commands
@@ -154,6 +158,7 @@ class Supervisor:
     def _forget(self) -> Iterator[Command]:
         self._is_following, self.hold = False, Hold(self._level)
         self.follower.forget()
+        self.challenge.forget()
         yield KeepBest(None)
 
     def _comparable_level(self) -> tuple[Level | None, str]:
