@@ -43,7 +43,9 @@ from mlagents_transfer.sim.wire import collation
 Steps = dict[str, tuple[DecisionSteps, TerminalSteps]]
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload([__name__, "mlagents_transfer.host.plugin", "onnx", "onnxruntime"])
+PROCESSES.set_forkserver_preload(
+    [__name__, "mlagents_transfer.host.plugin", "onnx", "onnxruntime", "torch._dynamo"]
+)
 
 
 class DirectScene:

@@ -104,3 +104,10 @@ def test_adapt_writes_a_model_that_plays_the_edited_scene(project, old, capsys, 
     assert (
         adapt(OLD | {"inverted": True}, "lost.onnx")[0] == 1 and not (project.folder / "lost.onnx").exists()
     )
+
+
+def test_a_challenger_that_loses_leaves_the_agent_and_its_record_as_they_were(project, old):
+    log = project.learn(target(steps=9000, warmup_steps=0), "--initialize-from", old, scene=INSERTED)
+    assert "hardly uses its new inputs" in log and "The agent goes on." in log
+    assert "columns 1-3 of VectorSensor_size20: its actions hardly depend on that" in log
+    assert project.curve()[2:].min() > 6 and "in Unity" in log

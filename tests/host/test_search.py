@@ -67,7 +67,8 @@ def test_an_unchanged_scene_spends_no_step_on_trials(project, old):
 
 def test_a_skill_that_no_mapping_saves_gets_the_warning(project, old):
     log = project.learn(target(), "--initialize-from", old, scene=INSERTED | {"cue_at": 9})
-    warning, guess = [line for line in log.splitlines() if "[WARNING]" in line]
+    warning, guess, restart = [line for line in log.splitlines() if "[WARNING]" in line]
+    assert "starts again from scratch" in restart
     assert "the source ended at " in warning and "did not arrive" in warning and "physics" in warning
     assert "is a guess" in guess and "in Unity" not in log
 

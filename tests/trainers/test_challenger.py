@@ -1,0 +1,71 @@
+"""Until a challenger has won, all that is saved is the incumbent."""
+
+import numpy as np
+import pytest
+
+from mlagents_transfer.config.layout import Part
+from mlagents_transfer.model.unity_model import UnityModel
+from mlagents_transfer.sources.opening import open_source
+from mlagents_transfer.supervision import challenge
+from tests.agents import MEMORY, POCA, PPO, SAC, build, same, saved, scene, train, weights
+from tests.methods.test_edits import RAYS, policy_of, some_obs
+
+NEW = scene(6)
+
+
+@pytest.fixture(params=[(PPO, {}), (SAC, {}), (POCA, {}), (PPO, {"network": MEMORY})], ids=str)
+def challenged(request, tmp_path, monkeypatch):
+    """A transfer whose challenger has begun, the incumbent's weights, and how to resume it."""
+    trainer_type, keys = request.param
+    monkeypatch.setattr(challenge, "_PATIENCE", 0)
+    monkeypatch.setattr(challenge, "_TO_LEARN_ANEW", 0)
+    saved(trainer_type, tmp_path / "old", **keys)
+    keys = keys | {"transfer_path": tmp_path / "old", "warmup_steps": 0, "search_episodes": 0}
+    trainer = build(trainer_type, NEW, tmp_path / "new", **keys)
+    trainer.supervisor.check.is_edited = False  # so that no random actions are awaited
+    while not trainer.supervisor.challenge.is_on:
+        assert trainer.get_step < 1000
+        train(trainer, 16)
+    incumbent = {
+        part: trainer.supervision.incumbent.waiting[f"Part:{part.name.lower()}"] for part in weights(trainer)
+    }
+    return train(trainer, 64), incumbent, lambda: build(trainer_type, NEW, tmp_path / "new", True, **keys)
+
+
+def test_a_checkpoint_holds_the_incumbent_and_a_resume_goes_on_with_the_challenger(challenged, tmp_path):
+    trainer, incumbent, resume = challenged
+    challenger = weights(trainer)
+    trainer.save_model()
+    stored = open_source(tmp_path / "new/Agent/checkpoint.pt").checkpoint.states
+    assert same(stored["Part:policy"], incumbent[Part.POLICY]) and same(weights(trainer), challenger)
+    assert not same(challenger[Part.POLICY], incumbent[Part.POLICY])
+    resumed = resume()
+    assert resumed.supervisor.challenge.is_on and same(weights(resumed), challenger)
+    resumed.supervision.incumbent.end(resumed.optimizer, keeps_challenger=False)
+    assert same(weights(resumed), incumbent)
+    if not resumed.policy.use_recurrent:
+        obs = some_obs(NEW)
+        exported = UnityModel(tmp_path / "new/Agent.onnx").act(NEW, obs, deterministic=True)[0].continuous
+        own = resumed.policy.actor.action_model.to_env(policy_of(resumed, obs).mean).detach()
+        np.testing.assert_allclose(exported, own, atol=1e-5)
+
+
+def test_the_last_lines_say_how_each_new_input_and_action_is_used(tmp_path, caplog):
+    saved(PPO, tmp_path / "old", scene(RAYS, 5, branches=(2,)))
+    edit = {"Rays": {"old_tags": ["A"], "new_tags": ["B", "A"]}, "VectorSensor": {"new_columns": ["1-2", 6]}}
+    after = scene(("Rays", 12), ("Sonar", 4, 3), 8, continuous=3, branches=(3, 2))
+    keys = {"sensor_map": edit, "action_map": {"continuous": [0, 1, "new"], "branches": [0, "new"]}}
+    trainer = build(PPO, after, transfer_path=tmp_path / "old", learning_rate=0, **keys)
+    train(trainer).optimizer.networks.encoder.body.hidden[0].weight.data[12 + 6] = 30
+    trainer.save_model()
+    lines = caplog.text.partition("uses what you added:")[2]
+    for text in (
+        "tag 0 of Rays: its actions hardly depend on that (0%",
+        "Sonar: its actions hardly depend",
+        "columns 1, 2 of VectorSensor_size8: its actions hardly depend",
+        "column 6 of VectorSensor_size8: its actions depend on that",
+        "continuous action 2: it uses 0%",
+        "option 2 of branch 0: it chooses that in ",
+        "branch 1: it chooses that in 5% of its steps",
+    ):
+        assert text in lines
