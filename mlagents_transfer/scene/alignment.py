@@ -23,6 +23,7 @@ _LONGEST_BLOCK = 4  # a quaternion
 _SLACK = 8  # items that may be added and removed beyond what the sizes show
 _MAX_SHIFTS = 32  # near none, and near the whole change in size
 _MOVES = 3
+_ROUNDING = 1e-9
 
 
 def plausible_edits(
@@ -115,19 +116,20 @@ def _with_moves(edit: Edit, count: int, scores: Scores) -> list[Edit]:
     for _ in range(_MOVES * (len(kept) > 1)):
         move_cost = _REORDER_COST + 2 * math.log(len(kept))
         fits = scores(kept[:, None], places[kept][None])
-        moves = sorted(_moves(fits - fits.diagonal()[:, None], count), key=lambda move: -move[0])[:count]
+        gains = fits - fits.diagonal()[:, None]
+        moves = sorted(_moves(gains, count, scores is not _no_scores), key=lambda move: -move[0])[:count]
         cost, before, first = cost + move_cost, places, len(edits)
         for _, order in moves:
             moved = before.copy()
             moved[kept[order]] = before[kept]
             edits.append((cost, moved))
-        if moves[0][0] < move_cost / 2:
+        if not moves or moves[0][0] < move_cost / 2:
             break
         places = edits[first][1]
     return edits
 
 
-def _moves(gains: np.ndarray, count: int) -> Iterator[tuple[float, np.ndarray]]:
+def _moves(gains: np.ndarray, count: int, has_values: bool) -> Iterator[tuple[float, np.ndarray]]:
     """The best of each kind, with the new order. `gains[a, b]` is what item a gains in b's place."""
     size = len(gains)
     items, block = np.arange(size), gains
@@ -143,6 +145,7 @@ def _moves(gains: np.ndarray, count: int) -> Iterator[tuple[float, np.ndarray]]:
             True: np.where(there > here + length, block + block.T, -np.inf),
         }
         for is_swap, totals in kinds.items():
+            totals[(np.abs(totals) < _ROUNDING) & has_values] = -np.inf  # equal constants changed places
             best = np.argsort(-totals, axis=None, kind="stable")[:count]
             for start, place in zip(
                 *np.unravel_index(best[np.isfinite(totals.flat[best])], totals.shape), strict=True

@@ -14,7 +14,7 @@ from mlagents_transfer.returns.estimate import Tally
 from mlagents_transfer.returns.level import Level
 
 # The share of its actions that can be wrong before two thirds of the skill are gone.
-_TOLERANCES = np.array([0.1, 0.3, 0.8])
+_TOLERANCES = np.array([0.05, 0.25, 0.8])
 _TOP_LEVELS = 9
 _TOP_IS_SOURCES = 0.6  # the chance that the right mapping plays as well as the source
 _TRUST = 0.6  # in the model, whose errors are alike for similar mappings

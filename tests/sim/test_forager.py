@@ -301,9 +301,9 @@ def test_edits_combine_in_any_order_and_reach_the_trainer():
         grids = env.get_steps(name)[0].obs[1]
     assert [(sensor.name, sensor.shape) for sensor in spec.observation_specs] == [
         ("AgentCompass", (2,)),
-        (GRID, (4, 24, 24)),
+        (GRID, (5, 24, 24)),
         ("StackingSensor_size3_VectorSensor_size6", (18,)),
-        ("StackingSensor_size3_WhiskerSensor", (3 * 13 * 6,)),
+        ("StackingSensor_size3_WhiskerSensor", (3 * 13 * 7,)),
     ]
     assert tuple(spec.action_spec) == (2, (3, 3, 4, 3))
     assert len(grids) == 16 and np.unique(grids).tolist() == [0, 1]

@@ -114,7 +114,7 @@ def test_a_run_that_ends_in_its_teaching_gives_no_verdict():
 @pytest.mark.parametrize(
     ("skills", "traits", "is_dropped"),
     [
-        ([0, 0], GRAFT, False),  # as after rays have made way for a grid
+        ([0, 0], GRAFT, True),
         ([-9, 0], GRAFT, True),
         ([-9, 3], GRAFT, False),
         ([0, 0], STUDENT, True),
