@@ -54,7 +54,7 @@ from mlagents_transfer.host import chain
 from mlagents_transfer.host.controller import Controller
 from mlagents_transfer.host.env_manager import PlayerManager
 from mlagents_transfer.host.launch import resolve_env
-from mlagents_transfer.host.orphans import end_with
+from mlagents_transfer.host.orphans import end_children, end_with
 from mlagents_transfer.host.preflight import check_run, source_of_run
 from mlagents_transfer.host.protocol import read_steps, write_actions
 from mlagents_transfer.host.replacing import (
@@ -264,4 +264,10 @@ def _watched_env(trainer_pid: int, env_factory: Callable[..., Any], *args: Any) 
     rpc_communicator.Pipe = thread_pipe
     environment.steps_from_proto = read_steps
     UnityEnvironment._generate_step_input = write_actions
-    return env_factory(*args)
+    try:
+        return env_factory(*args)
+    except (
+        KeyboardInterrupt
+    ):  # stock leaves a player that has not yet connected, and it would join the next run
+        end_children()
+        raise

@@ -50,7 +50,7 @@ def assert_evenly_matched(run, log):
 
 def test_the_source_is_the_opponent_by_which_the_mapping_is_found_and_the_skill_judged(project, old):
     copy = shutil.copytree(old, project.folder / "copy")
-    config = toy(POCA, 6400, top=SELF_PLAY, learning_rate=0)
+    config = toy(POCA, 9000, top=SELF_PLAY, learning_rate=0)
     log = project.learn(config, "--initialize-from", copy, scene=INSERTED)
     assert (
         "in use: VectorSensor_size3: the source's obs_0; new column " in log
@@ -62,7 +62,7 @@ def test_the_source_is_the_opponent_by_which_the_mapping_is_found_and_the_skill_
     assert last(project.results / "run", "Self-play/ELO") == pytest.approx(rating, abs=20)
     assert_evenly_matched(project.results / "run", log)
     shutil.rmtree(copy)
-    log = project.learn(config | {"max_steps": 7600}, "--resume", scene=INSERTED)
+    log = project.learn(config | {"max_steps": 10200}, "--resume", scene=INSERTED)
     assert "decided games against its source." in log and log.count("arrived") == 1  # in the last line
     assert (project.results / "run/Toy-best.onnx").is_file()
     status = json.loads((project.results / "run/run_logs/training_status.json").read_text())
