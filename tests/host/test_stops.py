@@ -14,6 +14,7 @@ from mlagents_transfer.algorithms import sac
 from mlagents_transfer.algorithms.replay import Replay
 from mlagents_transfer.host.env_manager import PlayerManager
 from mlagents_transfer.host.launch import PLAYER
+from mlagents_transfer.host.orphans import is_alive
 from mlagents_transfer.methods.align import decoder, method, world
 from mlagents_transfer.methods.teach.distillation import Distillation
 from mlagents_transfer.sources.events import event_files
@@ -21,7 +22,7 @@ from mlagents_transfer.supervision.search import Search
 from mlagents_transfer.trainers.saver import Saver
 from mlagents_transfer.trainers.trainer import LatentTrainer
 from tests.agents import PPO, SAC
-from tests.running import Project, toy
+from tests.running import Project, toy, wait_until
 
 OLD = {"continuous": 0, "branches": [2], "rounds": 8, "sensors": [1], "cue_at": 0}
 INSERTED = OLD | {"sensors": [2], "cue_at": 1}
@@ -185,3 +186,12 @@ def test_a_start_that_fails_changes_no_file_of_the_run_that_is_there(project, ol
     project.learn(toy(PPO, 64), "--force")
     assert len(event_files(project.results / "run/Toy")) == 1 and len(project.curve()) > 0
     assert len(list(project.results.glob("run/Toy/Toy-*.pt"))) == 1
+
+
+def test_ctrl_c_ends_a_player_that_has_not_yet_connected(project):
+    project.player.write_text("#!/bin/sh\ntouch started\nexec sleep 170\n")
+    learn = project.start(toy(PPO))
+    wait_until((project.folder / "started").exists)
+    family = learn.family()
+    os.killpg(learn.process.pid, signal.SIGINT)
+    wait_until(lambda: not any(map(is_alive, family)), seconds=60)
