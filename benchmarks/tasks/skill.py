@@ -72,7 +72,7 @@ def _grafts(trainer: str) -> dict[str, Task]:
     tasks["source-half"] = Task(rays, "Forager", [STOCK], ONE, half)
     tasks["half-trained"] = Task(rays, "Forager", arms, FIVE, half, 4, f"source-half-{trainer}")
     hasty = short | {"learning_rate": 0.05, "max_steps": 48000, "summary_freq": 4000}
-    tasks["too-fast"] = Task(rays, _TAGGED, _HOLD_ARMS, FIVE, hasty, 6, f"source-rays-{trainer}")
+    tasks["too-fast"] = Task(rays, "Forager", _HOLD_ARMS, FIVE, hasty, 6, f"source-rays-{trainer}")
     return tasks | {"physics": Task(plain, "3DBall", arms, LATER_FIVE, heavy, 90, f"source-stock-{trainer}")}
 
 

@@ -13,8 +13,8 @@ class Incumbent:
         self.waiting: dict[str, Any] | None = None  # as in a checkpoint
         self._is_swapped = False
 
-    def begin(self, learner: Learner) -> None:
-        self.waiting = copy.deepcopy(learner.weights())
+    def begin(self, learner: Learner, weights: dict[str, Any]) -> None:
+        self.waiting = copy.deepcopy(weights)
         learner.loosen(inputs_kept=0.05, outputs_kept=0.2)
 
     def end(self, learner: Learner, keeps_challenger: bool) -> None:

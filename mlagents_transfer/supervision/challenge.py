@@ -106,15 +106,18 @@ class Challenge:
         is_level = progress.flat_steps >= patience and budget >= _TO_LEARN_ANEW * self._task_steps
         if has_fallen or is_unused or is_level:
             self._has_been_held = True
+            yield from progress.catch_up(status)
+            best = progress.best if has_fallen else None
+            incumbent = best.chosen_by + best.returns if best else returns
             self._trial = _Trial(
                 status.step,
                 status.step + budget,
                 status.step,
-                incumbent=self._first if has_fallen else returns,
+                incumbent=incumbent,
             )
             cause = FALLEN if has_fallen else UNUSED if is_unused else LEVELLED
             yield Say(self._words.challenge_begins(returns, status.step, budget, cause))
-            yield BeginChallenge()
+            yield BeginChallenge(keeps_best=best is not None)
 
     def review(self, status: Status, is_last: bool) -> Iterator[Command]:
         """It takes up first what pays most. If that is a new input, it gets as long as the task takes."""

@@ -57,6 +57,7 @@ class Status(NamedTuple):
     skipped_steps: int = 0
     is_teaching: bool = False
     has_skill: bool = False
+    acts_as_source: bool = False  # from its first step
     has_given_up: bool = False
     is_free: bool = False  # whether the method has left the actor to RL
     input_use: float | None = None  # how much its actions depend on new inputs, where 1 is on nothing else
@@ -107,6 +108,8 @@ class RestoreActor(NamedTuple):
 
 class BeginChallenge(NamedTuple):
     """Set the agent aside, and train a challenger."""
+
+    keeps_best: bool  # in the agent's place
 
 
 class EndChallenge(NamedTuple):

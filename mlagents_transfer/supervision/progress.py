@@ -63,6 +63,11 @@ class Progress:
         self.flat_steps = 0
         self._has_returned = False  # to the best, and not played as well since
 
+    def catch_up(self, status: Status) -> Iterator[Command]:
+        """Judge the last whole window, without waiting for the next one's episodes."""
+        if self._judged < len(self._windows) - 1:
+            yield from self._judge(status)
+
     def pause(self) -> None:
         """The next episodes are not this agent's."""
         self._windows, self._judged = deque(), 0
@@ -89,12 +94,12 @@ class Progress:
         if self._first_step is None:
             self._first_step = status.step
         if not self._windows:  # An untrained network is no candidate, but a source's is.
-            yield from self._begin_window(status, has_copy=status.has_skill)
+            yield from self._begin_window(status, has_copy=status.has_skill or status.acts_as_source)
         last = self._windows[-1]
         count, steps = last.halves[0].count + last.halves[1].count, status.step - last.step
         # Episodes come in the order of their starts, so one in this window shows that the last is whole.
-        if count and self._judged < len(self._windows) - 1:
-            yield from self._judge(status)
+        if count:
+            yield from self.catch_up(status)
         is_long = count >= _MAX_EPISODES or steps >= _SHARE_OF_STEPS * (status.step - self._first_step)
         if count >= _MIN_EPISODES and steps >= _MIN_STEPS and is_long:
             yield from self._begin_window(status, has_copy=True)

@@ -36,26 +36,26 @@ class BestModel:
         self._checkpoint, self.export_path = folder / BEST_NAME, Path(f"{folder}{BEST_SUFFIX}")
         self._copies: deque[tuple[int, dict[str, Any]]] = deque(maxlen=2)
         self._best: Best | None = None
-        self._states: dict[str, Any] = {}  # as in a checkpoint
+        self.weights: dict[str, Any] = {}  # as in a checkpoint
         self._is_written = False
 
     def copy(self, learner: Learner, step: int) -> None:
         self._copies.append((step, copy.deepcopy(learner.weights())))
 
     def keep(self, best: Best | None) -> None:
-        self._best, self._states = best, dict(self._copies)[best.step] if best else {}
+        self._best, self.weights = best, dict(self._copies)[best.step] if best else {}
         self._is_written = False
 
     def restore_into(self, learner: Learner) -> None:
         """The normaliser comes along, or it would not be the policy that was scored. So does its critic."""
-        learner.load_weights(self._states)
+        learner.load_weights(self.weights)
         learner.ema.refresh()
         learner.forget_estimates()
 
     def export(self, learner: Learner) -> bytes:
         actor = copy.deepcopy(learner.policy.actor)
         for part, module in actor_parts(actor).items():
-            module.load_state_dict(self._states.get(part_key(part), {}))
+            module.load_state_dict(self.weights.get(part_key(part), {}))
         return export_model(actor, learner.policy.behavior_spec)
 
     def save(self, learner: Learner, run_states: dict[str, Any], conditions: list[Any] | None) -> None:
@@ -71,7 +71,7 @@ class BestModel:
             figures = {"chosen_by": astuple(best.chosen_by), "returns": astuple(best.returns)}
             states |= {"step": best.step, "best": figures | {"conditions": conditions}}
             file = io.BytesIO()
-            torch.save(states | self._states, file)
+            torch.save(states | self.weights, file)
             write_whole(self._checkpoint, file.getvalue())
         self._is_written = True
 
@@ -84,7 +84,7 @@ class BestModel:
             stored = checkpoint.states["best"]
             if stored["conditions"] == conditions:
                 self._best = Best(checkpoint.step, Tally(*stored["chosen_by"]), Tally(*stored["returns"]))
-                self._states = {
+                self.weights = {
                     key: state for key, state in checkpoint.states.items() if key.startswith(LEARNED)
                 }
         except (UserError, *MALFORMED):

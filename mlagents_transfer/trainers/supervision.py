@@ -100,8 +100,8 @@ class Supervision:
                     self.players.seat_best(self._best.export(learner))
             case commands.RestoreActor():
                 self._best.restore_into(learner)
-            case commands.BeginChallenge():
-                self.incumbent.begin(learner)
+            case commands.BeginChallenge(keeps_best):
+                self.incumbent.begin(learner, self._best.weights if keeps_best else learner.weights())
             case commands.EndChallenge(keeps_challenger):
                 self.incumbent.end(learner, keeps_challenger)
             case commands.Report(rate):

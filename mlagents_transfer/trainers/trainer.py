@@ -206,6 +206,7 @@ class LatentTrainer(RLTrainer):
             learner.skipped_steps,
             method.is_teaching,
             method.has_skill,
+            method.acts_as_source,
             method.has_given_up,
             is_free=not method.wants_rollouts and method.actor_rate_scale(learner.step) == 1,
             input_use=self.supervision.edit.input_use,

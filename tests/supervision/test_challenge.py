@@ -80,6 +80,11 @@ def test_a_fall_while_new_inputs_are_taken_up_calls_for_one_at_once():
     assert found["BeginChallenge"] < 8000 and True in found
 
 
+def test_after_a_fall_a_challenger_must_beat_the_agent_as_it_was():
+    found = run(lambda step: (10 if step < 3500 else 3, 0.4), lambda age: (7, 0.9))
+    assert False in found and True not in found
+
+
 @pytest.mark.parametrize(
     ("agent", "status"),
     [

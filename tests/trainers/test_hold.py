@@ -75,7 +75,7 @@ def test_a_failure_is_remembered_across_a_resume(source, tmp_path):
 def test_a_clear_loss_brings_back_the_policy_that_was_scored_with_its_normaliser(source, holds, caplog):
     trainer = build(PPO, hold_skill=holds, buffer_size=1000, top={"max_steps": 6000}, **source(PPO))
     train(trainer, 2200, paying(1))
-    scored = trainer.supervision._best._states
+    scored = trainer.supervision._best.weights
     for _ in range(200):
         if "returns to its best" in caplog.text:
             break
