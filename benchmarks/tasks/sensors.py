@@ -37,6 +37,11 @@ def _edits(trainer: str) -> dict[str, Task]:
     }.items():
         scene = f"Forager --observation {kind}"
         tasks[f"source-{kind}"] = Task(forager, scene, [OURS], ONE, {"max_steps": 96000})
+        if kind == "buffer":  # from scratch it learns too slowly
+            taught = {"max_steps": 32000, "teacher_sensors": ["RayPerceptionSensor"]}
+            tasks["source-buffer"] = Task(
+                forager, f"{scene} --teacher-sensor", [TRANSFER], ONE, taught, 3, "source-rays-ppo"
+            )
         for edit in edits:
             tasks[f"edit-{kind}-{edit}"] = Task(
                 forager, f"{scene} --edit {edit}", [TRANSFER], LATER_THREE, short, 3, f"source-{kind}-ppo"

@@ -133,7 +133,9 @@ class Search:
             return Outcome(Certainty.OBJECTED, guesses.describe(remaining)) if is_objected else None
         is_suspect = candidates.chances()[0] < 1 / 2 or (self.is_doubtful and not has_passed)
         if not (self.current or guesses.is_doubtful or (is_suspect and len(remaining) > 1)):
-            return None
+            # Values in other units may cost too little to show in a return, and are still worth a word.
+            rescaled = [number for number in candidates.estimated if candidates.rivals(0)[number]]
+            return Outcome(Certainty.UNKNOWN, guesses.describe([0, *rescaled])) if rescaled else None
         if (certainty := candidates.certainty(remaining)) is Certainty.KNOWN:
             return Outcome(certainty, guesses.as_yaml(self.current))
         return Outcome(certainty, guesses.describe(remaining))
