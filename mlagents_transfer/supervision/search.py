@@ -258,7 +258,7 @@ class Search:
         for guess, returns in self.returns.items():
             played[guess], playing[guess] = returns.count, self._ledger.unsettled(guess)
         leader = self._leader()
-        gains = self._belief().gains(self._floor(leader))
+        gains = self._belief().gains(self._floor(leader)) if self.episodes else np.exp(-self._costs())
         chosen = next_trials(gains, played, playing, max(self._ledger.agents, _REPLAN_EVERY))
         # The guess in use, too, needs enough episodes for its luck to even out.
         wanted = {self.current: self._leader_episodes if self._rules.is_contest else MIN_EPISODES}

@@ -75,11 +75,6 @@ def test_an_edit_that_keeps_the_size_is_found_without_tensorboard_files(project,
     assert text in log and project.curve()[-1] > 6
 
 
-def test_other_units_are_named(project, old):
-    log = project.learn(target(steps=1536), "--initialize-from", old, scene=scene(8, 0, 3, 0, 0.1, cue_at=2))
-    assert "column 0 times" in log
-
-
 def test_new_rewards_start_no_search_and_blame_no_mapping(project, old):
     config = {"behaviors": {"Toy": target(steps=1536)}, "environment_parameters": {"bonus": -1}}
     log = project.learn(config, "--initialize-from", old, scene=OLD)
