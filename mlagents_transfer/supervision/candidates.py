@@ -12,6 +12,7 @@ from mlagents_transfer.returns.estimate import ERROR_RATE, Tally
 TELLING = 0.15  # a smaller distance hardly shows in returns
 ALIKE = 0.05  # two mappings act alike if their actions are no further apart
 _MAX_STRANGE_SHARE = 1 / 3
+_OPEN_CHANCE = 0.05
 _LEAST_LIKELIHOOD = 1e-6  # that the right mapping earns clearly less than a wrong one
 
 
@@ -38,6 +39,7 @@ class Candidates:
     distances: np.ndarray  # between the actions of each pair
     needs_play: Sequence[int] = ()  # the values alone never speak for these: a new level could look the same
     suspects: Sequence[int] = ()  # those of them that the values fit clearly better
+    never_ruled_out: Sequence[int] = ()  # by the values, though they may rank them
     estimated: Sequence[int] = ()  # these have factors that are only estimates
     # The columns that look nothing like the source's, through the likeliest; and their largest share of
     # a sensor, which is None if the source has no record of its values.
@@ -70,7 +72,9 @@ class Candidates:
 
     def remaining(self, current: int, returns: Mapping[int, Tally], has_passed: bool) -> list[int]:
         """The one in use, and then by likelihood the fewest others that leave no more than the error rate."""
-        chances = self.chances() * self._likelihoods(current, returns, has_passed)
+        chances, open_ones = self.chances(), list(self.never_ruled_out)
+        chances[open_ones] = np.maximum(chances[open_ones], _OPEN_CHANCE * chances.max())
+        chances *= self._likelihoods(current, returns, has_passed)
         if has_passed and current not in self.estimated:
             chances[[n for n in self.estimated if n != current]] = 0
         others = [int(n) for n in np.argsort(-chances, kind="stable") if n != current]

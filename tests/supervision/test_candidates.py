@@ -22,6 +22,8 @@ GOOD, POOR = Tally.of([9, 11] * 8), Tally.of([0, 2])
         ([0, 9, 0], {}, {0: GOOD, 2: POOR}, Certainty.KNOWN),
         ([0, 9, 0], {}, {0: GOOD, 2: Tally.of([9, 9])}, Certainty.UNKNOWN),
         ([0, 0, 0], {}, {0: GOOD, 1: POOR, 2: POOR}, Certainty.ALIKE),
+        ([0, 9, 9], {"never_ruled_out": [2]}, {}, Certainty.UNKNOWN),
+        ([0, 9, 9], {"never_ruled_out": [2]}, {0: GOOD, 2: POOR}, Certainty.KNOWN),
         ([0, 9, 9], {"estimated": [0]}, {}, Certainty.UNKNOWN),
         ([0, 9, 9], {"strange_share": 0.9}, {}, Certainty.UNKNOWN),
     ],

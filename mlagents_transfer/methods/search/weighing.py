@@ -1,6 +1,7 @@
 """What a supervisor needs to know of the mappings that a look has listed."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,12 @@ def weighed(
         distances_of(source, (mapping.with_estimates(means) for mapping in mappings), obs),
         needs_play,
         suspects=[number for number, lead in zip(needs_play, leads, strict=False) if lead > bar] + estimated,
+        # How often rays hit a tag depends too much on how the agent plays.
+        never_ruled_out=[
+            number
+            for number, guess in enumerate(guesses)
+            if number not in needs_play and _differ_only_in_tags(guess, guesses[int(costs.argmin())])
+        ],
         estimated=estimated,
         strange=[
             f"{say_places('column', places)} of {label(clues.scene, sensor)}"
@@ -57,6 +64,18 @@ def weighed(
             (len(places) / clues.scene[i].columns for i, places in strange.items()), default=None
         ),
     )
+
+
+def _differ_only_in_tags(guess: Guess, other: Guess) -> bool:
+    """In where they are, not in how many."""
+
+    def counted(item: Guess) -> dict[str, Any]:
+        return {
+            name: entry | {"new_tags": len(entry.get("new_tags", ()))}
+            for name, entry in item.sensor_map.items()
+        }
+
+    return guess.action_map == other.action_map and counted(guess) == counted(other)
 
 
 def _lost(mapping: SceneMapping) -> int:
