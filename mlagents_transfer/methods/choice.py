@@ -109,6 +109,9 @@ def config_warnings(method: type[Method], settings: TrainerSettings, plan: Plan)
         unread -= {"sensor_map", "action_map"}
     if method.name is None:
         return warnings_for(
-            settings, plan, sorted(unread | {"transfer_path", "transfer_method"}), "use_transfer is not on"
+            settings,
+            plan,
+            sorted(unread | {"transfer_path", "transfer_method"}),
+            "the run trains from scratch",
         )
     return warnings_for(settings, plan, sorted(unread), f"the method is {method.name}")
