@@ -90,7 +90,7 @@ def figure(value: Any) -> str:
 
 def win_rate(results: Tally) -> float | None:
     decided = _decided(results)
-    return (1 + results.mean * results.count / decided) / 2 if decided else None
+    return (decided + round(results.mean * results.count)) / (2 * decided) if decided else None
 
 
 def final_figure(level: Level) -> str:

@@ -80,7 +80,7 @@ def test_a_student_catches_up_with_its_source(project, old):
     config = toy(POCA, 8000, top=SELF_PLAY, learning_rate=0, search_episodes=0)
     log = project.learn(config, "--initialize-from", old / "Toy.onnx", scene=OLD)
     rates = [int(rate) for rate in re.findall(r"wins (\d+)% of \d+ decided games against", log)]
-    assert rates[0] < 30 < rates[-1] and "still being taught" in log and "The skill arrived" in log
+    assert rates[0] < 30 < rates[-1] and "still being taught" in log and "a match for its source" in log
 
 
 @pytest.mark.long
