@@ -80,7 +80,9 @@ def test_a_student_catches_up_with_its_source(project, old):
     config = toy(POCA, 8000, top=SELF_PLAY, learning_rate=0, search_episodes=0)
     log = project.learn(config, "--initialize-from", old / "Toy.onnx", scene=OLD)
     rates = [int(rate) for rate in re.findall(r"wins (\d+)% of \d+ decided games against", log)]
-    assert rates[0] < 30 < rates[-1] and "still being taught" in log and "a match for its source" in log
+    # Two good teams draw nearly every game, so at the end only the score with draws says anything.
+    assert int(re.search(r"it scores (\d+)%", log)[1]) > 45
+    assert rates[0] < 30 and "still being taught" in log and "a match for its source" in log
 
 
 @pytest.mark.long
