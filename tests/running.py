@@ -1,5 +1,6 @@
 """Run the real `mlagents-learn` in a process of its own, forked from one that has done the slow imports."""
 
+import contextlib
 import json
 import multiprocessing
 import os
@@ -143,6 +144,13 @@ class Project:
         for learn in self._started:
             if learn.process.is_alive():
                 learn.process.kill()
+
+
+def trained(folder, config, scene):
+    """A project with one finished run."""
+    with contextlib.closing(Project(folder)) as project:
+        project.learn(config, scene=scene)
+    return project
 
 
 def toy(trainer_type, steps=128, network=None, top=None, **keys):

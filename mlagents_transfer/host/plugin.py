@@ -266,8 +266,7 @@ def _watched_env(trainer_pid: int, env_factory: Callable[..., Any], *args: Any) 
     UnityEnvironment._generate_step_input = write_actions
     try:
         return env_factory(*args)
-    except (
-        KeyboardInterrupt
-    ):  # stock leaves a player that has not yet connected, and it would join the next run
+    except KeyboardInterrupt:
+        # Stock leaves a player that has not yet connected, and it would join the next run
         end_children()
         raise

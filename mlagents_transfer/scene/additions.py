@@ -1,13 +1,12 @@
 """The inputs and actions that a scene has and its source had not."""
 
-import itertools
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from mlagents_transfer.scene.link import tag_origins
 from mlagents_transfer.scene.mapping import SceneMapping
 from mlagents_transfer.scene.names import label, stacks_of
-from mlagents_transfer.scene.origins import say_places
+from mlagents_transfer.scene.origins import consecutive_runs, say_places
 
 _MAX_GROUPS = 6  # of one sensor
 
@@ -48,8 +47,7 @@ def _new_columns(mapping: SceneMapping, index: int) -> Iterator[tuple[str, list[
         noun, groups = "tag", [[place] for place in places]
     else:
         places = sorted({*range(width)} - {place % width for place in link.columns if place >= 0})
-        runs = itertools.groupby(enumerate(places), lambda pair: pair[1] - pair[0])
-        noun, groups = "column", [[place for _, place in run] for _, run in runs]
+        noun, groups = "column", consecutive_runs(places)
     for group in groups if len(groups) <= _MAX_GROUPS else [places]:
         yield f"{say_places(noun, group)} of {name}", [place for place in unread if place % width in group]
     yield f"the added rays or frames of {name}", [place for place in unread if place % width not in places]

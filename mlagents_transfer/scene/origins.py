@@ -52,12 +52,19 @@ def edited(old: int, added: Sequence[int] = (), removed: Sequence[int] = ()) -> 
     return tuple(origins)
 
 
+def consecutive_runs(places: Iterable[int]) -> list[list[int]]:
+    """[0, 6, 7, 8] as [[0], [6, 7, 8]]."""
+    runs = itertools.groupby(enumerate(places), lambda pair: pair[1] - pair[0])
+    return [[place for _, place in run] for _, run in runs]
+
+
 def write_ranges(places: Iterable[int]) -> list[int | str]:
     """[0, 6, 7, 8] as [0, "6-8"]."""
-    runs = (
-        [place for _, place in run] for _, run in itertools.groupby(enumerate(places), lambda x: x[1] - x[0])
-    )
-    return [word for run in runs for word in (run if len(run) < 3 else [f"{run[0]}-{run[-1]}"])]
+    return [
+        word
+        for run in consecutive_runs(places)
+        for word in (run if len(run) < 3 else [f"{run[0]}-{run[-1]}"])
+    ]
 
 
 def say_places(noun: str, places: Sequence[int]) -> str:

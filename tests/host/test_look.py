@@ -3,7 +3,6 @@
 Each value of the toy's vector has a size of its own, and one of them is the cue.
 """
 
-import contextlib
 import json
 import re
 import shutil
@@ -14,7 +13,7 @@ import yaml
 from mlagents_transfer.cli import main
 from mlagents_transfer.sources.events import event_files
 from tests.host.test_search import QUICK, target
-from tests.running import Project, toy
+from tests.running import toy, trained
 
 
 def scene(*sizes, cue_at):
@@ -37,10 +36,9 @@ pytestmark = pytest.mark.xdist_group("look")
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
     """A stock run with no normaliser."""
-    with contextlib.closing(Project(tmp_path_factory.mktemp("old"))) as project:
-        project.learn(toy("ppo", 2048, top=QUICK, learning_rate=0.01), scene=OLD)
-        assert project.curve()[-1] > 6
-        return project.results / "run"
+    project = trained(tmp_path_factory.mktemp("old"), toy("ppo", 2048, top=QUICK, learning_rate=0.01), OLD)
+    assert project.curve()[-1] > 6
+    return project.results / "run"
 
 
 def test_inserted_values_are_known_without_a_trial_and_the_map_pastes_back(project, old):

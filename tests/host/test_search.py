@@ -3,7 +3,6 @@
 The toy's cue is in one value of its vector, and the others are noise.
 """
 
-import contextlib
 import json
 import shutil
 
@@ -14,7 +13,7 @@ from mlagents_transfer.cli import main
 from mlagents_transfer.sources.events import read_points
 from mlagents_transfer.sources.paths import numbered_files
 from tests.agents import PPO, SAC
-from tests.running import Project, toy
+from tests.running import toy, trained
 
 OLD = {"continuous": 0, "branches": [2], "rounds": 8, "sensors": [2], "cue_at": 1}
 INSERTED = OLD | {"sensors": [3], "cue_at": 2}
@@ -27,10 +26,9 @@ pytestmark = pytest.mark.xdist_group("search")  # so that one worker alone train
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
     """A stock run that earns nearly all 8. Its other value is noise."""
-    with contextlib.closing(Project(tmp_path_factory.mktemp("old"))) as project:
-        project.learn(toy("ppo", 2560, top=QUICK, learning_rate=0.01), scene=OLD)
-        assert project.curve()[-1] > 6
-        return project.results / "run"
+    project = trained(tmp_path_factory.mktemp("old"), toy("ppo", 2560, top=QUICK, learning_rate=0.01), OLD)
+    assert project.curve()[-1] > 6
+    return project.results / "run"
 
 
 def target(trainer_type=PPO, steps=3072, **keys):

@@ -1,6 +1,5 @@
 """A stop can come between any two lines. A run that is stopped again and again ends as one that never was."""
 
-import contextlib
 import functools
 import os
 import random
@@ -22,7 +21,7 @@ from mlagents_transfer.supervision.search import Search
 from mlagents_transfer.trainers.saver import Saver
 from mlagents_transfer.trainers.trainer import LatentTrainer
 from tests.agents import PPO, SAC
-from tests.running import Project, toy, wait_until
+from tests.running import toy, trained, wait_until
 
 OLD = {"continuous": 0, "branches": [2], "rounds": 8, "sensors": [1], "cue_at": 0}
 INSERTED = OLD | {"sensors": [2], "cue_at": 1}
@@ -44,9 +43,8 @@ pytestmark = pytest.mark.xdist_group("stops")  # so that one worker alone trains
 
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
-    with contextlib.closing(Project(tmp_path_factory.mktemp("old"))) as project:
-        project.learn(toy("ppo", 1536, top=QUICK, learning_rate=0.01), scene=OLD)
-        return project.results / "run"
+    project = trained(tmp_path_factory.mktemp("old"), toy("ppo", 1536, top=QUICK, learning_rate=0.01), OLD)
+    return project.results / "run"
 
 
 def _stop_in(point, line, number=signal.SIGINT):

@@ -1,6 +1,5 @@
 """POCA and self-play through the real command. In the toy game, the team that better repeats its cue wins."""
 
-import contextlib
 import json
 import math
 import re
@@ -15,7 +14,7 @@ from mlagents_transfer.host.launch import PLAYER
 from mlagents_transfer.sources.events import read_points
 from tests.agents import POCA, PPO, same
 from tests.conftest import ROOT
-from tests.running import Project, toy
+from tests.running import toy, trained
 
 OLD = {"continuous": 0, "branches": [2], "rounds": 3, "sensors": [2], "cue_at": 1, "game": True}
 INSERTED = OLD | {"sensors": [3], "cue_at": 2}
@@ -26,9 +25,10 @@ pytestmark = pytest.mark.xdist_group("teams")  # so that one worker alone trains
 
 @pytest.fixture(scope="module")
 def old(tmp_path_factory):
-    with contextlib.closing(Project(tmp_path_factory.mktemp("old"))) as project:
-        project.learn(toy("poca", 3000, top=SELF_PLAY, learning_rate=0.01), scene=OLD)
-        return project.results / "run"
+    project = trained(
+        tmp_path_factory.mktemp("old"), toy("poca", 3000, top=SELF_PLAY, learning_rate=0.01), OLD
+    )
+    return project.results / "run"
 
 
 def values(run, name, behavior="Toy"):
