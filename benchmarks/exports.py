@@ -6,7 +6,6 @@ in the ball scenes and 4,000 in CartPole. Playing each checkpoint's export can.
 
 import json
 import math
-import random
 import statistics
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,8 +17,9 @@ from mlagents_transfer.checkpoint.atomic import write_whole
 from mlagents_transfer.experiments.reporting.runs import Run
 from mlagents_transfer.model.unity_model import UnityModel
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
+from mlagents_transfer.sim.connection import read_arguments
 from mlagents_transfer.sim.player import build_scene
-from mlagents_transfer.sim.scene import Action, Context, Report
+from mlagents_transfer.sim.scene import Action, Report
 from mlagents_transfer.sim.scene import Sensor as SceneSensor
 from mlagents_transfer.sources.events import start_time
 
@@ -41,17 +41,17 @@ def first_good_export(run: Run, scene: str, threshold: float, episodes: int) -> 
     folder, cache = run.folder / run.behavior, run.folder / "export_scores.json"
     scores, last_step = json.loads(cache.read_text()) if cache.exists() else {}, 0
     hopeless = threshold if is_ball(scene) else -math.inf
-    for model in sorted(folder.glob("*.onnx"), key=_step):
-        if _step(model) < _SPACING * last_step:
+    for model in sorted(folder.glob("*.onnx"), key=step_of):
+        if step_of(model) < _SPACING * last_step:
             continue
-        last_step = _step(model)
+        last_step = step_of(model)
         score, cut_short = scores.get(model.name, (math.inf, True))
         if cut_short and score >= threshold:
             score = mean_return(model, scene, episodes, hopeless)
             scores[model.name] = score, score < hopeless
             write_whole(cache, json.dumps(scores).encode())
         if score >= threshold:
-            return Reached(_step(model), model.stat().st_mtime - start_time(folder))
+            return Reached(step_of(model), model.stat().st_mtime - start_time(folder))
     return None
 
 
@@ -61,9 +61,10 @@ def mean_return(path: Path | None, scene: str, episodes: int, hopeless: float = 
     `scene` is a name and the player's flags. An export has no teacher's sensor, so that flag is left out.
     Once a ball scene's mean is sure to be below `hopeless`, the answer is the most that it could still be.
     """
-    name, *flags = scene.split()
-    observation = flags[flags.index("--observation") + 1] if "--observation" in flags else None
-    player = build_scene(Context(name, episodes, observation, rng=random.Random(0)))
+    flags = [flag for flag in scene.split() if flag != "--teacher-sensor"]
+    _, context = read_arguments(["--scene", *flags, "--agents", str(episodes)])
+    context.rng.seed(0)
+    player = build_scene(context)
     reports = player.reset()
     behavior, rng = reports[0].behavior, np.random.default_rng(0)
     sensors = sorted(enumerate(behavior.sensors), key=lambda item: item[1].name)
@@ -107,5 +108,5 @@ def _array(value: Any, sensor: SceneSensor) -> np.ndarray:
     return (array / 255 if array.dtype == np.uint8 else array).astype(np.float32)
 
 
-def _step(model: Path) -> int:
+def step_of(model: Path) -> int:
     return int(model.stem.rpartition("-")[2])

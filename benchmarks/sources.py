@@ -1,6 +1,7 @@
 """Runs from scratch in the stand-in scenes, for benchmarks that edit those scenes."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,10 +50,14 @@ class Old(NamedTuple):
     def trained(self, out: Path) -> Path:
         run = out / self.name
         if not (run / f"{self.behavior}.onnx").exists():
-            config = self.config(is_stock=self.trainer == "stock")
-            run.with_suffix(".yaml").write_text(yaml.safe_dump(config))
-            flags = [f"--results-dir={out}", f"--run-id={run.name}", f"--seed={_SEED}", "--force"]
-            player = [f"--env={launch.player_path()}", "--env-args", *self.env_args]
-            if direct.run([str(run.with_suffix(".yaml")), *flags, *player], run.with_suffix(".log")):
-                sys.exit(f"{run} failed: see {run.with_suffix('.log')}.")
+            train(run, self.config(is_stock=self.trainer == "stock"), _SEED, self.env_args[1:])
         return run
+
+
+def train(run: Path, config: dict, seed: int, scene: Sequence[str], flags: Sequence[str] = ()) -> None:
+    """`scene` is a name and the player's flags. The config and the log go beside the run."""
+    run.with_suffix(".yaml").write_text(yaml.safe_dump(config))
+    place = [f"--results-dir={run.parent}", f"--run-id={run.name}", f"--seed={seed}", "--force"]
+    player = [f"--env={launch.player_path()}", "--env-args", "--scene", *scene]
+    if direct.run([str(run.with_suffix(".yaml")), *place, *flags, *player], run.with_suffix(".log")):
+        sys.exit(f"{run} failed: see {run.with_suffix('.log')}.")

@@ -15,7 +15,7 @@ COMMANDS = {
     "convert": "play a stock run in its old scene, so that an agent with other sensors can align to it",
     "compare": "find out whether transfer helps, over several arms and seeds",
     "report": "write the comparison report for runs that already exist",
-    "inspect": "print a run's sensors, actions, parts and final reward",
+    "inspect": "print a run's sensors, actions, mapping, verdict and final reward",
     "evaluate": "play an exported model in a scene",
 }
 

@@ -17,6 +17,9 @@ from mlagents.trainers.training_status import GlobalTrainingStatus
 from tensorboard.compat.proto.event_pb2 import Event
 from tensorboard.summary.writer.record_writer import RecordWriter
 
+from mlagents_transfer.project.project import project_at
+from mlagents_transfer.project.setups import Lookup
+
 torch.set_num_threads(1)
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -43,6 +46,11 @@ def unity_data():
 @pytest.fixture(scope="session")
 def branch_configs():
     return _shared("branch-configs")
+
+
+@pytest.fixture(scope="session")
+def unity_projects():
+    return _shared("unity-projects")
 
 
 @pytest.fixture(scope="session")
@@ -75,6 +83,8 @@ def _fresh_globals(caplog):
     """ML-Agents keeps a run's statistics and its list of checkpoints in class attributes."""
     StatsReporter.stats_dict.clear()
     GlobalTrainingStatus.saved_state.clear()
+    project_at.cache_clear()
+    Lookup.config_folder = None
     torch.manual_seed(0)
     np.random.seed(0)
     caplog.set_level(logging.INFO)

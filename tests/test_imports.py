@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "mlagents_transfer"
-LAYERS = "errors returns supervision config scene model checkpoint sources algorithms methods novelty"
+LAYERS = "errors returns supervision config scene model checkpoint sources project algorithms methods novelty"
 LAYERS += " challengers trainers host experiments commands"
 
 

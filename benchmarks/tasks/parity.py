@@ -1,6 +1,17 @@
 """Ours against stock, from scratch."""
 
-from benchmarks.tasks.task import BALL, GAMMA, NO_SAMPLE, OURS, SAC_HOPPER, STOCK, THREE, Task, plain_config
+from benchmarks.tasks.task import (
+    BALL,
+    GAMMA,
+    NO_SAMPLE,
+    OURS,
+    SAC_HOPPER,
+    STOCK,
+    TEN,
+    THREE,
+    Task,
+    plain_config,
+)
 from mlagents_transfer.experiments.running.arms import AS_WRITTEN, Arm
 
 
@@ -8,9 +19,9 @@ def _parity(trainer: str) -> dict[str, Task]:
     plain, arms = plain_config(trainer), [OURS, STOCK]
     gym = {"max_steps": {"ppo": 40000, "sac": 24000}[trainer], "summary_freq": 8000}
     return {
-        "parity-ball": Task(plain, "3DBall", arms, THREE, BALL, 90),
-        "parity-discrete": Task(plain, "Goal2DDiscrete", arms, THREE, {"max_steps": 20000, GAMMA: 0.9}),
-        "parity-gym": Task(plain, "gym:InvertedPendulum-v5", arms, THREE, gym, 900),
+        "parity-ball": Task(plain, "3DBall", arms, TEN, BALL, 90),
+        "parity-discrete": Task(plain, "Goal2DDiscrete", arms, TEN, {"max_steps": 20000, GAMMA: 0.9}),
+        "parity-gym": Task(plain, "gym:InvertedPendulum-v5", arms, TEN, gym, 900),
     }
 
 

@@ -78,6 +78,7 @@ class Collector(AgentManager):
         self._groups: defaultdict[int, Groups] = defaultdict(Groups)  # by worker
         self._finished: list[Trajectories] = []
         self._messages_waited = 0
+        self._received: set[int] = set()  # the workers whose latest message is yet to be added
         self._guard = SceneGuard(self.policy.scene.observation_specs, self.policy.stray_warnings)
         self._table = _Table()
         self._agents: defaultdict[int, dict[int, _Agent]] = defaultdict(dict)  # by worker and id
@@ -90,6 +91,19 @@ class Collector(AgentManager):
         collector.with_groupmates = with_groupmates
         return collector
 
+    def receive(self, decision_steps: DecisionSteps, terminal_steps: TerminalSteps, worker_id: int) -> None:
+        """All that must happen to a message before the policy may answer it."""
+        self._received.add(worker_id)
+        self._guard.clean(terminal_steps)
+        self._guard.clean(decision_steps)
+        ended, deciding = (
+            [get_global_agent_id(worker_id, agent_id) for agent_id in steps.agent_id.tolist()]
+            for steps in (terminal_steps, decision_steps)
+        )
+        self.policy.remove_memories(ended)
+        if (observer := self.policy.observer) is not None:
+            observer.see(terminal_steps, ended, decision_steps, deciding)
+
     def add_experiences(
         self,
         decision_steps: DecisionSteps,
@@ -98,16 +112,11 @@ class Collector(AgentManager):
         previous_action: ActionInfo,
     ) -> None:
         agents, groups = self._agents[worker_id], self._groups[worker_id]
-        self._guard.clean(terminal_steps)
-        self._guard.clean(decision_steps)
+        if worker_id not in self._received:
+            self.receive(decision_steps, terminal_steps, worker_id)
+        self._received.remove(worker_id)
         if previous_action.outputs:
             self._add_actions(agents, previous_action)
-        if (observer := self.policy.observer) is not None:
-            ended, deciding = (
-                [get_global_agent_id(worker_id, agent_id) for agent_id in steps.agent_id.tolist()]
-                for steps in (terminal_steps, decision_steps)
-            )
-            observer.see(terminal_steps, ended, decision_steps, deciding)
         if len(terminal_steps):
             self._end_episodes(agents, groups, terminal_steps)
         if len(decision_steps):
@@ -167,7 +176,6 @@ class Collector(AgentManager):
             self._stats_reporter.add_stat(
                 "Environment/Episode Length", agent.earlier_steps + len(agent.rows) - 1
             )
-        self.policy.remove_memories([agent.id for agent in ended])
         self._finish(ended, groups, steps, places)
 
     def _add_decisions(

@@ -1,5 +1,6 @@
 """What an algorithm offers to a trainer and to a method, and all that algorithms have in common."""
 
+import copy
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -37,9 +38,10 @@ from mlagents_transfer.checkpoint.reading import LEARNED, VECTORS, part_key
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample, can_model
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import Plan
+from mlagents_transfer.model.actor import LatentActor
 from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.layers import Body
-from mlagents_transfer.model.networks import Networks
+from mlagents_transfer.model.networks import Networks, actor_parts
 
 logger = get_logger(__name__)
 
@@ -113,6 +115,14 @@ class Learner(TorchOptimizer):
     def train(self) -> None:
         raise NotImplementedError
 
+    @property
+    def is_updating(self) -> bool:
+        """Whether `train` has left an update to go on with."""
+        return False
+
+    def finish_update(self) -> None:
+        """At once, if one is under way."""
+
     def forget_estimates(self) -> None:
         """Drop whatever was stored that rests on the critic and the policy as they were."""
 
@@ -169,6 +179,10 @@ class Learner(TorchOptimizer):
         for critic in self.networks.critics.values():
             for weight in critic.get_submodule(f"heads.{signal}").parameters():
                 weight.mul_(factor)
+        self.weights_have_changed()
+
+    def weights_have_changed(self) -> None:
+        """By other means than learning."""
         self.ema.refresh()
         self.forget_estimates()
 
@@ -190,8 +204,7 @@ class Learner(TorchOptimizer):
             for weight in weights:
                 if weight is not None and weight.requires_grad:
                     weight.mul_(share)
-        self.ema.refresh()
-        self.forget_estimates()
+        self.weights_have_changed()
 
     def weights(self) -> dict[str, Any]:
         """As in a checkpoint: all that it has learned, without its optimisers."""
@@ -205,6 +218,13 @@ class Learner(TorchOptimizer):
                 key: stored[key] for key in own if key in stored and stored[key].shape == own[key].shape
             }
             module.load_state_dict(own | fitting)
+
+    def actor_with(self, weights: dict[str, Any]) -> LatentActor:
+        """A copy of its actor."""
+        actor = copy.deepcopy(self.policy.actor)
+        for part, module in actor_parts(actor).items():
+            module.load_state_dict(weights.get(part_key(part), {}))
+        return actor
 
     def _learned(self) -> dict[str, Any]:
         others = {name: item for name, item in self.get_modules().items() if name.startswith(LEARNED)}

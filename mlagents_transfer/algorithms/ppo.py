@@ -1,5 +1,7 @@
 """PPO's update on a latent, with the model loss joined to it or taking turns with it."""
 
+import copy
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,8 @@ from mlagents_transfer.model.actions import ActionDistribution
 from mlagents_transfer.model.adam import Adam
 
 _TAU = 0.1
+_LAG = 0.5  # an update is spread over the steps of this share of the next buffer
+_DONE = object()
 # Schulman et al., 2017, section 4
 _KL_BAND = 1.5
 _KL_COEFFICIENT_RANGE = (1e-4, 1e4)
@@ -50,6 +54,8 @@ class PPOLearner(Learner):
         self._turns = Turns(
             plan.schedule, keys.num_epoch, bool(self.model_losses.bisimulation_adam.weights), keys.conv_thres
         )
+        self._under_way: Iterator[None] | None = None
+        self._owed = 0.0  # minibatches
         self._epsilon = ModelUtils.DecayedValue(keys.epsilon_schedule, keys.epsilon, 0.1, settings.max_steps)
         self._beta = ModelUtils.DecayedValue(keys.beta_schedule, keys.beta, 1e-5, settings.max_steps)
 
@@ -85,19 +91,45 @@ class PPOLearner(Learner):
 
     def forget_estimates(self) -> None:
         self.buffer.reset_agent()
+        self._under_way = None
 
     def is_due(self) -> bool:
+        return self.is_updating or self._is_full
+
+    @property
+    def is_updating(self) -> bool:
+        return self._under_way is not None
+
+    @property
+    def _is_full(self) -> bool:
         return self.buffer.num_experiences > self.hyperparameters.buffer_size
 
     def train(self) -> None:
-        self._update(self.buffer, self.model_buffer)
-        self.buffer.reset_agent()
-        size = self.hyperparameters.buffer_size
-        if self.model_buffer is not None and self.model_buffer.num_experiences > _MODEL_BUFFER_LIMIT * size:
-            self.model_buffer = self.model_buffer.thinned(_MODEL_BUFFER_KEPT * size)
+        """Some minibatches, while the player simulates its next step.
 
-    def _update(self, buffer: Replay, model_buffer: Replay | None) -> None:
-        """Every pass over the on-policy buffer, after those over the model buffer."""
+        The steps that are played meanwhile have the probabilities of the policy that played them.
+        """
+        if self._is_full:
+            self.finish_update()
+            self._under_way, self._owed = self._update(copy.copy(self.buffer), self.model_buffer), 0.0
+            self.buffer.reset_agent()
+        if not self.overlaps_player:
+            self.finish_update()
+            return
+        keys = self.hyperparameters
+        self._owed += self.policy.agents * keys.num_epoch / keys.batch_size / _LAG
+        while self._under_way is not None and self._owed >= 1:
+            self._owed -= 1
+            if next(self._under_way, _DONE) is _DONE:
+                self._under_way = None
+
+    def finish_update(self) -> None:
+        under_way, self._under_way = self._under_way, None
+        for _ in under_way or ():
+            pass
+
+    def _update(self, buffer: Replay, model_buffer: Replay | None) -> Iterator[None]:
+        """Every pass over the model buffer, and then the on-policy one. It pauses after each minibatch."""
         step = self.policy.get_current_step()
         self._rate, self._model_rate = self.learning_rate.get_value(step), self.model_losses.learning_rate()
         self._clip, self._entropy_weight = self._epsilon.get_value(step), self._beta.get_value(step)
@@ -107,9 +139,9 @@ class PPOLearner(Learner):
 
         if model_buffer is not None:
             for turns in self._turns.model_buffer_passes():
-                self._run_pass(model_buffer, turns, on_policy=False)
+                yield from self._run_pass(model_buffer, turns, on_policy=False)
         for turns in self._turns.passes():
-            self._run_pass(buffer, turns, on_policy=True)
+            yield from self._run_pass(buffer, turns, on_policy=True)
         self.monitor.record(self.cloning_step())
 
         self.monitor.record(
@@ -122,6 +154,9 @@ class PPOLearner(Learner):
         if self.hyperparameters.kl_target:
             self._adapt_kl_coefficient(self._policy_change(buffer))
         self.monitor.update_done()
+        size = self.hyperparameters.buffer_size
+        if model_buffer is not None and model_buffer.num_experiences > _MODEL_BUFFER_LIMIT * size:
+            self.model_buffer = model_buffer.thinned(_MODEL_BUFFER_KEPT * size)
 
     def _adapt_kl_coefficient(self, kl: float) -> None:
         self.monitor.record({"Policy/KL": kl, "Policy/KL Coeff": self.kl_coefficient})
@@ -131,7 +166,7 @@ class PPOLearner(Learner):
         elif kl < self.hyperparameters.kl_target / _KL_BAND:
             self.kl_coefficient = max(self.kl_coefficient / 2, low)
 
-    def _run_pass(self, buffer: Replay, turns: Pass, on_policy: bool) -> None:
+    def _run_pass(self, buffer: Replay, turns: Pass, on_policy: bool) -> Iterator[None]:
         for sequences, steps in zip(buffer.shuffled(self.hyperparameters.batch_size), turns, strict=False):
             batch = self.batch(
                 buffer.gather(sequences, next_obs=self.signals_learn or steps != [Step.POLICY])
@@ -150,6 +185,7 @@ class PPOLearner(Learner):
             self.after_step()
             self.ema.follow()
             self.monitor.minibatch_done(stats, gradient_steps=len(steps) - 1 if idle else len(steps))
+            yield
 
     def _policy_step(self, batch: Batch, stats: Stats, step: Step) -> None:
         latent = self.networks.encoder(batch.obs)

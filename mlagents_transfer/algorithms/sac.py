@@ -29,6 +29,7 @@ from mlagents_transfer.model.losses import masked_mean, mean_squared_error
 _DISCRETE_ENTROPY_SHARE = 0.2  # of a uniform choice's entropy, as in stock
 # Trained critics overfit a nearly empty replay, so a resumed run first gathers this many minibatches.
 _REFILL_BATCHES = 20
+_UPDATES_PER_FIT = 8  # of latent models that only a later run reads
 _CATCH_UP_RATE = 1.5
 _CATCH_UP_STEPS = 32
 # Where a source has none to hand over. The starting value would make a good policy random again.
@@ -183,6 +184,7 @@ class SACLearner(Learner):
         rate = self.learning_rate.get_value(self.policy.get_current_step())
         model_rate = self.model_losses.learning_rate()
         bisimulation = bool(self.model_losses.bisimulation_adam.weights)
+        rl_needs_models = self._is_joint or self.model_losses.moves_encoder or bisimulation
         for index in range(updates):
             self.before_step()
             stats: Stats = {}
@@ -190,9 +192,12 @@ class SACLearner(Learner):
             batch = self.batch(replay.gather(rows))
             latent = self.networks.encoder(batch.obs)
             z = latent.sample()
-            model_loss = self.model_losses.model_loss(batch, latent, z, stats)
+            fits_models = rl_needs_models or self.monitor.gradient_steps % _UPDATES_PER_FIT == 0
+            model_loss = self.model_losses.model_loss(batch, latent, z, stats) if fits_models else None
             loss = self.sac_loss(batch, z, stats, rows)
-            if self._is_joint:
+            if model_loss is None:
+                self._adam.minimize(loss, rate)
+            elif self._is_joint:
                 self._adam.minimize(self.model_losses.added_to(loss, model_loss), rate)
             else:
                 model_gradients = self.model_losses.adam.gradients(model_loss, retain_graph=True)
@@ -204,7 +209,7 @@ class SACLearner(Learner):
                     batch, self.batch(replay.sample_mini_batch(self.hyperparameters.batch_size)), stats
                 )
             stats.update(self.cloning_step())
-            if index == 0:
+            if fits_models and (index == 0 or not rl_needs_models):
                 self.model_losses.record_spread(batch, latent, stats)
                 stats |= {"Policy/Learning Rate": rate, **self._coefficients()}
             self.after_step()

@@ -13,15 +13,13 @@ class Incumbent:
         self.waiting: dict[str, Any] | None = None  # as in a checkpoint
         self._is_swapped = False
 
-    def begin(self, learner: Learner, weights: dict[str, Any]) -> None:
+    def begin(self, weights: dict[str, Any]) -> None:
         self.waiting = copy.deepcopy(weights)
-        learner.loosen(inputs_kept=0.05, outputs_kept=0.2)
 
     def end(self, learner: Learner, keeps_challenger: bool) -> None:
         if not keeps_challenger:
             self.swap(learner)
-            learner.ema.refresh()
-            learner.forget_estimates()
+            learner.weights_have_changed()
         self.waiting = None
 
     def swap(self, learner: Learner) -> None:

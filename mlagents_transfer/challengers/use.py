@@ -1,4 +1,4 @@
-"""How much an agent uses its new inputs and actions."""
+"""How much an agent uses its inputs and actions."""
 
 from collections.abc import Iterator, Sequence
 
@@ -13,6 +13,7 @@ from mlagents_transfer.scene.additions import NewAction, NewInput
 _HARDLY = 0.1
 
 
+@torch.no_grad()
 def dependence(actor: LatentActor, obs: Sequence[np.ndarray], inputs: Sequence[NewInput]) -> float:
     """How far its actions move if these inputs come from other steps, where 1 is as far as if all do."""
     own = [*map(to_tensor, obs)]
@@ -26,6 +27,27 @@ def dependence(actor: LatentActor, obs: Sequence[np.ndarray], inputs: Sequence[N
     return min(some / max(all_of_them, 1e-9), 1.0)
 
 
+def value_shares(actor: LatentActor, obs: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For each sensor, each value's share in how the actions vary, to first order."""
+    inputs = [to_tensor(values).requires_grad_() for values in obs]
+    with torch.enable_grad():
+        acts = _acts(actor, inputs)
+        signs = to_tensor(np.random.default_rng(0).choice([-1.0, 1.0], acts.shape))
+        slopes = torch.autograd.grad(acts, inputs, signs)
+    parts = [
+        (slope.square().mean(0).cpu().numpy() * values.var(0)).ravel()
+        for values, slope in zip(obs, slopes, strict=True)
+    ]
+    return [part / max(np.hstack(parts).sum(), 1e-30) for part in parts]
+
+
+def likeness(actor: LatentActor, other: LatentActor, obs: Sequence[np.ndarray]) -> float:
+    """From 0 to 1, how far two actors rely on the same values, however sure of itself each one is."""
+    ours, theirs = (np.hstack(value_shares(item, obs)) for item in (actor, other))
+    return float(ours @ theirs / max(np.linalg.norm(ours) * np.linalg.norm(theirs), 1e-30))
+
+
+@torch.no_grad()
 def report(
     actor: LatentActor, obs: Sequence[np.ndarray], inputs: Sequence[NewInput], actions: Sequence[NewAction]
 ) -> Iterator[str]:
@@ -42,7 +64,6 @@ def report(
             yield f"{action.name}: it chooses that in {share:.0%} of its steps"
 
 
-@torch.no_grad()
 def _acts(actor: LatentActor, obs: list[Tensor]) -> Tensor:
     """The mean continuous actions, and then each option's chance. Its memory is blank."""
     body, head, rows = actor.network_body, actor.action_model, len(obs[0])

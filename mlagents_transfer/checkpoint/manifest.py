@@ -11,6 +11,7 @@ from mlagents_envs.base_env import (
 from mlagents_transfer.config.layout import Layout, Part
 from mlagents_transfer.config.values import MAX_LAYERS, MAX_WIDTH
 from mlagents_transfer.errors import quoted
+from mlagents_transfer.scene.setup import AgentSetup
 from mlagents_transfer.scene.spec import Actions, SensorSpec, actions_of, check_sizes, sensors_of
 
 FORMAT_VERSION = 3
@@ -60,6 +61,8 @@ class History:
     keys: dict[str, Any] = dataclasses.field(default_factory=dict)  # those that act only at the start
     maps: tuple[dict[str, Any], dict[str, Any]] | None = None  # of sensors and actions, as it applied them
     run_source: str = ""  # as --initialize-from named it
+    setup: AgentSetup | None = None  # its Inspector settings, if a Unity project told them
+    changes: tuple[str, ...] = ()  # since the source, in words
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "History":
@@ -72,6 +75,8 @@ class History:
             dict(stored.get("keys", {})),
             stored.get("maps") and (dict(stored["maps"][0]), dict(stored["maps"][1])),
             str(stored.get("run_source", "")),
+            stored.get("setup") and AgentSetup.from_dict(stored["setup"]),
+            tuple(map(str, stored.get("changes", ()))),
         )
 
     def as_dict(self) -> dict[str, Any]:
@@ -83,6 +88,8 @@ class History:
             "keys": self.keys,
             "maps": self.maps,
             "run_source": self.run_source,
+            "setup": self.setup and self.setup.as_dict(),
+            "changes": self.changes,
         }
 
     def table(self) -> list[str]:

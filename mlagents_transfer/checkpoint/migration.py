@@ -57,7 +57,7 @@ def _supervision(check: dict[str, Any], progress: dict[str, Any], has_skill: boo
             "has_returned": False,
         },
         "matches": {"win_rate": report and report.get("win_rate"), "last": [_NO_RETURNS] * 2},
-        "challenge": {"trial": None, "has_been_held": False},
+        "challenge": {"trial": None, "has_been_held": False, "stand_in_steps": None},
     }
     mappings = search and {key: search[key] for key in ("source", "guesses")}
     return {"supervisor": supervisor, "mappings": mappings, "rival": rival, **_NO_EDIT}

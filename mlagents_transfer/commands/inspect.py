@@ -3,12 +3,18 @@
 import argparse
 from pathlib import Path
 
+from mlagents_transfer.config.settings import LatentSettings
 from mlagents_transfer.experiments.reporting.wording import printable
+from mlagents_transfer.project.project import Wanted
+from mlagents_transfer.project.setups import read_setups
 from mlagents_transfer.returns.ledger import RATE_STEPS
 from mlagents_transfer.returns.level import Level
+from mlagents_transfer.scene.setup import SCRIPTED, SensorSetup
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import behaviors_in, find_checkpoint, locate_run
-from mlagents_transfer.supervision.messages import figure, final_figure
+from mlagents_transfer.sources.source import Source
+from mlagents_transfer.supervision.arrival import Verdict
+from mlagents_transfer.supervision.messages import figure, final_figure, verdict_text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,24 +35,37 @@ def run(args: argparse.Namespace) -> int:
 
 def _describe(path: Path) -> list[str]:
     source = open_source(path)
-    lines = ["  Sensors:", *(f"    obs_{index}  {sensor}" for index, sensor in enumerate(source.sensors))]
-    if not source.sensors:
-        lines.append("    not known, since no export of this checkpoint lies beside it")
-    lines.append(f"  Actions: {source.actions}")
+    lines = ["  Sensors:", *_sensors(source), f"  Actions: {source.actions}"]
+    final = f"  Final reward: {_final_reward(source.level())}"
     if source.checkpoint is None:
-        return [f"{path}: {source.describe()}", *lines, f"  Final reward: {_final_reward(source.level())}"]
-    manifest, history, step = source.checkpoint.manifest, source.checkpoint.history, source.checkpoint.step
+        return [f"{path}: {source.describe()}", *lines, final]
+    _, manifest, history, step, states = source.checkpoint
     if history.method is not None:
-        lines.append(f"  Source: {history.source} ({history.method})")
+        lines += [f"  Source: {history.source} ({history.method})", *(f"    {x}" for x in history.changes)]
+    if check := states.get("supervision", {}).get("supervisor", {}).get("check"):
+        lines.append(f"  Verdict: {verdict_text(check['verdict'] and Verdict(check['verdict']))}")
     lines += [
         f"  Parts, on a latent of {manifest.layout.latent_size}:",
         *(f"    {row}" for row in history.table()),
     ]
-    return [
-        f"{manifest.behavior}: {source.describe()}, step {step:,}, {path}",
-        *lines,
-        f"  Final reward: {_final_reward(source.level())}",
-    ]
+    return [f"{manifest.behavior}: {source.describe()}, step {step:,}, {path}", *lines, final]
+
+
+def _sensors(source: Source) -> list[str]:
+    if not source.sensors:
+        return ["    not known, since no export of this checkpoint lies beside it"]
+    setup, origin = source.checkpoint and source.checkpoint.history.setup, ""
+    if setup is None:
+        wanted, keys = Wanted(source.behavior, source.sensors, source.actions), LatentSettings()
+        versions = read_setups(
+            keys, wanted._replace(sensors=None), wanted, time=source.training_time()
+        ).before
+        setup, origin = versions[0] if versions else (None, "")
+    lines = []
+    for index, sensor in enumerate(source.sensors):
+        known = setup.sensors[index] if setup else SensorSetup(SCRIPTED, "")
+        lines.append(f"    obs_{index}  {known.as_spec() or sensor}  {known.describe()}".rstrip())
+    return lines + [f"    (as the Unity project has them in {origin})"] * bool(origin)
 
 
 def _final_reward(level: Level | None) -> str:

@@ -2,11 +2,13 @@
 
 import argparse
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 from mlagents.trainers.environment_parameter_manager import EnvironmentParameterManager
 from mlagents.trainers.settings import RunOptions
-from mlagents_envs.base_env import BaseEnv
+from mlagents_envs.base_env import BehaviorSpec
 
 from mlagents_transfer.commands.play import play
 from mlagents_transfer.commands.rehearsal import Rehearsal
@@ -21,9 +23,11 @@ from mlagents_transfer.host import launch
 from mlagents_transfer.host.preflight import check_run
 from mlagents_transfer.methods.choice import choose
 from mlagents_transfer.methods.transfer import Transfer, teacher_sensors
-from mlagents_transfer.scene.spec import sensors_of
+from mlagents_transfer.project.project import Wanted
+from mlagents_transfer.project.setups import Lookup, read_setups
+from mlagents_transfer.scene.spec import behavior_spec, sensors_of
 from mlagents_transfer.sources.opening import open_source
-from mlagents_transfer.sources.paths import MissingBehaviorError, find_checkpoint
+from mlagents_transfer.sources.paths import MissingBehaviorError, as_path, behaviors_in, find_checkpoint
 from mlagents_transfer.supervision.commands import Lesson
 
 _DEFAULT_EPISODES = 32
@@ -39,9 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--episodes",
         type=int,
-        default=_DEFAULT_EPISODES,
         metavar="N",
-        help="to measure the return; 0 plays none",
+        help=f"to measure the return; default {_DEFAULT_EPISODES}, or 0 if your project's files tell all",
     )
     add("--max-steps", type=int, default=_DEFAULT_STEPS, metavar="N", help="to play at most; default 200000")
     add("--seed", type=int, default=0, help="default 0")
@@ -56,18 +59,26 @@ def run(args: argparse.Namespace) -> int:
 
 def rehearse(args: argparse.Namespace) -> dict[str, Rehearsal]:
     """By behaviour, for those that a mapping serves."""
+    may_skip_scene, args.episodes = args.episodes is None, if_unset(args.episodes, _DEFAULT_EPISODES)
     if args.episodes < 0 or args.max_steps < 1 or not 0 <= args.seed < 2**31:
         raise UserError(
             f"--episodes must be at least 0, --max-steps at least 1, and --seed from 0 to {2**31 - 1}."
         )
     options = _checked_options(args)
     env = launch.resolve_env(args.env or options.env_settings.env_path)
+    if env is None and may_skip_scene and (specs := _settled_by_files(options)):
+        found = {name: _start(name, spec, (), options, args) for name, spec in specs.items()}
+        say("That is from the project's files alone. To play it in the Editor too, add --episodes 32.")
+        return {name: rehearsal for name, rehearsal in found.items() if rehearsal}
     env_args = if_unset(args.env_args, options.env_settings.env_args or [])
     parameters = EnvironmentParameterManager(options.environment_parameters, args.seed).get_current_samplers()
     no_graphics = args.no_graphics or options.engine_settings.no_graphics
     with open_scene(env, env_args, args.seed, parameters, no_graphics) as scene:
         teams = teams_by_behavior(scene)
-        found = {name: _start(scene, name, teams[name], options, args) for name in teams}
+        found = {
+            name: _start(name, scene.behavior_specs[team], scene.get_steps(team)[0].obs, options, args)
+            for name, (team, *_) in teams.items()
+        }
         rehearsals = {name: rehearsal for name, rehearsal in found.items() if rehearsal}
         # One that is done goes on playing, since the others may need it.
         for _ in play(scene, rehearsals) if args.episodes else ():
@@ -81,6 +92,7 @@ def say(text: str) -> None:
 
 
 def _checked_options(args: argparse.Namespace) -> RunOptions:
+    Lookup.config_folder = args.config.absolute().parent
     config = parse_config(read_config(args.config))
     options, saving = config.options, config.options.checkpoint_settings
     saving.run_id, saving.resume = uuid.uuid4().hex, False  # so that it meets no earlier run
@@ -97,8 +109,30 @@ def _checked_options(args: argparse.Namespace) -> RunOptions:
     return options
 
 
+def _settled_by_files(options: RunOptions) -> dict[str, BehaviorSpec]:
+    """Each behaviour that has a source. Empty unless the Unity project tells every one's whole mapping."""
+    specs = {}
+    for section, settings in our_behaviors(options).items():
+        if (named := source_of(settings)) is None:
+            continue
+        offered = behaviors_in(as_path(named)) or [as_path(named).stem]
+        for name in [x for x in offered if x not in options.behaviors] if section == DEFAULTS else [section]:
+            setup = read_setups(settings.hyperparameters, Wanted(name, None, None)).now
+            if setup is None or setup.has_scripted_parts:
+                return {}
+            specs[name] = behavior_spec(setup.specs(), setup.actions)
+            transfer = Transfer.of(open_source(find_checkpoint(named, name)), name, specs[name], settings)
+            if not transfer.is_settled:
+                return {}
+    return specs
+
+
 def _start(
-    scene: BaseEnv, behavior: str, teams: list[str], options: RunOptions, args: argparse.Namespace
+    behavior: str,
+    spec: BehaviorSpec,
+    first_obs: Sequence[np.ndarray],
+    options: RunOptions,
+    args: argparse.Namespace,
 ) -> Rehearsal | None:
     settings = our_behaviors(options).get(behavior if behavior in options.behaviors else DEFAULTS)
     if settings is None or (named := source_of(settings)) is None:
@@ -109,15 +143,12 @@ def _start(
     except MissingBehaviorError as error:
         say(f"{behavior} starts fresh. {error}")
         return None
-    first_obs = scene.get_steps(teams[0])[0].obs
-    method, transfer, lines = choose(
-        Transfer.of(source, behavior, scene.behavior_specs[teams[0]], settings, first_obs)
-    )
+    method, transfer, lines = choose(Transfer.of(source, behavior, spec, settings, first_obs))
     say("\n\t".join(lines))
     if not method.uses_mapping():
         say(f"{behavior} starts as a beginner does, and gains from its source only in training.")
         return None
-    hidden = teacher_sensors(behavior, sensors_of(scene.behavior_specs[teams[0]]), settings)
+    hidden = teacher_sensors(behavior, sensors_of(spec), settings)
     lesson = dict.fromkeys(sorted(_curricula(options)), 0)
     return Rehearsal(
         transfer, hidden, Lesson(lesson, is_last=False), (args.episodes, args.max_steps), args.seed, say

@@ -174,6 +174,9 @@ class SourceKeys:
     action_map: Optional[Dict[str, Any]] = _unset(
         "found by trying", "Which of the source's actions each of the scene's is."
     )
+    old_unity_project: Optional[str] = _unset(
+        "from git", "A copy of the Unity project from before your edit, for a source that stock trained."
+    )
     search_episodes: Optional[int] = _unset(
         "400, or 4 for each agent if that is more",
         "The most episodes to spend on trying other mappings. 0 keeps the first guess.",
@@ -225,6 +228,14 @@ class PartKeys:
 
 
 @attr.s(auto_attribs=True)
+class ProjectKeys:
+    unity_project: Optional[str] = _unset(
+        "found near the working folder or the config",
+        "Your Unity project's folder, or the scene in it that you train in. `none` reads no project.",
+    )
+
+
+@attr.s(auto_attribs=True)
 class StopKeys:
     stop_return: Optional[float] = _unset("none", "End the run once its return is clearly at least this.")
     stop_patience: Optional[int] = _unset(
@@ -258,7 +269,9 @@ class NoveltyKeys:
 
 
 @attr.s(auto_attribs=True)
-class LatentSettings(NoveltyKeys, StopKeys, PartKeys, SourceKeys, ScheduleKeys, LossKeys, NetworkKeys):
+class LatentSettings(
+    NoveltyKeys, ProjectKeys, StopKeys, PartKeys, SourceKeys, ScheduleKeys, LossKeys, NetworkKeys
+):
     """What all our trainers accept."""
 
 
@@ -297,6 +310,9 @@ class SensorEntry:
     )
     old_tags: Optional[List[str]] = _unset("none", "Rays and grids: Detectable Tags as they were.")
     new_tags: Optional[List[str]] = _unset("none", "Detectable Tags as they are now.")
+    tag_sources: Optional[Dict[str, str]] = _unset(
+        "none", "For each new tag that stands for an old one: that tag. Several may stand for the same."
+    )
     old_rays_per_direction: Optional[int] = _unset("from the size", "Rays Per Direction as it was.")
     new_rays_per_direction: Optional[int] = _unset("from the size", "Rays Per Direction as it is now.")
     old_max_ray_degrees: Optional[float] = _unset("70", "Max Ray Degrees as it was.")
@@ -305,6 +321,8 @@ class SensorEntry:
     new_alternating_ray_order: Optional[bool] = _unset(
         "`old_alternating_ray_order`", "Alternating Ray Order as it is now."
     )
+    old_ray_length: Optional[float] = _unset("20", "Ray Length as it was.")
+    new_ray_length: Optional[float] = _unset("`old_ray_length`", "Ray Length as it is now.")
     new_columns: Optional[List[int]] = _unset(
         "none", "The values, or channels, that were added to one frame, by their places now. Count from 0."
     )

@@ -35,7 +35,7 @@ _RANGES = {
         "old_max_ray_degrees new_max_ray_degrees": (0, 180),
         "buffer_init_steps beta epsilon model_weight conv_thres learning_rate steps": (0, math.inf),
         "steps_per_update reward_signal_steps_per_update init_entcoef kl_target": (_TINY, math.inf),
-        "max_multiplier": (_TINY, math.inf),
+        "max_multiplier old_ray_length new_ray_length": (_TINY, math.inf),
         "target": (_TINY, 1),
         "gamma lambd tau play_against_latest_model_ratio": (0, 1),
     }.items()
@@ -83,6 +83,8 @@ def _clean(value: Any, field: "attr.Attribute[Any]", where: str) -> Any:
         return clean_section(value, ActionMap, where)
     if field.name == "options":
         return {str(key): _places(item, f"{where}.{key}") for key, item in mapping(value, where).items()}
+    if field.name == "tag_sources":
+        return {str(tag): _text(item, f"{where}.{tag}") for tag, item in mapping(value, where).items()}
     if field.name in ("source_columns", "continuous", "branches"):
         return _places(value, where)
     if field.name in ("new_columns", "removed_columns"):

@@ -20,8 +20,9 @@ _STRING, _INT, _FLOAT, _NULL, _MERGE = (
 _TEXT_KEYS = frozenset(
     {"behavior", "config", "demo_path", "env", "env_args", "env_path", "init_path", "initialize_from"}
     | {"name", "results_dir", "run_id", "scene", "source", "teacher_sensors", "transfer_path"}
-    | {"old_tags", "new_tags"}
+    | {"old_tags", "new_tags", "unity_project", "old_unity_project", "pool"}
 )
+_MAPS_TO_NAMES, _A_NAME = ("sensor_map", "tag_sources"), "a name"
 # YAML 1.1 reads 010 as eight, 1:30 as ninety and 80.000 as eighty.
 _SURPRISING_NUMBER = re.compile(rf"[-+]?0[\d_]+$|.*:|{DOTTED_THOUSANDS.pattern}$")
 
@@ -70,13 +71,14 @@ def parse_yaml(text: str, origin: str) -> Any:
 
 def _review(root: yaml.Node, origin: str) -> None:
     """Refuse duplicate keys, and retag the scalars that must reach the caller as text."""
-    pending = [(root, False)]
+    pending = [(root, "")]
     for _ in range(MAX_VALUES):
         if not pending:
             return
-        node, is_text = pending.pop()
+        node, name = pending.pop()
+        is_text = name in _TEXT_KEYS or name == _A_NAME
         if isinstance(node, yaml.SequenceNode):
-            pending += [(item, is_text) for item in node.value]
+            pending += [(item, name) for item in node.value]
         elif isinstance(node, yaml.MappingNode):
             lines: dict[str, int] = {}
             for key, value in node.value:
@@ -90,7 +92,7 @@ def _review(root: yaml.Node, origin: str) -> None:
                             "Remove one."
                         )
                     key.tag, lines[key.value] = _STRING, line
-                pending.append((value, key.value in _TEXT_KEYS))
+                pending.append((value, _A_NAME if name in _MAPS_TO_NAMES else key.value))
         elif (is_text and node.tag != _NULL) or (
             node.tag in (_INT, _FLOAT) and _SURPRISING_NUMBER.match(node.value)
         ):

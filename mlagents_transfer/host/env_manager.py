@@ -12,6 +12,7 @@ from mlagents.trainers.training_analytics_side_channel import TrainingAnalyticsS
 from mlagents_envs.base_env import DecisionSteps
 from mlagents_envs.exception import UnityCommunicatorStoppedException
 
+from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.config.run_options import our_behaviors
 from mlagents_transfer.host.protocol import NotFiniteError
@@ -103,10 +104,17 @@ class PlayerManager(SubprocessEnvManager):
         self.send_actions()
 
     def process_steps(self, new_step_infos: list[EnvironmentStep]) -> int:
-        count = super().process_steps(new_step_infos)
-        if self.overlaps and not self.first_step_infos:
-            self.send_actions()  # so that the players simulate while the trainers work
-        return count
+        """The players get their actions first, and simulate while the steps are stored and learned from."""
+        messages = [
+            (self.agent_managers.get(behavior_id), *steps, info.worker_id)
+            for info in new_step_infos
+            for behavior_id, steps in info.current_all_step_result.items()
+        ]
+        if self.overlaps and not self.first_step_infos and all(isinstance(x[0], Collector) for x in messages):
+            for collector, *message in messages:
+                collector.receive(*message)
+            self.send_actions()
+        return super().process_steps(new_step_infos)
 
     def _step(self) -> list[EnvironmentStep]:
         self.step_queue.waits = True

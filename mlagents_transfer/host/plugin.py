@@ -65,6 +65,7 @@ from mlagents_transfer.host.replacing import (
 )
 from mlagents_transfer.host.signals import STOP, stop_signals
 from mlagents_transfer.host.thread_pipe import thread_pipe
+from mlagents_transfer.project.setups import Lookup
 from mlagents_transfer.trainers.saver import remove_checkpoint, save_status
 from mlagents_transfer.trainers.self_play import Factory
 from mlagents_transfer.trainers.trainer import LatentTrainer
@@ -162,6 +163,7 @@ def _run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
         Controller.handover = handover = chain.take_handover()
         if handover is not None:
             end_with(handover.parent_pid)
+        Lookup.config_folder = (path := _config_path()) and path.absolute().parent
         LatentTrainer.run_source = source_of_run(options)
         notices = config.notices + check_run(options, planned={})
         target = None if options.checkpoint_settings.inference else chain.check_chain(config, _config_path())

@@ -22,6 +22,7 @@ from mlagents_transfer.host.replacing import is_being_replaced
 from mlagents_transfer.host.resuming import check_changed_keys
 from mlagents_transfer.methods.choice import asks_for_transfer, requested, requested_plan
 from mlagents_transfer.novelty.pool import files_in_pool, open_member
+from mlagents_transfer.project.setups import check_places
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint, locate_run
 from mlagents_transfer.trainers.recordings import check_recordings
@@ -42,6 +43,7 @@ def check_run(options: RunOptions, planned: PlannedLayouts) -> list[str]:
     for name, settings in our_behaviors(options).items():
         check_recordings(name, settings)
         requested(settings, name)
+        check_places(settings.hyperparameters)
     if saving.resume:
         return _check_resume(options, run)
     _apply_initialize_from(options)

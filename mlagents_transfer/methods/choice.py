@@ -71,7 +71,7 @@ def choose(transfer: Transfer) -> tuple[type[Method], Transfer, list[str]]:
         lines = [
             f"{behavior} starts from {path}:",
             *([_LEFTOVER] if transfer.stated != transfer.configured else ()),
-            *(transfer.mapping.table(transfer.hidden) if method.uses_mapping() else ()),
+            *(transfer.changes() if method.uses_mapping() else ()),
             f"method: {method.name}, {'as the config asks' if len(methods) == 1 else method.reason}",
             *(f"not {name}: {why}" for name, why in obstacles.items()),
         ]

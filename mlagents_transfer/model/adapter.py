@@ -75,8 +75,13 @@ def _through(graph: Graph, link: Link, values: str, now: tuple[int, ...], before
     factors, offsets = link.factors_and_offsets()
     factors[link.lost] = 0
     spread = (-1, 1, 1) if len(before) == 3 else (-1,)
-    values = graph.columns(values, link.columns, axis=2 if len(before) == 2 else 1)
+    sent, values = values, graph.columns(values, link.columns, axis=2 if len(before) == 2 else 1)
     values = graph.node("Add", graph.node("Mul", values, factors.reshape(spread)), offsets.reshape(spread))
+    for places in link.merged:
+        is_read = np.not_equal(places, LOST).astype(float).reshape(spread)
+        values = graph.node("Add", values, graph.node("Mul", graph.columns(sent, places), is_read))
+    if link.reach != 1:
+        values = _with_old_length(graph, link, values)
     if len(before) == 2 and before[0] != now[0]:  # unused rows are zeros
         rows = graph.columns(values, [row if row < now[0] else LOST for row in range(before[0])])
         return graph.node("Mul", rows, (np.arange(before[0])[:, None] < now[0]).astype(float))
@@ -85,6 +90,17 @@ def _through(graph: Graph, link: Link, values: str, now: tuple[int, ...], before
             resampled = graph.node("MatMul", values, link.resampling(now[axis], before[axis]).T)
             values = graph.node("Transpose", resampled, perm=[0, 1, 3, 2])
     return values
+
+
+def _with_old_length(graph: Graph, link: Link, values: str) -> str:
+    """As `with_old_length` computes it."""
+    within = np.arange(len(link.columns)) % link.block
+    distances = np.arange(len(link.columns)) - within + link.block - 1
+    values = graph.node("Mul", values, np.where(within == link.block - 1, link.reach, 1.0))
+    is_beyond = graph.node("Greater", graph.columns(values, distances.tolist()), np.ones(1))
+    has_missed = graph.node("Greater", graph.columns(values, (distances - 1).tolist()), np.full(1, 0.5))
+    miss = (within >= link.block - 2).astype(float)
+    return graph.node("Where", graph.node("Or", is_beyond, has_missed), miss, values)
 
 
 def _named(graph: Graph, old: UnityModel, mapping: SceneMapping, obs: list[str]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from mlagents_transfer.scene.link import tag_origins
+from mlagents_transfer.scene.link import has_real_tags, tag_origins
 from mlagents_transfer.scene.mapping import SceneMapping
 from mlagents_transfer.scene.names import label, stacks_of
 from mlagents_transfer.scene.origins import consecutive_runs, say_places
@@ -40,7 +40,7 @@ def _new_columns(mapping: SceneMapping, index: int) -> Iterator[tuple[str, list[
         yield name, list(range(sensor.columns))
         return
     link, entry, width = mapping.links[old], mapping.entries[old], sensor.columns // stacks_of(sensor)
-    unread = [] if link.greyed else sorted({*range(sensor.columns)} - {*link.columns})
+    unread = [] if link.greyed else sorted({*range(sensor.columns)} - {*link.columns}.union(*link.merged))
     if "new_tags" in entry:
         width = len(entry["new_tags"]) + 2 * (len(sensor.shape) == 1)
         places = [place for place, origin in enumerate(tag_origins(entry)) if origin is None]
@@ -49,7 +49,13 @@ def _new_columns(mapping: SceneMapping, index: int) -> Iterator[tuple[str, list[
         places = sorted({*range(width)} - {place % width for place in link.columns if place >= 0})
         noun, groups = "column", consecutive_runs(places)
     for group in groups if len(groups) <= _MAX_GROUPS else [places]:
-        yield f"{say_places(noun, group)} of {name}", [place for place in unread if place % width in group]
+        is_named = noun == "tag" and has_real_tags(entry)
+        text = (
+            f"the tag {', '.join(entry['new_tags'][n] for n in group)}"
+            if is_named
+            else say_places(noun, group)
+        )
+        yield f"{text} of {name}", [place for place in unread if place % width in group]
     yield f"the added rays or frames of {name}", [place for place in unread if place % width not in places]
 
 

@@ -1,13 +1,10 @@
 """A config lasts for weeks, and may still hold the map of an edit that its source has been through."""
 
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from mlagents_transfer.scene.link import Entry
+from mlagents_transfer.scene.link import MADE_UP_TAG, Entry
 from mlagents_transfer.scene.names import without_sizes
-
-_MADE_UP_TAG = re.compile(r"(Tag|New)\d+")  # a printed map's, which count from the start at each edit
 
 
 class Maps(NamedTuple):
@@ -45,7 +42,7 @@ def _rest(entry: Entry, earlier: Entry) -> Entry:
         if old in rest and new in entry:
             rest[new] = entry[new]
         elif new in rest:  # only the new value was brought up to date, so the edit starts from the last one
-            is_made_up = old == "old_tags" and all(map(_MADE_UP_TAG.fullmatch, entry[old]))
+            is_made_up = old == "old_tags" and all(map(MADE_UP_TAG.fullmatch, entry[old]))
             rest[old] = entry[old] if is_made_up else earlier.get(new, entry[old])
     return rest
 

@@ -1,7 +1,8 @@
 """Where one of a source's sensors is in a scene, given a `sensor_map` entry."""
 
 import itertools
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,14 @@ import numpy as np
 from mlagents_transfer.config.settings import Resize
 from mlagents_transfer.scene.names import is_grid, stacks_of
 from mlagents_transfer.scene.origins import LOST, Origins, check_origins, edited, places_of, read_origins
-from mlagents_transfer.scene.rays import DEFAULT_DEGREES, RayLayout, layouts_of, ray_columns
+from mlagents_transfer.scene.rays import (
+    DEFAULT_DEGREES,
+    DEFAULT_LENGTH,
+    RayLayout,
+    layouts_of,
+    ray_columns,
+    with_old_length,
+)
 from mlagents_transfer.scene.spec import SensorSpec
 
 Entry = dict[str, Any]  # the keys of `SensorEntry` that are set
@@ -17,11 +25,12 @@ Entry = dict[str, Any]  # the keys of `SensorEntry` that are set
 RAY_KEYS = [
     f"{when}_{key}"
     for when in ("old", "new")
-    for key in ("rays_per_direction", "max_ray_degrees", "alternating_ray_order")
+    for key in ("rays_per_direction", "max_ray_degrees", "alternating_ray_order", "ray_length")
 ]
-TAG_KEYS = ["old_tags", "new_tags"]
+TAG_KEYS = ["old_tags", "new_tags", "tag_sources"]
 COLUMN_KEYS = ["new_columns", "removed_columns", "source_columns"]
 UNIT_KEYS = ["scales", "offsets"]
+MADE_UP_TAG = re.compile(r"(Tag|New)\d+")  # they count from the start at each edit
 _RGB = 3
 
 
@@ -35,6 +44,9 @@ class Link:
     greyed: bool = False  # the scene's colours are averaged first, and `columns` counts the results
     resize: str = Resize.SCALE.value
     units: tuple[tuple[int, float, float], ...] = ()  # a column of the source, its factor and its offset
+    merged: tuple[tuple[int, ...], ...] = ()  # like `columns`: further places, whose values are added
+    reach: float = 1.0  # of a ray now, as a multiple of what it was
+    block: int = 0  # the columns of one of the source's rays, if `reach` is not 1
 
     def factors_and_offsets(self) -> tuple[np.ndarray, np.ndarray]:
         """For each of the source's columns: it is the scene's times the one, plus the other."""
@@ -49,16 +61,26 @@ class Link:
 
     @property
     def exact_columns(self) -> list[int]:
-        """With LOST in place of each stand-in."""
-        return [LOST if index in self.similar else place for index, place in enumerate(self.columns)]
+        """With LOST in place of each stand-in, and of each that has other values now."""
+        if self.reach != 1:
+            return [LOST] * len(self.columns)
+        inexact = self.similar | {n for places in self.merged for n, x in enumerate(places) if x != LOST}
+        return [LOST if index in inexact else place for index, place in enumerate(self.columns)]
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.lost or self.similar) and self.reach == 1
 
     def read(self, values: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """A batch of the scene's sensor as the source's, which has `shape`. Lost columns are 0."""
         if self.greyed:
             values = values.reshape(len(values), -1, _RGB, *values.shape[2:]).mean(2)
         axis = 2 if len(shape) == 2 else 1
-        values = values.take(self.columns, axis=axis)
-        np.moveaxis(values, axis, 0)[self.lost] = 0
+        values = sum(_take(values, places, axis) for places in (self.columns, *self.merged))  # type: ignore[assignment]
+        if self.reach != 1:
+            values = with_old_length(values.reshape(len(values), -1, self.block), self.reach).reshape(
+                values.shape
+            )
         if self.units:
             factors, offsets = self.factors_and_offsets()
             values = values * factors + offsets
@@ -76,6 +98,12 @@ class Link:
         edges = np.linspace(0, size, wanted + 1)[:, None]
         covered = np.diff((edges - np.arange(size)).clip(0, 1), axis=0)
         return (covered * wanted / size).astype(np.float32)
+
+
+def _take(values: np.ndarray, places: tuple[int, ...], axis: int) -> np.ndarray:
+    taken = values.take(places, axis=axis)
+    np.moveaxis(taken, axis, 0)[np.equal(places, LOST)] = 0
+    return taken
 
 
 def make_link(entry: Entry, old: SensorSpec, new: SensorSpec, index: int) -> Link:
@@ -103,7 +131,30 @@ def make_link(entry: Entry, old: SensorSpec, new: SensorSpec, index: int) -> Lin
         columns += [LOST if place == LOST else frame * stride + place for place in places]
     resize = entry.get("resize") or (Resize.CROP if is_grid(new) else Resize.SCALE).value
     units = _units(entry, columns, new_width, is_vector=len(old.shape) == 1)
-    return Link(index, tuple(columns), frozenset(stand_ins), greyed, resize, units)
+    link = Link(index, tuple(columns), frozenset(stand_ins), greyed, resize, units)
+    return _with_tags_and_length(link, entry, old_width, new_width, is_vector=len(old.shape) == 1)
+
+
+def _with_tags_and_length(link: Link, entry: Entry, old: int, new: int, is_vector: bool) -> Link:
+    """`old` and `new` are the widths of a frame."""
+    length = entry.get("old_ray_length", DEFAULT_LENGTH)
+    reach = entry.get("new_ray_length", length) / length
+    if reach == 1 and "tag_sources" not in entry:
+        return link
+    if is_vector:
+        old, new = (layout.block for layout in ray_layouts(entry, old, new))
+    origins = tag_origins(entry) if "tag_sources" in entry else ()
+    firsts = places_of(_first_only(origins), old)
+    merged = [
+        tuple(x - firsts[origin] + place if n % old == origin else LOST for n, x in enumerate(link.columns))
+        for place, origin in enumerate(origins)
+        if origin is not None and firsts[origin] != place
+    ]
+    return replace(link, merged=tuple(merged), reach=reach, block=old * (reach != 1))
+
+
+def _first_only(origins: Origins) -> Origins:
+    return tuple(None if origin in origins[:place] else origin for place, origin in enumerate(origins))
 
 
 def _units(
@@ -137,12 +188,12 @@ def _frame(entry: Entry, old: int, new: int, is_vector: bool) -> tuple[list[int]
         raise ValueError("it is no ray sensor")
     if is_vector and (of_rays or of_tags):
         before, now = ray_layouts(entry, old, new)
-        tags = tag_origins(entry) if of_tags else edited(before.tags)
+        tags = _first_only(tag_origins(entry)) if of_tags else edited(before.tags)
         return ray_columns(before, now, tags)
     if of_tags:
         if len(entry.get("old_tags", ())) != old:
             raise ValueError(f"the source's grid had {old} tags")
-        return places_of(check_origins(tag_origins(entry), old, new, "tags"), old), []
+        return places_of(check_origins(_first_only(tag_origins(entry)), old, new, "tags"), old), []
     return places_of(check_origins(column_origins(entry, old, new), old, new, "values a frame"), old), []
 
 
@@ -159,15 +210,26 @@ def column_origins(entry: Entry, old: int, new: int) -> Origins:
 
 
 def tag_origins(entry: Entry) -> Origins:
-    if not all(key in entry for key in TAG_KEYS):
+    """Several tags may have one origin."""
+    if not all(key in entry for key in TAG_KEYS[:2]):
         raise ValueError("give both old_tags and new_tags")
-    old, new = ([tag.strip() for tag in entry[key]] for key in TAG_KEYS)
+    old, new = ([tag.strip() for tag in entry[key]] for key in TAG_KEYS[:2])
     if any(len(set(tags)) < len(tags) for tags in (old, new)):
         raise ValueError("a list names one tag twice")
-    for tag in set(new) - set(old):
+    sources = {tag.strip(): source.strip() for tag, source in entry.get("tag_sources", {}).items()}
+    if unknown := [*({*sources} - {*new}), *({*sources.values()} - {*old})]:
+        raise ValueError(
+            f"tag_sources names {unknown[0]}. The tags were {', '.join(old)}, and are {', '.join(new)}"
+        )
+    for tag in set(new) - set(old) - set(sources):
         if tag.lower() in [other.lower() for other in set(old) - set(new)]:
             raise ValueError(f"the two lists spell {tag} differently")
-    return tuple(old.index(tag) if tag in old else None for tag in new)
+    return tuple(old.index(tag) if tag in old else None for tag in (sources.get(tag, tag) for tag in new))
+
+
+def has_real_tags(entry: Entry) -> bool:
+    """A guess makes up their names."""
+    return not all(map(MADE_UP_TAG.fullmatch, entry["old_tags"] + entry["new_tags"]))
 
 
 def ray_layouts(entry: Entry, old: int, new: int) -> tuple[RayLayout, RayLayout]:

@@ -22,6 +22,7 @@ from mlagents_transfer.scene.link import (
     Entry,
     Link,
     column_origins,
+    has_real_tags,
     make_link,
     tag_origins,
 )
@@ -82,8 +83,7 @@ class SceneMapping:
     def loses_nothing(self) -> bool:
         """Whether the source gets exactly its inputs, and has all its actions."""
         exact = [
-            not (link.lost or link.similar)
-            and self.source[old].shape[1:] == self.scene[link.sensor].shape[1:]
+            link.is_exact and self.source[old].shape[1:] == self.scene[link.sensor].shape[1:]
             for old, link in self.links.items()
         ]
         return exact == [True] * len(self.source) and LOST not in self.actions.places()
@@ -93,7 +93,7 @@ class SceneMapping:
         """Whether the scene's sensors are the source's, column for column."""
         return len(self.source) == len(self.scene) == len(self.links) and all(
             (link.sensor, link.columns) == (old, tuple(range(self.scene[old].columns)))
-            and not (link.greyed or link.units)
+            and not (link.greyed or link.units or link.merged or link.block)
             for old, link in self.links.items()
         )
 
@@ -147,11 +147,15 @@ class SceneMapping:
         old_width = before.columns // (entry.get("source_stacks") or stacks_of(before))
         changes = []
         if "old_tags" in entry:
-            changes = changes_of("tag", tag_origins(entry), len(entry["old_tags"]))
+            changes = _tag_changes(entry)
         elif any(key in entry for key in COLUMN_KEYS):
             origins = column_origins(entry, old_width, now.columns // stacks_of(now))
             changes = changes_of("column", origins, old_width)
-        changes += [f"{key.replace('_', ' ')} {entry[key]}" for key in RAY_KEYS if key in entry]
+        changes += [
+            f"{old.removeprefix('old_').replace('_', ' ')} {entry[new]}, not {entry.get(old, 'the default')}"
+            for old, new in zip(RAY_KEYS[: len(RAY_KEYS) // 2], RAY_KEYS[len(RAY_KEYS) // 2 :], strict=True)
+            if new in entry and entry.get(old) != entry[new]
+        ]
         if (frames := before.columns // old_width) != stacks_of(now):
             changes.append(f"{stacks_of(now)} stacked frames, not {frames}")
         for key, verb in zip(UNIT_KEYS, ("times", "plus"), strict=True):
@@ -160,7 +164,7 @@ class SceneMapping:
         if link.lost:
             changes.append(f"what is gone {self._stand_in(old)}")
         if similar := len(link.similar - set(link.lost)):
-            changes.append(f"{similar} columns from the nearest ray, frame or colour")
+            changes.append(f"{similar} columns from a nearby ray, frame or colour")
         if len(now.shape) == 3 and before.shape[1:] != now.shape[1:]:
             changes.append(f"another size ({link.resize})")
         return "; ".join([f"the source's {label(self.source, old)}", *changes])
@@ -172,6 +176,19 @@ class SceneMapping:
         if offsets.any():
             return f"reads as its old mean ({some_of([f'{x:.2g}' for x in offsets], _MAX_NAMED)})"
         return "reads as 0"
+
+
+def _tag_changes(entry: Entry) -> list[str]:
+    origins, old, new = tag_origins(entry), entry["old_tags"], entry["new_tags"]
+    if not has_real_tags(entry):
+        return changes_of("tag", origins, len(old))
+    kept = [origin for origin in origins if origin is not None]
+    return [
+        *(f"new tag {tag}" for tag, origin in zip(new, origins, strict=True) if origin is None),
+        *(f"removed tag {tag}" for origin, tag in enumerate(old) if origin not in kept),
+        *(f"{tag} stands for {source}" for tag, source in entry.get("tag_sources", {}).items()),
+        *["tags in another order"] * (kept != sorted(kept)),
+    ]
 
 
 def _by_value(units: Mapping[str, float]) -> dict[float, list[int]]:

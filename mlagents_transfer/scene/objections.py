@@ -18,8 +18,9 @@ def objections(clues: Clues, stated: Guess) -> list[Guess]:
     """The mappings that the values suggest. The stated one has a cost of 0."""
     if not (clues.scene_statistics and any(map(tells_columns, clues.sensor_map.values()))):
         return []
+    told = COLUMN_KEYS + TAG_KEYS + RAY_KEYS  # rays of another length have values that tell nothing
     open_map = {
-        name: {key: value for key, value in entry.items() if key not in COLUMN_KEYS + TAG_KEYS + RAY_KEYS}
+        name: entry if "new_ray_length" in entry else {key: entry[key] for key in entry if key not in told}
         for name, entry in stated.sensor_map.items()
     }
     open_clues = replace(clues, sensor_map=open_map, action_map=stated.action_map, is_complete=False)

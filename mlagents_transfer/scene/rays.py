@@ -7,7 +7,7 @@ import numpy as np
 
 from mlagents_transfer.scene.origins import LOST, Origins, places_of
 
-DEFAULT_DEGREES = 70.0
+DEFAULT_DEGREES, DEFAULT_LENGTH = 70.0, 20.0
 _AFTER_TAGS = 2
 
 
@@ -47,6 +47,14 @@ def fits_values(layout: RayLayout, frames: np.ndarray) -> bool:
     )
 
 
+def with_old_length(rays: np.ndarray, reach: float) -> np.ndarray:
+    """(..., block) values of rays that are `reach` times as long as they were. A hit beyond was a miss."""
+    distance = reach * rays[..., -1:]
+    is_miss = (distance > 1) | (rays[..., -2:-1] == 1)
+    miss = np.arange(rays.shape[-1]) >= rays.shape[-1] - _AFTER_TAGS
+    return np.where(is_miss, miss, np.concatenate([rays[..., :-1], distance], axis=-1)).astype(np.float32)
+
+
 def ray_columns(old: RayLayout, new: RayLayout, tags: Origins) -> tuple[list[int], list[int]]:
     """Each old column's place now, and the old columns whose ray is gone, so that the nearest stands in."""
     in_block = [*places_of(tags, old.tags), new.tags, new.tags + 1]
@@ -64,4 +72,8 @@ def _nearest_rays(old: RayLayout, new: RayLayout) -> list[tuple[int, bool]]:
     gaps = np.abs(new.angles() - old.angles()[:, None])
     # Of two that are equally near, the one nearer to the middle, so that left and right stay alike.
     nearest = np.argmin(gaps + 1e-6 * np.abs(new.angles()), axis=1)
-    return list(zip(nearest.tolist(), (gaps.min(1) <= 1e-3).tolist(), strict=True))
+    spacing = max(old.degrees, new.degrees) / max(old.per_direction, 1)
+    if old.per_direction == new.per_direction and abs(new.degrees - old.degrees) <= spacing:
+        # To read one ray twice and another not at all would cost more than so small a turn.
+        nearest = np.argsort(new.angles(), kind="stable")[np.argsort(np.argsort(old.angles(), kind="stable"))]
+    return [(ray, bool(gap[ray] <= 1e-3)) for ray, gap in zip(nearest.tolist(), gaps, strict=True)]

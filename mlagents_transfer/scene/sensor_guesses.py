@@ -96,7 +96,7 @@ def is_hidden_edit(entry: Entry) -> bool:
 def is_unedited(entry: Entry) -> bool:
     """Whether each frame has the source's columns as they were."""
     return entry.get("old_tags") == entry.get("new_tags") and not any(
-        key in entry for key in RAY_KEYS + COLUMN_KEYS + UNIT_KEYS
+        key in entry for key in (*RAY_KEYS, *COLUMN_KEYS, *UNIT_KEYS, "tag_sources")
     )
 
 

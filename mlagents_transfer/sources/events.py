@@ -3,6 +3,7 @@
 TensorBoard's own loader works out each checksum in Python, and so takes 28 times as long.
 """
 
+import itertools
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,12 +27,18 @@ class Point(NamedTuple):
 
 
 def event_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("events.out.tfevents.*"))
+    """Inside a Unity project, each has a .meta file beside it."""
+    return sorted(path for path in folder.glob("events.out.tfevents.*") if path.suffix != ".meta")
+
+
+def start_times(folder: Path) -> list[float]:
+    """Of a behaviour's start and of each resume, in seconds since 1970."""
+    return [event.wall_time for path in event_files(folder) for event in itertools.islice(_events(path), 1)]
 
 
 def start_time(folder: Path) -> float:
     """When the behaviour first reported anything, in seconds since 1970."""
-    return min(next(_events(path)).wall_time for path in event_files(folder))
+    return min(start_times(folder))
 
 
 def read_points(folder: Path) -> list[Point]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,7 +55,8 @@ class ExportedModel(Source):
         return int(number) if number.isdecimal() and self.folder == super().folder else None
 
     def state_dict(self) -> dict[str, Any]:
-        return {"model": torch.frombuffer(bytearray(self.model.data), dtype=torch.uint8)}
+        model = torch.frombuffer(bytearray(self.model.data), dtype=torch.uint8)
+        return {"model": model, "sensors": [*map(astuple, self.sensors)]}
 
     def completed_by(self, scenes: Sequence[Sequence[SensorSpec]], actions: Actions) -> "ExportedModel":
         """An old model records only the sum of its vectors, and of its options."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from mlagents_transfer.checkpoint.reading import is_stock, read_states
 from mlagents_transfer.errors import UserError
+from mlagents_transfer.scene.spec import SensorSpec
 from mlagents_transfer.sources.onnx import ExportedModel, describe_export
 from mlagents_transfer.sources.ours import OurRun
 from mlagents_transfer.sources.source import Source
@@ -37,7 +38,8 @@ def restore_source(path: Path, state: dict[str, Any]) -> Source:
     if "model" not in state:
         return OurRun.read(path, state)
     model = describe_export(state["model"].numpy().tobytes(), str(path))
-    return ExportedModel(path, model.sensors, model.actions, None, model)
+    sensors = tuple(SensorSpec(*sensor) for sensor in state.get("sensors", ()))  # format 2 has none
+    return ExportedModel(path, sensors or model.sensors, model.actions, None, model)
 
 
 def _refuse_other_formats(path: Path) -> None:

@@ -30,7 +30,7 @@ from mlagents_transfer.scene.leftovers import Maps
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 from mlagents_transfer.scene.statistics import MIN_ROWS, ColumnStatistics, WeightHints
 from mlagents_transfer.sources.columns import from_normalizers, from_weights
-from mlagents_transfer.sources.events import event_files
+from mlagents_transfer.sources.events import event_files, start_times
 from mlagents_transfer.sources.level import read_level, read_rating
 
 AnySource = TypeVar("AnySource", bound="Source")
@@ -64,6 +64,14 @@ class Source:
     @property
     def step(self) -> int | None:
         return self.checkpoint.step if self.checkpoint else None
+
+    @property
+    def behavior(self) -> str:
+        return self.checkpoint.manifest.behavior if self.checkpoint else self.path.stem
+
+    def training_time(self) -> float:
+        """When it last began to train, or else when its file was written. In seconds since 1970."""
+        return max(start_times(self.folder), default=self.path.stat().st_mtime if self.path.exists() else 0)
 
     def level(self) -> Level | None:
         return read_level(self.folder, self.step)

@@ -1,7 +1,7 @@
 """The check on a transfer: it follows the first episodes, searches for a mapping, and gives a verdict."""
 
 from collections.abc import Iterator
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from typing import Any
 
 from mlagents_transfer.returns.estimate import CHOICE_RATE, Tally, beats
@@ -110,6 +110,10 @@ class Check:
             self.phase = Phase.CHECKING
             self.search.returns.clear()
 
+    def hurry(self, first: Tally) -> None:
+        """The agent has fallen in training, so only its first returns tell what arrived."""
+        self.is_hurried, self.own = True, replace(first)
+
     def end_search(self, has_passed: bool = False) -> None:
         if (search := self.search) is not None:
             self.outcome = search.outcome(has_passed)
@@ -214,7 +218,7 @@ class Check:
 
     def _forget_own(self) -> None:
         self._ledger.forget(AGENT)
-        self.own, self._own_steps = Tally(), 0
+        self.own, self._own_steps, self.is_hurried = Tally(), 0, False
 
     def _random_episodes(self) -> int:
         """How many show what a beginner earns here. They are played only if the verdict rests on them."""

@@ -61,6 +61,8 @@ class Status(NamedTuple):
     has_given_up: bool = False
     is_free: bool = False  # whether the method has left the actor to RL
     input_use: float | None = None  # how much its actions depend on new inputs, where 1 is on nothing else
+    look_alike: str | None = None  # a new input that looks like an old one which it relies on
+    likeness: float | None = None  # from 0 to 1, how far a challenger relies on the incumbent's inputs
     is_wanted: bool = True  # an agent that still plays as its pool does is not
     faces_source: bool = False  # under self-play, whether each opposing team has a source to play for it
     lesson: Lesson = NO_CURRICULUM
@@ -110,6 +112,7 @@ class BeginChallenge(NamedTuple):
     """Set the agent aside, and train a challenger."""
 
     keeps_best: bool  # in the agent's place
+    is_stand_in: bool  # whether it reads the look-alike in place of the old input. Otherwise it is loosened.
 
 
 class EndChallenge(NamedTuple):

@@ -61,6 +61,7 @@ _CERTAINTIES = {
     Certainty.OBJECTED: "another mapping fits the scene better than the one in your config:",
 }
 _HOW_TO_STATE = "To state your edit, see sensor_map and action_map in docs/edits.md. All places count from 0."
+_MEANWHILE = "Until it is clearly better, the agent stays the exported model, and Mean Reward pauses."
 _METHOD_CAUSE = "This method may carry over only part of a skill, or none at first."
 _WIDE_SPAN = 0.2  # of a run. Its end is then not what its last summary shows.
 
@@ -86,6 +87,11 @@ class Ending(NamedTuple):
 
 def figure(value: Any) -> str:
     return f"{value:,.1f}" if abs(value) >= 1 else f"{round(value, 12) + 0:.2g}"
+
+
+def verdict_text(verdict: Verdict | None) -> str:
+    """As it reads after the run."""
+    return _VERDICTS[verdict or Verdict.UNCHECKED].replace(" is clearly below", " began clearly below")
 
 
 def win_rate(results: Tally) -> float | None:
@@ -225,12 +231,17 @@ class Words:
     def challenge_begins(self, returns: Tally, step: int, steps: int, cause: str) -> str:
         return (
             f"At step {step:,}, {self._name} has {self._amount(returns.mean)}, and {cause}. For {steps:,} "
-            "steps, a challenger that has forgotten most of its habits trains in its place. Until that is "
-            "clearly better, the agent stays the exported model, and Mean Reward pauses."
+            "steps, a challenger that has forgotten most of its habits trains in its place. " + _MEANWHILE
+        )
+
+    def stand_in_begins(self, returns: Tally, step: int, name: str) -> str:
+        return (
+            f"At step {step:,}, {self._name} has {self._amount(returns.mean)}. A challenger now reads {name} "
+            f"in place of an old input that looks alike. {_MEANWHILE}"
         )
 
     def challenge_goes_on(self, step: int) -> str:
-        return f"{self._name}'s challenger relies on the new inputs, so it may train until step {step:,}."
+        return f"{self._name}'s challenger shows promise, so it may train until step {step:,}."
 
     def challenge_ends(self, has_won: bool, challenger: float | None, incumbent: Tally, step: int) -> str:
         has = "ended no episode" if challenger is None else self._amount(challenger)
@@ -251,8 +262,7 @@ class Words:
         return f"its return has shown no clear gain for {steps:,} steps (stop_patience)"
 
     def last_line(self, ending: Ending, last_model: Path, best_model: Path) -> str:
-        parts = [self._course(ending), _VERDICTS[ending.verdict] if ending.verdict else ""]
-        parts[1] = parts[1].replace(" is clearly below", " began clearly below")
+        parts = [self._course(ending), verdict_text(ending.verdict) if ending.verdict else ""]
         parts.append(self._best(ending))
         model = best_model if ending.best_and_last else last_model
         if ending.is_usable:

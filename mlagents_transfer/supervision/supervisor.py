@@ -65,6 +65,10 @@ class Supervisor:
         return self.check is not None and self.check.is_searching
 
     @property
+    def freezes_actor(self) -> bool:
+        return self.hold.is_on or self.challenge.waits_for_start
+
+    @property
     def wants_source_as_opponent(self) -> bool:
         return self.phase is not Phase.TRAINING or self.matches.is_on
 
@@ -101,7 +105,8 @@ class Supervisor:
                 commands.append(Report(episode.total))
         if check is not None:
             check.follow(status)
-            check.is_hurried = self.challenge.has_fallen(status)
+            if self.challenge.has_fallen(status):
+                check.hurry(self.challenge.first)
             if check.has_news or is_last:
                 check.measure_by(*self._comparable_level())
                 commands += check.review(status, is_last)

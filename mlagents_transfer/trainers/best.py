@@ -17,13 +17,11 @@ from mlagents_transfer.checkpoint.reading import (
     BEST_SUFFIX,
     LEARNED,
     MALFORMED,
-    part_key,
     read_checkpoint,
 )
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.model.export import export_model
-from mlagents_transfer.model.networks import actor_parts
 from mlagents_transfer.returns.estimate import Tally
 from mlagents_transfer.supervision.commands import Best
 
@@ -49,14 +47,10 @@ class BestModel:
     def restore_into(self, learner: Learner) -> None:
         """The normaliser comes along, or it would not be the policy that was scored. So does its critic."""
         learner.load_weights(self.weights)
-        learner.ema.refresh()
-        learner.forget_estimates()
+        learner.weights_have_changed()
 
     def export(self, learner: Learner) -> bytes:
-        actor = copy.deepcopy(learner.policy.actor)
-        for part, module in actor_parts(actor).items():
-            module.load_state_dict(self.weights.get(part_key(part), {}))
-        return export_model(actor, learner.policy.behavior_spec)
+        return export_model(learner.actor_with(self.weights), learner.policy.behavior_spec)
 
     def save(self, learner: Learner, run_states: dict[str, Any], conditions: list[Any] | None) -> None:
         """`run_states` are those of the run's latest checkpoint."""

@@ -26,6 +26,11 @@ from mlagents_transfer.errors import UserError, reason
 from mlagents_transfer.methods.choice import choose, method_named, requested_plan
 from mlagents_transfer.methods.method import Method
 from mlagents_transfer.methods.transfer import Transfer
+from mlagents_transfer.project.project import Wanted
+from mlagents_transfer.project.setups import read_setups
+from mlagents_transfer.scene.setup import AgentSetup
+from mlagents_transfer.scene.setup_edit import readings
+from mlagents_transfer.scene.spec import actions_of, sensors_of
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.sources.ours import recorded_keys
 from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
@@ -41,16 +46,22 @@ class Start(NamedTuple):
     rating: float | None = None  # the source's ELO
     transfer: Transfer | None = None
 
-    def history(self, learner: Learner, run_source: str) -> History:
+    def history(self, learner: Learner, run_source: str, setup: AgentSetup | None) -> History:
         if self.checkpoint is not None:
-            keys, maps = recorded_keys(self.checkpoint), self.checkpoint.history.maps
+            then = self.checkpoint.history
+            keys, maps, changes, setup = (
+                recorded_keys(self.checkpoint),
+                then.maps,
+                then.changes,
+                setup or then.setup,
+            )
         else:
-            keys, maps = start_keys(learner.trainer_settings), None
+            keys, maps, changes = start_keys(learner.trainer_settings), None, ()
         if self.transfer is not None and self.method.uses_mapping():
             maps = (self.transfer.guess.sensor_map, self.transfer.guess.action_map)
-        return History(
-            self.method.name, self.source, learner.origins, learner.plan.frozen, keys, maps, run_source
-        )
+            changes = tuple(self.transfer.changes())
+        parts = (learner.origins, learner.plan.frozen)
+        return History(self.method.name, self.source, *parts, keys, maps, run_source, setup, changes)
 
 
 FRESH = Start(Method, "", Method)
@@ -74,6 +85,24 @@ def first_start(
         return FRESH
     logger.info("\n\t".join(lines))
     return transfer_start(method, transfer)
+
+
+def own_setup(
+    behavior: str, policy: LatentPolicy, settings: TrainerSettings, start: Start
+) -> AgentSetup | None:
+    """Its Inspector settings, which a later run compares with its own."""
+    wanted = Wanted(behavior, sensors_of(policy.scene), actions_of(policy.scene))
+    setups = read_setups(settings.hyperparameters, wanted)
+    if setups.why_not and start.transfer is None:
+        logger.info(f"{behavior}: {setups.why_not}")
+    now, then = (
+        setups.now and setups.now.without(policy.hidden),
+        start.checkpoint and start.checkpoint.history.setup,
+    )
+    if now and then and now.team == then.team and (lines := readings(then, now)[0].lines):
+        advice = "--resume does not carry the skill over an edit. --initialize-from does."
+        logger.warning("\n\t".join([f"{behavior} was edited since its checkpoint:", *lines, advice]))
+    return now
 
 
 def transfer_start(method: type[Method], transfer: Transfer) -> Start:

@@ -9,7 +9,8 @@ from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
-from mlagents_transfer.challengers.boost import booster_for
+from mlagents_transfer.algorithms.rollout import Rollouts
+from mlagents_transfer.challengers import starts
 from mlagents_transfer.challengers.edit_watch import EditWatch
 from mlagents_transfer.challengers.incumbent import Incumbent
 from mlagents_transfer.checkpoint.atomic import newest_version
@@ -100,8 +101,8 @@ class Supervision:
                     self.players.seat_best(self._best.export(learner))
             case commands.RestoreActor():
                 self._best.restore_into(learner)
-            case commands.BeginChallenge(keeps_best):
-                self.incumbent.begin(learner, self._best.weights if keeps_best else learner.weights())
+            case commands.BeginChallenge(keeps_best, is_stand_in):
+                self._begin_challenge(learner, keeps_best, is_stand_in)
             case commands.EndChallenge(keeps_challenger):
                 self.incumbent.end(learner, keeps_challenger)
             case commands.Report(rate):
@@ -109,6 +110,23 @@ class Supervision:
             case commands.Stop(reason) if not self.has_stopped:
                 logger.info(f"{self._name} stops early: {reason}.")
                 self.has_stopped, self._status[STOPPED_EARLY] = True, stop_keys(self._settings)
+
+    def _begin_challenge(self, learner: Learner, keeps_best: bool, is_stand_in: bool) -> None:
+        weights = self._best.weights if keeps_best else learner.weights()
+        self.incumbent.begin(weights)
+        if is_stand_in:
+            assert self.edit.look_alike is not None
+            learner.load_weights(weights)
+            starts.stand_in(learner, self.edit.look_alike)
+        else:
+            starts.loosen(learner)
+
+    def watch(self, learner: Learner, rollouts: Rollouts) -> None:
+        is_open = self.supervisor.challenge.is_open and self.supervisor.check is not None
+        if is_open or self.edit.has_additions:
+            self.edit.add(rollouts)
+        if is_open:
+            self.edit.look(learner, self.incumbent.waiting)
 
     def _restart(self, command: Restart, learner: Learner, in_use: int) -> Start | None:
         mappings, check = self.players.mappings, self.supervisor.check
@@ -138,7 +156,7 @@ class Supervision:
         if not self.supervisor.challenge.is_on:
             self._booster = None
             return
-        self._booster = self._booster or booster_for(learner, self.edit.inputs)
+        self._booster = self._booster or starts.booster_for(learner, self.edit.inputs)
         self._booster.begin_step()
 
     def after_step(self, step: int) -> None:

@@ -38,6 +38,7 @@ from mlagents_transfer.trainers.start import (
     Start,
     as_training_state,
     first_start,
+    own_setup,
     resumed_start,
 )
 from mlagents_transfer.trainers.supervision import Supervision
@@ -134,6 +135,7 @@ class LatentTrainer(RLTrainer):
             if resumed
             else first_start(behavior, policy, settings, first_obs)
         )
+        self._setup = own_setup(behavior, policy, settings, start)
         self._begin(start)
         self.source_rating = start.rating
         learner = self.optimizer
@@ -160,7 +162,7 @@ class LatentTrainer(RLTrainer):
         learner.before_step, learner.after_step = self._before_step, self._after_step
         self.model_saver.run_states = self._run_states
         self.model_saver.after_save = lambda states: self.supervision.save_best(learner, states)
-        history = start.history(learner, self.run_source)
+        history = start.history(learner, self.run_source, self._setup)
         logger.info("\n\t".join([f"Parts of {self.brain_name}:", *history.table()]))
         self.model_saver.begin(self.method, self._agent, history)
 
@@ -200,7 +202,7 @@ class LatentTrainer(RLTrainer):
         """Also after its last step, since it plays on while other behaviours train."""
         is_last = not (self.should_still_train or self._has_ended)
         self._has_ended |= is_last
-        method, learner = self.method, self.optimizer
+        method, learner, edit = self.method, self.optimizer, self.supervision.edit
         status = Status(
             self._step,
             learner.skipped_steps,
@@ -209,7 +211,9 @@ class LatentTrainer(RLTrainer):
             method.acts_as_source,
             method.has_given_up,
             is_free=not method.wants_rollouts and method.actor_rate_scale(learner.step) == 1,
-            input_use=self.supervision.edit.input_use,
+            input_use=edit.input_use,
+            look_alike=edit.look_alike and edit.look_alike.name,
+            likeness=edit.likeness,
             is_wanted=self.novelty is None or self.novelty.is_met,
             faces_source=self.faces_source,
             lesson=self.lesson,
@@ -225,7 +229,7 @@ class LatentTrainer(RLTrainer):
             self.optimizer.release_warnings()
 
     def _scale_actor_rate(self) -> None:
-        scale = 0.0 if self.supervisor.hold.is_on else self.method.actor_rate_scale(self.optimizer.step)
+        scale = 0.0 if self.supervisor.freezes_actor else self.method.actor_rate_scale(self.optimizer.step)
         self.optimizer.scale_actor_rate(scale)
 
     def end_episode(self) -> None:
@@ -266,6 +270,7 @@ class LatentTrainer(RLTrainer):
             return
         if self.is_training and not (self.should_still_train or self._has_ended):
             self._supervise()
+        self.optimizer.finish_update()
         self.method.before_last_save()
         with self.supervision.incumbent.in_place(self.optimizer):
             super().save_model()
@@ -288,8 +293,10 @@ class LatentTrainer(RLTrainer):
         return not self.optimizer.held and self.optimizer.is_due()
 
     def _update_policy(self) -> bool:
-        self.cumulative_returns_since_policy_update.clear()
         self.optimizer.train()
+        if self.optimizer.is_updating:
+            return False
+        self.cumulative_returns_since_policy_update.clear()
         if self.novelty is not None:
             is_checking = self.supervisor.phase is not Phase.TRAINING
             is_warm = self.method.actor_rate_scale(self.optimizer.step) == 1
@@ -355,9 +362,7 @@ class LatentTrainer(RLTrainer):
             self.optimizer.keep_for_sample(rollouts)
             self.optimizer.store(self.novelty.marked(rollouts) if self.novelty else rollouts)
             self._hand_to_method(rollouts)
-            self.supervision.edit.add(rollouts)
-            if self.supervisor.challenge.is_open:
-                self.supervision.edit.look()
+            self.supervision.watch(self.optimizer, rollouts)
         self.policy.under_way.difference_update(batch.agent_ids)
         self._report(rollouts)
 

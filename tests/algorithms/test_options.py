@@ -185,7 +185,7 @@ def test_kl_target_holds_the_policy_back():
         trainer.optimizer.kl_coefficient *= 100
         for _ in range(2):
             hand_over(trainer, episode(trainer))
-        trainer.optimizer._update(trainer.update_buffer, None)
+        list(trainer.optimizer._update(trainer.update_buffer, None))
         return trainer.optimizer._policy_change(trainer.update_buffer)
 
     # 0.001 to 0.003 of the free change over 5 seeds, and 1 with no penalty.

@@ -37,6 +37,16 @@ EDITS = {
         "{Grid: {old_tags: [A, B], new_tags: [B, C, A]}}",
         lambda grid, own: [grid[:, [2, 0]], own],
     ),
+    "a tag split in two": (
+        [RAYS, GRID],
+        [("Rays", 15), ("Grid", 3, 20, 20)],
+        "{Rays: {old_tags: [A], new_tags: [B, C, A], tag_sources: {B: A}},"
+        " Grid: {old_tags: [A, B], new_tags: [C, A, D], tag_sources: {C: B, D: B}}}",
+        lambda rays, grid: [
+            (rays.reshape(5, 3, 5) @ np.eye(4, 3, dtype="f")[[0, 3, 0, 1, 2]]).reshape(5, 9),
+            np.stack([grid[:, 1], grid[:, 0] + grid[:, 2]], 1),
+        ],
+    ),
     "buffer rows and columns": (
         [BUFFER, 5],
         [("Buffer", 6, 4), 5],

@@ -10,7 +10,6 @@ from mlagents_transfer.supervision.commands import (
     BeginChallenge,
     EndChallenge,
     Lesson,
-    RestoreActor,
     Rules,
     Status,
 )
@@ -19,35 +18,30 @@ from mlagents_transfer.supervision.supervisor import Supervisor
 MAX_STEPS, LENGTH = 200_000, 250
 
 
-def run(agent, challenger=None, max_steps=MAX_STEPS, seed=0, **status):
-    """Each player gives its return and its use of new inputs, from its own steps. Returns {command: step}."""
+def run(agent, challenger=None, stand_in=None, seed=0, **status):
+    """Each player gives its return, its use of new inputs and its likeness to the agent, from its own steps.
+
+    Returns each event with its step. A challenger's end is whether it won.
+    """
     rng = random.Random(seed)
     level = replace(source_level(Scene(noisy(0.2), scale=10), rng), steps=100_000)
-    supervisor = Supervisor("Agent", Rules(max_steps, may_hold=True, may_challenge=True), level)
-    found, began = {}, None
-    for step in range(LENGTH, max_steps + 1, LENGTH):
-        mean, use = agent(step) if began is None else challenger(step - began)
+    supervisor = Supervisor("Agent", Rules(MAX_STEPS, may_hold=True, may_challenge=True), level)
+    found, player, began = [], agent, 0
+    for step in range(LENGTH, MAX_STEPS + 1, LENGTH):
+        mean, use, *likeness = player(step - began)
         supervisor.ledger.player("agent", 0, supervisor.player)
         supervisor.ledger.earn("agent", rng.gauss(mean, 2), steps=LENGTH)
         supervisor.ledger.end({"agent": 0})
-        now = Status(step, has_skill=True, is_free=True, input_use=use)._replace(**status)
-        for command in supervisor.review(now, is_last=step == max_steps):
-            if isinstance(command, BeginChallenge | EndChallenge | RestoreActor):
-                name = (
-                    type(command).__name__
-                    if not isinstance(command, EndChallenge)
-                    else command.keeps_challenger
-                )
-                assert name not in found
-                found[name] = step
-                began = (
-                    step
-                    if isinstance(command, BeginChallenge)
-                    else began
-                    if command[0:1] == (True,)
-                    else None
-                )
-    return found
+        now = Status(step, has_skill=True, is_free=True, input_use=use, likeness=next(iter(likeness), None))
+        now = now._replace(look_alike=stand_in and "column 3", **status)
+        for command in supervisor.review(now, is_last=step == MAX_STEPS):
+            if isinstance(command, BeginChallenge):
+                player, began = stand_in if command.is_stand_in else challenger, step
+                found.append(("stand-in" if command.is_stand_in else "loosened", step))
+            elif isinstance(command, EndChallenge):
+                player, began = (player, began) if command.keeps_challenger else (agent, 0)
+                found.append((command.keeps_challenger, step))
+    return [event for event, _ in found], [step for _, step in found]
 
 
 def unused(step):
@@ -55,50 +49,72 @@ def unused(step):
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_an_input_that_is_of_no_use_costs_under_a_tenth_of_the_run(seed):
-    found = run(unused, lambda age: (age / 10_000, 0.05), seed=seed)
-    assert (
-        found.keys() == {"BeginChallenge", False} and found[False] - found["BeginChallenge"] < MAX_STEPS / 10
-    )
+@pytest.mark.parametrize("stand_in", [None, lambda age: (2, 0.9)], ids=["unlike the old ones", "alike"])
+def test_an_input_that_is_of_no_use_costs_under_a_tenth_of_the_run(seed, stand_in):
+    events, steps = run(unused, lambda age: (age / 10_000, 0.05, 0.9), stand_in, seed)
+    assert events == ["stand-in", False] * bool(stand_in) + ["loosened", False]
+    assert sum(steps[1::2]) - sum(steps[::2]) < MAX_STEPS / 10
+
+
+def test_a_stand_in_that_pays_takes_over_at_once_and_is_the_last():
+    events, steps = run(unused, stand_in=lambda age: (20, 0.9))
+    assert events == ["stand-in", True] and steps[1] < 6000
 
 
 def test_a_challenger_that_takes_up_the_new_input_gets_time_and_takes_over():
-    found = run(unused, lambda age: (min(age / 3000, 20), 0.9))
-    assert (
-        found.keys() == {"BeginChallenge", True} and 30_000 < found[True] - found["BeginChallenge"] < 50_000
-    )
+    events, steps = run(unused, lambda age: (min(age / 3000, 20), 0.9))
+    assert events == ["loosened", True] and 30_000 < steps[1] - steps[0] < 50_000
 
 
 @pytest.mark.parametrize("top", [1, 9.5])
 def test_one_that_is_not_clearly_better_loses_before_the_runs_last_tenth(top):
-    found = run(unused, lambda age: (min(age / 3000, top), 0.9))
-    assert True not in found and found[False] <= (0.4 if top == 1 else 0.8) * MAX_STEPS
+    events, steps = run(unused, lambda age: (min(age / 3000, top), 0.9))
+    assert events == ["loosened", False] and steps[1] <= (0.4 if top == 1 else 0.8) * MAX_STEPS
 
 
 def test_a_fall_while_new_inputs_are_taken_up_calls_for_one_at_once():
-    found = run(lambda step: (10 if step < 3000 else 3, 0.4), lambda age: (20, 0.9))
-    assert found["BeginChallenge"] < 8000 and True in found
+    events, steps = run(lambda step: (10 if step < 3000 else 3, 0.4), lambda age: (20, 0.9))
+    assert events == ["loosened", True] and steps[0] < 8000
 
 
 def test_after_a_fall_a_challenger_must_beat_the_agent_as_it_was():
-    found = run(lambda step: (10 if step < 3500 else 3, 0.4), lambda age: (7, 0.9))
-    assert False in found and True not in found
+    assert run(lambda step: (10 if step < 3500 else 3, 0.4), lambda age: (7, 0.9))[0] == ["loosened", False]
 
 
 @pytest.mark.parametrize(
     ("agent", "status"),
     [
-        (lambda step: (10 + step / 20_000, 0.4), {}),
-        (lambda step: (10, None), {}),
+        (lambda step: (10 + step / 5000, 0.4), {}),
         (unused, {"is_free": False}),
         (unused, {"lesson": Lesson({"level": 0}, is_last=False)}),
     ],
-    ids=["it uses the input", "too short a run to learn anew", "it is being taught", "a curriculum goes on"],
+    ids=["it uses the input and gains", "it is being taught", "a curriculum goes on"],
 )
 def test_no_challenger_trains(agent, status):
-    assert run(agent, **status) == {}
+    assert run(agent, **status)[0] == []
 
 
-def test_a_long_run_that_has_levelled_off_gets_one_without_any_new_input():
-    found = run(lambda step: (10, None), lambda age: (min(age / 3000, 20), None), max_steps=1_000_000)
-    assert True in found
+@pytest.mark.parametrize(
+    ("challenger", "wins"),
+    [
+        (lambda age: (min(age / 3000, 20), None, 0.3), True),
+        (lambda age: (min(age / 3000, 10), None, 0.9), False),
+        (lambda age: (-age / 10_000, None, 0.3), False),
+    ],
+    ids=["it relies on other inputs", "it learns the old habit again", "it learns nothing"],
+)
+def test_a_run_that_has_levelled_off_gets_one_without_any_new_input(challenger, wins):
+    events, steps = run(lambda step: (10, None), challenger)
+    assert events == ["loosened", wins] and (wins or steps[1] - steps[0] < MAX_STEPS / 10)
+
+
+def test_sac_keeps_its_actor_until_its_source_has_had_a_score():
+    supervisor = Supervisor("Agent", Rules(MAX_STEPS, may_freeze=True, may_challenge=True))
+    frozen = []
+    for step in range(LENGTH, 20 * LENGTH, LENGTH):
+        supervisor.ledger.player("agent", 0, supervisor.player)
+        supervisor.ledger.earn("agent", step % 7, steps=LENGTH)
+        supervisor.ledger.end({"agent": 0})
+        supervisor.review(Status(step, acts_as_source=True, input_use=0.0))
+        frozen.append(supervisor.freezes_actor)
+    assert frozen == [True] * 12 + [False] * 7

@@ -2,9 +2,13 @@
 
 import numpy as np
 import pytest
+import torch
 
+from mlagents_transfer.challengers import starts, use
+from mlagents_transfer.challengers.look_alike import find_look_alike
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.model.unity_model import UnityModel
+from mlagents_transfer.scene.additions import NewInput
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.supervision import challenge
 from tests.agents import MEMORY, POCA, PPO, SAC, build, same, saved, scene, train, weights
@@ -18,7 +22,6 @@ def challenged(request, tmp_path, monkeypatch):
     """A transfer whose challenger has begun, the incumbent's weights, and how to resume it."""
     trainer_type, keys = request.param
     monkeypatch.setattr(challenge, "_PATIENCE", 0)
-    monkeypatch.setattr(challenge, "_TO_LEARN_ANEW", 0)
     saved(trainer_type, tmp_path / "old", **keys)
     keys = keys | {"transfer_path": tmp_path / "old", "warmup_steps": 0, "search_episodes": 0}
     trainer = build(trainer_type, NEW, tmp_path / "new", **keys)
@@ -60,7 +63,7 @@ def test_the_last_lines_say_how_each_new_input_and_action_is_used(tmp_path, capl
     trainer.save_model()
     lines = caplog.text.partition("uses what you added:")[2]
     for text in (
-        "tag 0 of Rays: its actions hardly depend on that (0%",
+        "the tag B of Rays: its actions hardly depend on that (0%",
         "Sonar: its actions hardly depend",
         "columns 1, 2 of VectorSensor_size8: its actions hardly depend",
         "column 6 of VectorSensor_size8: its actions depend on that",
@@ -69,3 +72,32 @@ def test_the_last_lines_say_how_each_new_input_and_action_is_used(tmp_path, capl
         "branch 1: it chooses that in 5% of its steps",
     ):
         assert text in lines
+
+
+def reading(columns):
+    """An agent with 12 values, which reads only these."""
+    trainer = build(PPO, scene(12), network={"normalize": False})
+    trainer.optimizer.networks.encoder.body.hidden[0].weight.data[
+        [n for n in range(12) if n not in columns]
+    ] = 0
+    return trainer
+
+
+@pytest.mark.parametrize("size", [1, 10], ids=["alike", "of another size"])
+def test_a_stand_in_reads_a_new_vector3_as_it_read_the_one_that_it_relied_on(size):
+    trainer, obs = reading([3, 5]), np.random.default_rng(0).normal(size=(512, 12)).astype("f")
+    obs *= np.float32([1, 0, 1] * 3 + [size, 0, size])
+    found = find_look_alike(trainer.policy.actor, [obs], [NewInput("goal", 0, [9, 10, 11])])
+    if size > 1:
+        assert found is None
+        return
+    assert (found.new, found.old) == ([(0, 9), (0, 11)], [(0, 3), (0, 5)])
+    expected = policy_of(trainer, [obs[:, [0, 1, 2, 9, 10, 11, *range(6, 12)]]]).mean
+    starts.stand_in(trainer.optimizer, found)
+    torch.testing.assert_close(policy_of(trainer, [obs]).mean, expected)
+
+
+def test_likeness_goes_by_the_values_that_two_agents_rely_on():
+    obs = [np.random.default_rng(0).normal(size=(512, 12)).astype("f")]
+    first, same_input, other_input = (reading(columns).policy.actor for columns in ([3], [3], [8]))
+    assert use.likeness(first, same_input, obs) > 0.99 and use.likeness(first, other_input, obs) == 0

@@ -37,6 +37,7 @@ from mlagents_transfer.experiments.running.sources import describe_source
 from mlagents_transfer.experiments.running.updates import MATCHED_ARMS
 from mlagents_transfer.host.preflight import check_run
 from mlagents_transfer.methods.choice import requested_plan
+from mlagents_transfer.project.setups import Lookup, absolute_places
 from mlagents_transfer.sources.paths import as_path, find_checkpoint
 
 MAX_SEEDS = 1000
@@ -89,6 +90,7 @@ def plan_workload(experiment: Experiment) -> Workload:
         try:
             config = builder.build(name)
             _locate_inputs(config, source)
+            _locate_projects(config, experiment.config)
             _require_build(config)
             parsed = parse_config(config)
             _refuse_idle_overrides({**common, **arm.overrides}, parsed.ignored_keys, config, behavior)
@@ -120,6 +122,15 @@ def _locate_inputs(config: RawConfig, source: Path | None) -> None:
             if path is None:
                 raise UserError("It needs a source. Give --source RUN, or choose other arms with --only.")
             section[key] = str(find_checkpoint(path, behavior) if key in CHECKPOINT_KEYS else path)
+
+
+def _locate_projects(config: RawConfig, path: Path) -> None:
+    """A job has another working folder, and a copy of the config."""
+    Lookup.config_folder = path.absolute().parent
+    for settings in config["behaviors"].values():
+        if settings.get("trainer_type") in STOCK_TRAINER:
+            keys = settings.setdefault("hyperparameters", {})
+            keys |= absolute_places(keys.get("unity_project"), keys.get("old_unity_project"))
 
 
 def _name_inputs(config: RawConfig) -> tuple[dict[str, Path], dict[str, SourceLevel]]:

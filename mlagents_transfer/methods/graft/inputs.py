@@ -57,6 +57,8 @@ def vector_wiring(
         scales, shifts = scales.sign(), shifts * 0
     wiring = Wiring.of(places.tolist())
     wiring = wiring._replace(factors=scales[wiring.old], offsets=shifts.clone())
+    if link is not None:
+        wiring = _with_added_terms(wiring, link, places, mean, std)
     if old in mapping.estimates:
         weights, offsets = map(torch.from_numpy, mapping.estimates[old])
         factors = weights * std[:, None] / std[lost] * constants[lost].isnan()
@@ -68,8 +70,31 @@ def vector_wiring(
     return wiring._replace(offsets=torch.where(constants.isnan(), wiring.offsets, constants))
 
 
+def _with_added_terms(wiring: Wiring, link: Link, places: Tensor, mean: Tensor, std: Tensor) -> Wiring:
+    """A merged tag has the statistics of its old column.
+
+    A layer cannot turn a far hit into a miss, so it reads that as a hit beyond the old length.
+    """
+    is_read = places != LOST
+    terms = []  # the source's columns, the scene's, the columns whose statistics those have, and a factor
+    for merged in map(torch.tensor, link.merged):
+        old = (is_read & (merged != LOST)).nonzero()[:, 0]
+        terms.append((old, merged[old], old, 1.0))
+    if link.reach != 1:
+        distances = torch.arange(link.block - 1, len(places), link.block)
+        for like, factor in ((distances, link.reach - 1), (distances - 1, 1 - link.reach)):
+            known = is_read[distances] & is_read[like]
+            terms.append((distances[known], places[like[known]], like[known], factor))
+    for old, new, like, factor in terms:
+        offsets = wiring.offsets.index_add(0, old, factor * mean[like] / std[old])
+        added = (old, new, factor * std[like] / std[old])
+        wiring = Wiring(*map(torch.cat, zip(wiring[:3], added, strict=True)), offsets)  # type: ignore[call-arg]
+    return wiring
+
+
 def channel_wiring(link: Link) -> Wiring:
-    wiring = Wiring.of(link.columns)
+    places, ones = torch.tensor(link.columns), torch.ones(len(link.columns))
+    wiring = _with_added_terms(Wiring.of(link.columns), link, places, 0 * ones, ones)
     if not link.greyed:
         return wiring
     colours = (3 * wiring.new[:, None] + torch.arange(3)).flatten()

@@ -21,7 +21,7 @@ from mlagents_transfer.model.layers import Body
 from mlagents_transfer.model.team_critic import TeamCritic
 from mlagents_transfer.scene.link import Link
 from mlagents_transfer.scene.mapping import SceneMapping
-from mlagents_transfer.scene.origins import places_of
+from mlagents_transfer.scene.origins import LOST, places_of
 from mlagents_transfer.scene.spec import SensorSpec
 
 _ATTENTION = ObservationEncoder.ATTENTION_EMBEDDING_SIZE
@@ -84,6 +84,7 @@ class Surgeon:
             origins = {
                 link.columns[column]: column for column in sorted(read, key=lambda c: c not in link.similar)
             }
+            origins |= {places[n]: n for places in link.merged for n in read if places[n] != LOST}
             factors, offsets = map(torch.from_numpy, link.factors_and_offsets())
             count, mean, squares = statistics
             in_new_units = count, (mean - offsets) / factors, squares / factors**2

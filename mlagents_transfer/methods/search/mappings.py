@@ -29,6 +29,8 @@ _DOUBTFUL_COST = 1.0
 
 def is_doubtful(transfer: Transfer) -> bool:
     """Whether the shapes show an edit, or several sensors alike, and leave more than one guess."""
+    if transfer.readings:
+        return not transfer.is_settled
     others = transfer.guesses[1:]
     return bool(others) and (not transfer.mapping.keeps_shapes or others[0].cost < _DOUBTFUL_COST)
 
@@ -40,7 +42,7 @@ class Mappings:
         """`unseen` are the scene's sensors that the mappings do not count."""
         self._transfer, self._unseen, self._seed = transfer, unseen, seed
         self.is_doubtful, self.keeps_shapes = is_doubtful(transfer), transfer.mapping.keeps_shapes
-        self.is_stated = len(transfer.guesses) == 1 and not transfer.stated.is_empty
+        self.is_stated = len(transfer.guesses) == 1 and not (transfer.stated.is_empty or transfer.readings)
         self.seen = Look(transfer.scene)
         self._guesses = [transfer.guess]
         self._through = {0: transfer}
@@ -56,7 +58,8 @@ class Mappings:
         return self._through[guess]
 
     def loses_nothing(self, guess: int) -> bool:
-        return self._mapping(guess).loses_nothing
+        is_changed = any(edit.changes_meaning for edit in self._transfer.readings[:1])
+        return self._mapping(guess).loses_nothing and not is_changed
 
     def has_other_method(self, guess: int) -> bool:
         return without_mapping(self.transfer(guess)) is not None
@@ -99,7 +102,7 @@ class Mappings:
         self._guesses = [guess._replace(cost=2 * MAX_COST) for guess in self._guesses]
         mappings = [self._mapping(guess) for guess in range(len(self._guesses))]
         numbers = {mapping.key: number for number, mapping in enumerate(mappings)}
-        for guess in [*found, *objections(clues, found[0])]:
+        for guess in [*found, *self._transfer.other_readings, *objections(clues, found[0])]:
             if (mapping := SceneMapping.read(guess, clues)).obstacles():
                 continue
             if (number := numbers.setdefault(mapping.key, len(mappings))) == len(mappings):

@@ -76,8 +76,7 @@ def _views(agent: Inspector, variants: Collection[str]) -> list[View]:
     if "grid" in variants:
         views.append(Grid(agent.tags, agent.grid_size))
     if "rays" in variants:
-        rays = Rays(agent.ray_name, agent.tags, agent.rays_per_direction, agent.alternating_rays)
-        views.append(finished(rays, agent.ray_frames))
+        views.append(finished(Rays(agent), agent.ray_frames))
     views.append(finished(Values(agent.values), agent.vector_frames))
     # In the trainer's order, so that code which plays the scene without a connection can feed a model.
     return sorted(views, key=lambda view: view.sensor.name)

@@ -14,6 +14,8 @@ class Inspector:
     tags: list[str] = field(default_factory=lambda: ["Red", "Wall", "Blue"])
     ray_name: str = "RayPerceptionSensor"
     rays_per_direction: int = 3
+    max_ray_degrees: float = 70
+    ray_length: float = 5
     alternating_rays: bool = True
     ray_frames: int = 1
     grid_size: int = 20
@@ -69,6 +71,9 @@ EDITS = {
     "more-rays": Edit(_set("rays_per_direction", 5), _RAYS),
     "double-rays": Edit(_set("rays_per_direction", 6), _RAYS),
     "fewer-rays": Edit(_set("rays_per_direction", 2), _RAYS),
+    "wider-rays": Edit(_set("max_ray_degrees", 90), _RAYS),
+    "longer-rays": Edit(_set("ray_length", 10), _RAYS),
+    "shorter-rays": Edit(_set("ray_length", 4), _RAYS),
     "ray-order": Edit(_set("alternating_rays", False), _RAYS),
     "stack-rays": Edit(_set("ray_frames", 3), _RAYS),
     "rename-rays": Edit(_set("ray_name", "WhiskerSensor"), _RAYS),

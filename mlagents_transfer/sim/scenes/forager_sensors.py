@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from mlagents_transfer.sim.scene import Sensor, buffer, camera, vector
+from mlagents_transfer.sim.scenes.forager_edits import Inspector
 from mlagents_transfer.sim.scenes.forager_world import (
     BERRIES,
     BLUE,
@@ -20,7 +21,6 @@ from mlagents_transfer.sim.scenes.forager_world import (
 )
 
 SIGHT = 5.0
-MAX_RAY_DEGREES = 70
 CAST_RADIUS = 0.3
 CELL_SIZE = 0.5
 
@@ -39,14 +39,15 @@ class View(Protocol):
 class Rays:
     """A Ray Perception Sensor. Each ray gives a flag for each tag, a flag for a miss, and the distance."""
 
-    def __init__(self, name: str, tags: Sequence[str], per_direction: int, alternating: bool) -> None:
+    def __init__(self, agent: Inspector) -> None:
+        per_direction, tags, self._length = agent.rays_per_direction, agent.tags, agent.ray_length
         places = list(range(-per_direction, per_direction + 1))
-        if alternating:
+        if agent.alternating_rays:
             places.sort(key=abs)
-        angles = np.radians(MAX_RAY_DEGREES) * np.array(places) / per_direction
+        angles = np.radians(agent.max_ray_degrees) * np.array(places) / per_direction
         self._directions = 1j * np.exp(1j * angles)
         self._flagged = np.array([*map(KINDS.index, tags), _NOTHING])
-        self.sensor = vector(len(places) * (len(tags) + 2), name)
+        self.sensor = vector(len(places) * (len(tags) + 2), agent.ray_name)
 
     def observe(self, world: World) -> np.ndarray:
         to_objects = self._to_objects(world)
@@ -54,7 +55,7 @@ class Rays:
         to_wall = self._to_wall(world)
         kinds = np.take_along_axis(world.kinds, to_objects.argmin(axis=2), axis=1)
         kinds[to_wall < to_object] = WALL
-        share = np.minimum(to_object, to_wall) / SIGHT
+        share = np.minimum(to_object, to_wall) / self._length
         kinds[share > 1] = _NOTHING
         blocks = np.dstack([kinds[..., None] == self._flagged, np.minimum(share, 1)])
         return blocks.reshape(world.agents, -1)
