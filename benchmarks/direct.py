@@ -44,7 +44,7 @@ Steps = dict[str, tuple[DecisionSteps, TerminalSteps]]
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    [__name__, "mlagents_transfer.host.plugin", "onnx", "onnxruntime", "torch._dynamo"]
+    [__name__, "mlagents_transfer.host.plugin", "onnx", "onnxruntime", "torch._dynamo", "matplotlib.figure"]
 )
 
 

@@ -77,7 +77,7 @@ def kill_and_resume(folder: Path, kills: int, seed: int, scene: str) -> Iterator
             number,
             rng,
         )
-        if "Parts of" in log and step is not None and f"Resuming {scene} from step {step} " not in log:
+        if " until step " in log and step is not None and f"Resuming {scene} from step {step} " not in log:
             raise LostRunError(f"Run {count} did not resume from step {step}:\n{log}")
         if warnings := re.findall(r"\[(?:WARNING|ERROR)\].*(?:damaged|Cannot load|no checkpoint).*", log):
             raise LostRunError(warnings[0])

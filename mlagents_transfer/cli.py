@@ -13,6 +13,7 @@ COMMANDS = {
     "preview": "show what a transfer would keep, add and lose, and the return that it starts with",
     "adapt": "write a model for the edited scene that acts as the old one did, with no training",
     "convert": "play a stock run in its old scene, so that an agent with other sensors can align to it",
+    "export": "write a run that stock ML-Agents can resume",
     "compare": "find out whether transfer helps, over several arms and seeds",
     "report": "write the comparison report for runs that already exist",
     "inspect": "print a run's sensors, actions, mapping, verdict and final reward",

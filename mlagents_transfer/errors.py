@@ -2,6 +2,8 @@
 
 import io
 import json
+import re
+import shlex
 import sys
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +16,14 @@ class UserError(Exception):
 def quoted(value: Any) -> str:
     """A value as it could be typed in a config."""
     return json.dumps(value, ensure_ascii=False, default=str, skipkeys=True)
+
+
+def as_typed(word: Any) -> str:
+    """One word of a command that is to be pasted into the user's shell."""
+    text = str(word)
+    if sys.platform != "win32":
+        return shlex.quote(text)
+    return text if re.fullmatch(r"[\w\\/:.-]+", text) else f'"{text}"'
 
 
 def reason(error: Exception) -> str:

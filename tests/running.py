@@ -18,7 +18,15 @@ from mlagents_transfer.host import launch
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["mlagents.trainers.learn", "mlagents_transfer.host.plugin", "torch._dynamo", "onnx", __name__]
+    [
+        "mlagents.trainers.learn",
+        "mlagents_transfer.host.plugin",
+        "torch._dynamo",
+        "onnx",
+        "matplotlib.backends.backend_agg",
+        "matplotlib.figure",
+        __name__,
+    ]
 )
 TIMEOUT = 180
 

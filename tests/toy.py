@@ -5,7 +5,7 @@ import os
 import time
 
 from mlagents_transfer.sim.connection import serve
-from mlagents_transfer.sim.scene import Agent, Arena, Behavior, buffer, camera, grid, vector
+from mlagents_transfer.sim.scene import Action, Agent, Arena, Behavior, buffer, camera, grid, vector
 
 SENSORS = {
     "vector": vector(2),
@@ -13,6 +13,9 @@ SENSORS = {
     "other": vector(4, "Other"),
     "rays": vector(14, "StackingSensor_size2_RayPerceptionSensor"),
     "goal": vector(2, "GoalSensor", goal=True),
+    "empty": vector(0, "Empty"),
+    "blue": vector(2, "BlueEyes"),
+    "purple": vector(2, "PurpleEyes"),
     "entities": buffer(3, 2),
     "camera": camera(3, 36, 36),
     "small camera": camera(1, 20, 20),
@@ -132,10 +135,30 @@ class Game:
         ]
 
 
+class Late:
+    """The behaviour Late appears only after so many steps."""
+
+    def __init__(self, context, late):
+        self.arena = Arena(Guesser(context, name) for name in ("Toy", "Late") for _ in range(8))
+        self.steps_left = late
+
+    def reset(self):
+        return self.shown(self.arena.reset())
+
+    def step(self, actions):
+        self.steps_left -= 1
+        return self.shown(self.arena.step({agent: Action([0.0], []) for agent in range(16)} | dict(actions)))
+
+    def shown(self, reports):
+        return [report for report in reports if report.behavior.name == "Toy" or self.steps_left <= 0]
+
+
 def build(context):
     described = json.loads(context.scene or "{}")
     if isinstance(described, dict) and described.pop("game", False):
         return Game(context, **described)
+    if isinstance(described, dict) and "late" in described:
+        return Late(context, **described)
     kinds = described if isinstance(described, list) else [described]
     return Arena(Guesser(context, **kind) for kind in kinds for _ in range(kind.pop("agents", 16)))
 

@@ -78,6 +78,8 @@ class SceneGuard:
         if not len(steps):
             return
         for index, values in enumerate(steps.obs):
+            if not values.size:
+                continue
             rows = values if values.ndim == 2 else _largest(values.reshape(len(values), -1), axis=1)[:, None]
             self._usual[index].add(rows)
             if _largest(rows) > self._limits[index]:

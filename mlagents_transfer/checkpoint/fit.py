@@ -3,11 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from mlagents_transfer.checkpoint.manifest import Manifest
 from mlagents_transfer.config.layout import KEY_OF, Layout, Part
-from mlagents_transfer.config.settings import POCA, PPO
+from mlagents_transfer.config.settings import POCA, PPO, STOCK_TRAINER
 from mlagents_transfer.errors import UserError
+
+_DEPTHS = ("encoder_layers", "value_layers")  # which follow num_layers unless they are set
 
 
 def comparable(source: Manifest, layout: Layout) -> Manifest:
@@ -22,9 +25,15 @@ def comparable(source: Manifest, layout: Layout) -> Manifest:
     return replace(source, layout=replace(source.layout, **unused))
 
 
-def layout_problems(source: Layout, target: Layout, parts: Iterable[Part]) -> list[tuple[Part, str]]:
+class Problem(NamedTuple):
+    part: Part
+    key: str
+    text: str
+
+
+def layout_problems(source: Layout, target: Layout, parts: Iterable[Part]) -> list[Problem]:
     """Why those parts cannot load, as far as two configs tell. Each differing key is named once."""
-    problems: dict[str, tuple[Part, str]] = {}
+    problems: dict[str, Problem] = {}
     for part in _in_order(parts):
         if part is Part.INVERSE and part not in source.parts:
             continue
@@ -33,38 +42,35 @@ def layout_problems(source: Layout, target: Layout, parts: Iterable[Part]) -> li
             if part is Part.POLICY and key == "trainer_type" and {theirs[key], ours} == {PPO, POCA}:
                 continue  # they differ only in the critic
             if theirs.get(key, ours) != ours:
-                text = f"{key} is {_yaml(theirs[key])} there and {_yaml(ours)} here. Set it as it is there"
-                problems.setdefault(key, (part, text))
+                is_depth = key in _DEPTHS and all(getattr(x, key) == x.num_layers for x in (source, target))
+                name = "num_layers" if is_depth else "the algorithm" if key == "trainer_type" else key
+                text = f"{name} was {_yaml(theirs[key])}, and is {_yaml(ours)} now"
+                problems.setdefault(name, Problem(part, name, text))
     return list(problems.values())
 
 
-def scene_problems(source: Manifest, target: Manifest, parts: Iterable[Part]) -> list[tuple[Part, str]]:
-    problems: dict[str, tuple[Part, str]] = {}
+def scene_problems(source: Manifest, target: Manifest, parts: Iterable[Part]) -> list[Problem]:
+    problems: dict[str, Problem] = {}
     for part in reversed(_in_order(parts)):
         if source.actions != target.actions and part not in (Part.NORMALIZER, Part.ENCODER):
-            text = (
-                f"the actions are {source.actions} there and {target.actions} here. Give the agent the same "
-                "ones"
-            )
-            problems["actions"] = part, text
+            text = f"the actions were {source.actions}, and are {target.actions} now"
+            problems["actions"] = Problem(part, "actions", text)
         shapes = [[(sensor.shape, sensor.is_goal) for sensor in side.sensors] for side in (source, target)]
         if shapes[0] != shapes[1] and part in KEY_OF and target.layout.reads_observations(part):
             theirs, ours = (", ".join(map(str, side.sensors)) for side in (source, target))
-            problems["sensors"] = (
-                part,
-                f"the sensors are [{theirs}] there and [{ours}] here. Use the same ones",
+            problems["sensors"] = Problem(
+                part, "sensors", f"the sensors were [{theirs}], and are [{ours}] now"
             )
     return list(problems.values())
 
 
-def with_remedy(part: Part, text: str) -> str:
-    remedy = f", or set load_{KEY_OF[part]}: false" if part in KEY_OF else ""
-    return f"{part.value}: {text}{remedy}"
+def with_remedy(problem: Problem) -> str:
+    remedy = f", or set load_{KEY_OF[problem.part]}: false" if problem.part in KEY_OF else ""
+    return f"{problem.part.value}: {problem.text}. Undo that{remedy}"
 
 
-def refuse_unfit(source: str | Path, behavior: str, problems: list[tuple[Part, str]]) -> None:
-    lines = [f"\n  {with_remedy(part, text)}." for part, text in problems]
-    if lines:
+def refuse_unfit(source: str | Path, behavior: str, problems: list[Problem]) -> None:
+    if lines := [f"\n  {with_remedy(problem)}." for problem in problems]:
         raise UserError(f"{behavior} cannot load from {source}:{''.join(lines)}")
 
 
@@ -74,4 +80,6 @@ def _in_order(parts: Iterable[Part]) -> list[Part]:
 
 
 def _yaml(value: object) -> str:
+    if value in STOCK_TRAINER:
+        return STOCK_TRAINER[str(value)].upper()
     return "not set" if value is None else str(value).lower()

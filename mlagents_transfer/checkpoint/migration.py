@@ -10,7 +10,7 @@ from mlagents_transfer.returns.level import Level
 
 _BEST_EPISODES = 24  # at least so many were behind a best model's figure in format 2
 _PHASES = {"checking": "checking", "searching": "searching", "control": "searching", "done": "searching"}
-_NO_EDIT: dict[str, Any] = {"edit": {"inputs": [], "actions": []}, "challenger": None}
+_NO_EDIT: dict[str, Any] = {"edit": {"inputs": [], "actions": []}, "challenger": None, "decisions": []}
 _NO_LOOK = {"current": 0, "candidates": None, "has_looked_twice": False}
 _NO_RETURNS = astuple(Tally())
 
@@ -57,7 +57,7 @@ def _supervision(check: dict[str, Any], progress: dict[str, Any], has_skill: boo
             "has_returned": False,
         },
         "matches": {"win_rate": report and report.get("win_rate"), "last": [_NO_RETURNS] * 2},
-        "challenge": {"trial": None, "has_been_held": False, "stand_in_steps": None},
+        "challenge": {"trial": None, "has_been_held": False, "stand_in_steps": None, "probation": None},
     }
     mappings = search and {key: search[key] for key in ("source", "guesses")}
     return {"supervisor": supervisor, "mappings": mappings, "rival": rival, **_NO_EDIT}

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from mlagents.torch_utils import torch
 from torch import Tensor, nn
 
-from mlagents_transfer.checkpoint.atomic import newest_version
 from mlagents_transfer.checkpoint.manifest import FORMAT_VERSION, History, Manifest
 from mlagents_transfer.checkpoint.migration import migrated
 from mlagents_transfer.config.layout import Part
@@ -82,9 +81,7 @@ def read_checkpoint(path: Path, states: dict[str, Any] | None = None) -> Checkpo
     """`states` spares reading the file again."""
     states = read_states(path) if states is None else states
     if is_stock(states):
-        raise UserError(
-            f"{path} was written by a stock trainer. Start a new run from it with --initialize-from."
-        )
+        raise UserError(f"{path} was written by a stock trainer.")
     if "manifest" not in states:
         raise DamagedCheckpointError(f"{path} is a PyTorch file, but not a checkpoint of ML-Agents.")
     try:
@@ -100,22 +97,6 @@ def read_checkpoint(path: Path, states: dict[str, Any] | None = None) -> Checkpo
         raise DamagedCheckpointError(
             f"{path} is damaged: its manifest cannot be used ({reason(error)})."
         ) from None
-
-
-def newest_checkpoint(folder: Path) -> tuple[Checkpoint, list[str]]:
-    """The last good checkpoint in a behaviour's folder, and what is wrong with those after it."""
-    # By time, not by step: a run started with --force leaves its predecessor's files behind.
-    numbered = sorted(folder.glob("*-*.pt"), key=lambda path: path.stat().st_mtime_ns, reverse=True)
-    faults: list[str] = []
-    for path in [newest_version(folder / CHECKPOINT_NAME), *numbered]:
-        try:
-            return read_checkpoint(path), faults
-        except DamagedCheckpointError as error:
-            faults.append(str(error))
-    raise UserError(
-        f"{folder} has no checkpoint to resume from. {' '.join(faults)} "
-        "To train this behaviour anew, move that folder away."
-    )
 
 
 def read_states(path: Path) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from mlagents_transfer.errors import UserError
 from mlagents_transfer.experiments.running.arms import BUILT_IN, Arm
 from mlagents_transfer.experiments.running.compare import compare
 from mlagents_transfer.experiments.running.workload import Experiment
+from mlagents_transfer.sources.paths import locate_run
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
         config=args.config,
         env=args.env,
         env_args=args.env_args,
-        source=args.source,
+        source=args.source and locate_run(str(args.source), args.results_dir),
         arms=_arms(args.arm, args.only),
         seeds=range(args.first_seed, args.first_seed + args.seeds),
         overrides=_overrides(args),

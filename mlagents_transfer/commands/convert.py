@@ -11,7 +11,7 @@ from mlagents_envs.base_env import BaseEnv, BehaviorSpec
 from mlagents_transfer.checkpoint.atomic import write_whole
 from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME
 from mlagents_transfer.checkpoint.sample import MIN_STEPS, SAMPLE_KEY
-from mlagents_transfer.commands.play import play
+from mlagents_transfer.commands.play import play, wait_for
 from mlagents_transfer.commands.scene import (
     add_scene_arguments,
     check_seed,
@@ -20,15 +20,15 @@ from mlagents_transfer.commands.scene import (
     teams_by_behavior,
 )
 from mlagents_transfer.config.settings import SAMPLE_STEPS
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, as_typed
 from mlagents_transfer.experiments.reporting.wording import printable
 from mlagents_transfer.host import launch
 from mlagents_transfer.methods.align.gathering import Gatherer
 from mlagents_transfer.scene.names import listed
 from mlagents_transfer.scene.spec import actions_of, sensors_of
 from mlagents_transfer.sources.events import event_files
-from mlagents_transfer.sources.opening import open_source
-from mlagents_transfer.sources.paths import behaviors_in, find_checkpoint, locate_run
+from mlagents_transfer.sources.opening import open_run
+from mlagents_transfer.sources.paths import behaviors_in, locate_run
 from mlagents_transfer.sources.source import Source
 
 
@@ -48,6 +48,7 @@ def run(args: argparse.Namespace) -> int:
     parameters = {key: ConstantSettings(value=value) for key, value in map(read_parameter, args.parameter)}
     old = locate_run(args.source, args.results_dir)
     sources = {name: _open(old, name) for name in behaviors_in(old) or [""]}
+    wanted = {source.folder.name for source in sources.values()}
     old_run = next(iter(sources.values())).folder.parent
     new_run = args.results_dir / (args.run_id or f"{old_run.name}_converted")
     if new_run.exists():
@@ -55,17 +56,20 @@ def run(args: argparse.Namespace) -> int:
     with open_scene(
         launch.resolve_env(args.env), args.env_args, args.seed, parameters, args.no_graphics
     ) as scene:
+        wait_for(scene, wanted if len(wanted) > 1 else ())
         sources = _in_scene(sources, scene)
         gatherers = {name: Gatherer(source, args.steps, args.seed) for name, source in sources.items()}
         _play(scene, gatherers)
     for name, source in sources.items():
         _write(new_run / name, source, gatherers[name])
-    print(printable(f"Converted {', '.join(sources)}. Now train with --initialize-from {new_run}"))
+    if missing := sorted(wanted - set(sources)) * (len(wanted) > 1):
+        print(printable(f"Left out, since the scene did not show them: {', '.join(missing)}."))
+    print(printable(f"Converted {', '.join(sources)}. Now train with --initialize-from {as_typed(new_run)}"))
     return 0
 
 
 def _open(run: Path, behavior: str) -> Source:
-    source = open_source(find_checkpoint(run, behavior))
+    source = open_run(run, behavior)
     if source.checkpoint is None:
         raise UserError(f"{source.path} is an export, and convert needs the run's .pt checkpoint.")
     return source

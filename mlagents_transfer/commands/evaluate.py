@@ -1,6 +1,7 @@
 """`mlagents-transfer evaluate`: play an exported model in a scene."""
 
 import argparse
+import glob
 import math
 import os
 import statistics
@@ -11,7 +12,7 @@ import numpy as np
 from mlagents.trainers.settings import ConstantSettings
 from mlagents_envs.base_env import ActionTuple, BaseEnv, BehaviorSpec, DecisionSteps, TerminalSteps
 
-from mlagents_transfer.commands.play import agents_of, play
+from mlagents_transfer.commands.play import agents_of, play, wait_for
 from mlagents_transfer.commands.scene import (
     add_scene_arguments,
     check_seed,
@@ -24,11 +25,13 @@ from mlagents_transfer.host import launch
 from mlagents_transfer.methods.search.players import enter_step
 from mlagents_transfer.model.unity_model import UnityModel
 from mlagents_transfer.returns.ledger import AGENT, MAX_WAIT, Ledger
+from mlagents_transfer.sources.paths import find_checkpoint, locate_run, numbered_files
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL.onnx")
+    add("model", metavar="MODEL", help="an .onnx file, or a run's id or folder")
+    add("--results-dir", default="results", metavar="FOLDER", help="where run ids are looked up")
     add("--episodes", type=int, default=100, metavar="N", help="default 100")
     add("--deterministic", action="store_true", help="take the most likely action instead of sampling")
     add("--behavior", metavar="NAME", help="the behaviour to play, in a scene that has several")
@@ -37,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     returns = episode_returns(
-        args.model,
+        _model(locate_run(args.model, args.results_dir), args.behavior),
         args.env,
         args.env_args,
         episodes=args.episodes,
@@ -60,6 +63,19 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
+def _model(path: Path, behavior: str | None) -> Path:
+    """A run's final export, or else its latest."""
+    if not path.is_dir():
+        return path
+    found = find_checkpoint(path, behavior or "")
+    if found.suffix == ".onnx":
+        return found
+    folder = found.parent
+    exports = numbered_files(folder, glob.escape(folder.name), ".onnx")
+    final = Path(f"{folder}.onnx")
+    return final if final.is_file() or not exports else exports[max(exports)]
+
+
 def episode_returns(
     model_path: str | os.PathLike[str],
     env: str | None,
@@ -79,7 +95,7 @@ def episode_returns(
     model = UnityModel(model_path, seed)
     constants = {key: ConstantSettings(value=value) for key, value in (parameters or {}).items()}
     with open_scene(launch.resolve_env(env), env_args, seed, constants, no_graphics) as scene:
-        name = _behavior(scene, behavior, Path(model_path).stem)
+        name = _behavior(scene, behavior, Path(model_path).stem, model)
         for team in teams_by_behavior(scene)[name]:
             if problems := model.mismatches(spec := scene.behavior_specs[team]):
                 raise UserError(
@@ -121,7 +137,9 @@ class _Player:
         return actions
 
 
-def _behavior(scene: BaseEnv, behavior: str | None, file_stem: str) -> str:
+def _behavior(scene: BaseEnv, behavior: str | None, file_stem: str, model: UnityModel) -> str:
+    if behavior or all(map(model.mismatches, scene.behavior_specs.values())):
+        wait_for(scene, [behavior or file_stem])
     teams = teams_by_behavior(scene)
     name = behavior or (next(iter(teams)) if len(teams) == 1 else file_stem)
     if name not in teams:

@@ -1,10 +1,13 @@
 """The loop that plays a scene outside `mlagents-learn`."""
 
-from collections.abc import Callable, Iterator, Mapping
+import itertools
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from mlagents_envs.base_env import ActionTuple, BaseEnv, DecisionSteps, TerminalSteps
 
 from mlagents_transfer.commands.scene import teams_by_behavior
+
+MAX_WAIT_STEPS = 5000  # of the scene, which is as long as the episodes of Unity's examples
 
 # It hears of each message, and answers if any agent asks for a decision.
 Player = Callable[[DecisionSteps, TerminalSteps], ActionTuple | None]
@@ -19,6 +22,13 @@ def play(scene: BaseEnv, players: Mapping[str, Player]) -> Iterator[None]:
                     scene.set_actions(team, actions)
         yield
         scene.step()
+
+
+def wait_for(scene: BaseEnv, behaviors: Collection[str]) -> None:
+    """Some appear only after the first step. Meanwhile the others get actions of 0."""
+    for _ in itertools.islice(play(scene, {}), MAX_WAIT_STEPS):
+        if set(behaviors) <= teams_by_behavior(scene).keys():
+            return
 
 
 def agents_of(steps: DecisionSteps | TerminalSteps) -> list[str]:

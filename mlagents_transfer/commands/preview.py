@@ -10,7 +10,7 @@ from mlagents.trainers.environment_parameter_manager import EnvironmentParameter
 from mlagents.trainers.settings import RunOptions
 from mlagents_envs.base_env import BehaviorSpec
 
-from mlagents_transfer.commands.play import play
+from mlagents_transfer.commands.play import MAX_WAIT_STEPS, play, wait_for
 from mlagents_transfer.commands.rehearsal import Rehearsal
 from mlagents_transfer.commands.scene import open_scene, teams_by_behavior
 from mlagents_transfer.config.plan import if_unset, source_of
@@ -25,9 +25,10 @@ from mlagents_transfer.methods.choice import choose
 from mlagents_transfer.methods.transfer import Transfer, teacher_sensors
 from mlagents_transfer.project.project import Wanted
 from mlagents_transfer.project.setups import Lookup, read_setups
+from mlagents_transfer.scene.names import note_teams
 from mlagents_transfer.scene.spec import behavior_spec, sensors_of
-from mlagents_transfer.sources.opening import open_source
-from mlagents_transfer.sources.paths import MissingBehaviorError, as_path, behaviors_in, find_checkpoint
+from mlagents_transfer.sources.opening import open_run
+from mlagents_transfer.sources.paths import MissingBehaviorError, as_path, behaviors_in
 from mlagents_transfer.supervision.commands import Lesson
 
 _DEFAULT_EPISODES = 32
@@ -74,7 +75,12 @@ def rehearse(args: argparse.Namespace) -> dict[str, Rehearsal]:
     parameters = EnvironmentParameterManager(options.environment_parameters, args.seed).get_current_samplers()
     no_graphics = args.no_graphics or options.engine_settings.no_graphics
     with open_scene(env, env_args, args.seed, parameters, no_graphics) as scene:
+        wait_for(scene, expected := _expected(options))
         teams = teams_by_behavior(scene)
+        for ids in teams.values():
+            note_teams([sensors_of(scene.behavior_specs[team]) for team in ids])
+        for name in sorted(expected - teams.keys()):
+            say(f"{name} is left out: it did not appear in the scene's first {MAX_WAIT_STEPS:,} steps.")
         found = {
             name: _start(name, scene.behavior_specs[team], scene.get_steps(team)[0].obs, options, args)
             for name, (team, *_) in teams.items()
@@ -109,6 +115,17 @@ def _checked_options(args: argparse.Namespace) -> RunOptions:
     return options
 
 
+def _expected(options: RunOptions) -> set[str]:
+    """The behaviours that a source is meant for. An only one may have another name in the scene."""
+    ours = our_behaviors(options)
+    offered = (
+        behaviors_in(as_path(named)) if DEFAULTS in ours and (named := source_of(ours[DEFAULTS])) else []
+    )
+    return {name for name in ours if name != DEFAULTS and source_of(ours[name])} | set(
+        offered * (len(offered) > 1)
+    )
+
+
 def _settled_by_files(options: RunOptions) -> dict[str, BehaviorSpec]:
     """Each behaviour that has a source. Empty unless the Unity project tells every one's whole mapping."""
     specs = {}
@@ -121,7 +138,7 @@ def _settled_by_files(options: RunOptions) -> dict[str, BehaviorSpec]:
             if setup is None or setup.has_scripted_parts:
                 return {}
             specs[name] = behavior_spec(setup.specs(), setup.actions)
-            transfer = Transfer.of(open_source(find_checkpoint(named, name)), name, specs[name], settings)
+            transfer = Transfer.of(open_run(named, name), name, specs[name], settings)
             if not transfer.is_settled:
                 return {}
     return specs
@@ -139,7 +156,7 @@ def _start(
         say(f"{behavior} is not transferred: the config gives it no source, or none of our trainers.")
         return None
     try:
-        source = open_source(find_checkpoint(named, behavior))
+        source = open_run(named, behavior)
     except MissingBehaviorError as error:
         say(f"{behavior} starts fresh. {error}")
         return None

@@ -11,6 +11,7 @@ from mlagents_transfer.experiments.reporting.runs import Run, read_run
 from mlagents_transfer.experiments.reporting.summary import Summary
 from mlagents_transfer.experiments.reporting.wording import terminal_text
 from mlagents_transfer.experiments.running.store import Store
+from mlagents_transfer.sources.paths import locate_run
 
 _SEED_SUFFIX = re.compile(r"(^|[-_.])(seed|s)[-_]?\d+$", re.IGNORECASE)
 
@@ -25,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=user_path,
         metavar="RUN",
-        help="a run's folder, or the --out of a compare. NAME-seed1, NAME-seed2 and so on form the arm NAME",
+        help="a run's id or folder, or a compare's --out. NAME-seed1, NAME-seed2 and so on form the arm NAME",
     )
     parser.add_argument(
         "--arm",
@@ -41,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def add_report_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", type=user_path, required=True, metavar="DIR", help="where report.html and results.csv go")
+    add("--results-dir", default="results", metavar="FOLDER", help="where run ids are looked up")
     add("--behavior", metavar="NAME", help="the behaviour to compare, if there are several")
     add(
         "--baseline", metavar="ARM", help="what other arms are held against (default: scratch, else the last)"
@@ -51,7 +53,7 @@ def add_report_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     runs: list[Run] = []
     baseline, threshold = args.baseline, args.threshold
-    for folder in args.runs:
+    for folder in (locate_run(str(name), args.results_dir) for name in args.runs):
         if comparison := Store(folder).comparison():
             runs += Store(folder).runs(comparison)
             baseline = baseline or comparison.baseline
@@ -61,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     for name, *folders in args.arm:
         if not folders:
             raise UserError(f"--arm {name} names no run. Write --arm NAME RUN...")
-        runs += [read_run(user_path(folder), name, args.behavior) for folder in folders]
+        runs += [read_run(locate_run(folder, args.results_dir), name, args.behavior) for folder in folders]
     identities = [(run.folder, run.behavior) for run in runs]
     for folder, behavior in identities:
         if identities.count((folder, behavior)) > 1:

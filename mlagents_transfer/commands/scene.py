@@ -13,7 +13,7 @@ from mlagents.trainers.settings import ParameterRandomizationSettings
 from mlagents_envs import env_utils
 from mlagents_envs.base_env import BaseEnv
 from mlagents_envs.environment import UnityEnvironment
-from mlagents_envs.exception import UnityException
+from mlagents_envs.exception import UnityException, UnityWorkerInUseException
 from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.stats_side_channel import StatsSideChannel
@@ -47,7 +47,7 @@ def read_parameter(text: str) -> tuple[str, float]:
 def teams_by_behavior(scene: BaseEnv) -> dict[str, list[str]]:
     """The full names of each behaviour's teams."""
     teams: dict[str, list[str]] = {}
-    for team in scene.behavior_specs:
+    for team in sorted(scene.behavior_specs):
         teams.setdefault(team.partition("?")[0], []).append(team)
     return teams
 
@@ -88,6 +88,8 @@ def open_scene(
             with contextlib.closing(scene):
                 scene.reset()
                 yield scene
+        except UnityWorkerInUseException:
+            raise UserError(launch.why_port_is_taken(is_editor=env is None)) from None
         except UnityException as error:
             raise UserError(f"The scene stopped: {error}{_log_tail(Path(logs))}") from error
 

@@ -34,8 +34,9 @@ def _idle_keys(settings: TrainerSettings, plan: Plan) -> list[tuple[bool, list[s
         (
             sac,
             [*_TURNS, "conv_thres", "use_op_buffer"],
-            "SAC makes a model step in every update, from its replay",
+            "SAC fits its models to its replay",
         ),
+        (not settings.hyperparameters.opponents, ["opponent_share"], "there are no opponents"),
         (not plan.regularizes, ["smart_transfer"], "the method is not regularize"),
         (True, [key for key in _TURNS if key != schedule.value], f"{schedule.value} takes priority"),
         (schedule is not Schedule.UNTIL_SETTLED, ["conv_thres"], "only smart_transfer reads it"),

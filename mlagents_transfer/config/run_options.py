@@ -42,6 +42,7 @@ class Config(NamedTuple):
     block_owner: str | None  # the behaviour that holds the block, or DEFAULTS
     notices: list[str]
     ignored_keys: list[str]  # as dotted paths
+    written: dict[str, Any]  # each section as the file has it, with what it takes from DEFAULTS
 
 
 def parse_options(config: Mapping[str, Any]) -> RunOptions:
@@ -151,7 +152,10 @@ def parse_config(config: Mapping[str, Any]) -> Config:
     notices += [
         f"{key} has no effect: ML-Agents has no such key there. {hint}" for key, hint in ignored.items()
     ]
-    return Config(options, chosen, owner, notices, list(ignored))
+    written = {name: copy.deepcopy(defaults) for name in sections}
+    for name, section in sections.items():
+        deep_update_dict(written[name], section)
+    return Config(options, chosen, owner, notices, list(ignored), written)
 
 
 def _behavior(

@@ -264,13 +264,29 @@ class NoveltyBlock:
 
 
 @attr.s(auto_attribs=True)
+class OpponentKeys:
+    opponents: Optional[List[str]] = _unset(
+        "none", "Self-play: run ids or `.onnx` files that play this behaviour's team while another learns."
+    )
+    opponent_share: float = _key(0.5, "The chance, at each swap of the opponent, that it is one of those.")
+
+
+@attr.s(auto_attribs=True)
 class NoveltyKeys:
     novelty: Optional[NoveltyBlock] = _unset("none", "Reward the agent for playing unlike a pool of others.")
 
 
 @attr.s(auto_attribs=True)
 class LatentSettings(
-    NoveltyKeys, ProjectKeys, StopKeys, PartKeys, SourceKeys, ScheduleKeys, LossKeys, NetworkKeys
+    OpponentKeys,
+    NoveltyKeys,
+    ProjectKeys,
+    StopKeys,
+    PartKeys,
+    SourceKeys,
+    ScheduleKeys,
+    LossKeys,
+    NetworkKeys,
 ):
     """What all our trainers accept."""
 

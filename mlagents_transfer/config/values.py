@@ -37,7 +37,7 @@ _RANGES = {
         "steps_per_update reward_signal_steps_per_update init_entcoef kl_target": (_TINY, math.inf),
         "max_multiplier old_ray_length new_ray_length": (_TINY, math.inf),
         "target": (_TINY, 1),
-        "gamma lambd tau play_against_latest_model_ratio": (0, 1),
+        "gamma lambd tau opponent_share play_against_latest_model_ratio": (0, 1),
     }.items()
     for key in keys.split()
 }

@@ -20,7 +20,7 @@ _STRING, _INT, _FLOAT, _NULL, _MERGE = (
 _TEXT_KEYS = frozenset(
     {"behavior", "config", "demo_path", "env", "env_args", "env_path", "init_path", "initialize_from"}
     | {"name", "results_dir", "run_id", "scene", "source", "teacher_sensors", "transfer_path"}
-    | {"old_tags", "new_tags", "unity_project", "old_unity_project", "pool"}
+    | {"old_tags", "new_tags", "unity_project", "old_unity_project", "pool", "opponents"}
 )
 _MAPS_TO_NAMES, _A_NAME = ("sensor_map", "tag_sources"), "a name"
 # YAML 1.1 reads 010 as eight, 1:30 as ninety and 80.000 as eighty.

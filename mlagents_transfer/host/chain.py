@@ -28,7 +28,7 @@ from mlagents_transfer.config.run_options import (
     sections_of,
 )
 from mlagents_transfer.config.settings import SETTINGS
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, as_typed
 from mlagents_transfer.host.launch import learn_command, resolve_env
 from mlagents_transfer.host.preflight import PlannedLayouts, check_run
 from mlagents_transfer.host.signals import stop_signals
@@ -113,7 +113,8 @@ def launch(source: Config, target: Target, passed_flags: list[str]) -> int:
     if target.resume:
         flags = ["--resume"]
     logger.info(
-        f"The source is complete. Starting {options.checkpoint_settings.run_id}: mlagents-learn {path}"
+        f"The source is complete. Starting {options.checkpoint_settings.run_id}: "
+        f"mlagents-learn {as_typed(path)}"
     )
     if in_editor := options.env_settings.env_path is None:
         wanted = scene or f"with {', '.join(options.behaviors) or 'the target'}"

@@ -15,6 +15,8 @@ from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.host import chain
 from mlagents_transfer.host.editor import refuse_source_scene
 from mlagents_transfer.host.signals import STOP
+from mlagents_transfer.scene.names import note_teams
+from mlagents_transfer.scene.spec import sensors_of
 from mlagents_transfer.supervision.commands import Lesson
 from mlagents_transfer.trainers.self_play import SelfPlayTrainer
 from mlagents_transfer.trainers.trainer import LatentTrainer
@@ -54,7 +56,12 @@ class Controller(TrainerController):
             refuse_source_scene(
                 env_manager.training_behaviors, self.handover.source_run, self.handover.editor_scene
             )
-        super()._create_trainers_and_managers(env_manager, behavior_ids)
+        specs = env_manager.training_behaviors if behavior_ids else {}
+        for name in {behavior_id.partition("?")[0] for behavior_id in behavior_ids}:
+            known = sorted(self.brain_name_to_identifier.get(name, ()))
+            teams = known + sorted(x for x in behavior_ids if x.partition("?")[0] == name)
+            note_teams([sensors_of(specs[team]) for team in teams])
+        super()._create_trainers_and_managers(env_manager, sorted(behavior_ids))  # a set's order is chance
 
     def _create_trainer_and_manager(self, env_manager: EnvManager, name_behavior_id: str) -> None:
         super()._create_trainer_and_manager(env_manager, name_behavior_id)

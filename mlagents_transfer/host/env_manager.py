@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from typing import Any
 
+import attr
 from mlagents.trainers.action_info import ActionInfo
 from mlagents.trainers.env_manager import EnvironmentStep
 from mlagents.trainers.settings import RunOptions, TrainerSettings
@@ -15,6 +16,7 @@ from mlagents_envs.exception import UnityCommunicatorStoppedException
 from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.config.run_options import our_behaviors
+from mlagents_transfer.config.settings import NoveltyBlock
 from mlagents_transfer.host.protocol import NotFiniteError
 from mlagents_transfer.host.signals import STOP
 
@@ -133,6 +135,14 @@ class PlayerManager(SubprocessEnvManager):
 
 def _hash_source(behavior: TrainerSettings) -> TrainerSettings:
     """Workers pass the settings to Unity's analytics, with stock's paths hashed but not ours."""
-    if path := getattr(behavior.hyperparameters, "transfer_path", None):
-        behavior.hyperparameters.transfer_path = TrainingAnalyticsSideChannel._hash(path)
+    keys = behavior.hyperparameters
+    for key in ("transfer_path", "unity_project", "old_unity_project", "opponents", "novelty"):
+        if paths := getattr(keys, key, None):
+            setattr(keys, key, _hashed(paths))
     return behavior
+
+
+def _hashed(paths: Any) -> Any:
+    if isinstance(paths, NoveltyBlock):
+        return attr.evolve(paths, pool=_hashed(paths.pool))
+    return [*map(_hashed, paths)] if isinstance(paths, list) else TrainingAnalyticsSideChannel._hash(paths)

@@ -55,6 +55,12 @@ def resolve_env(path: str | None) -> str | None:
     return player_path() if path == PLAYER else path
 
 
+def why_port_is_taken(is_editor: bool) -> str:
+    if is_editor:
+        return "The Editor's port is in use: stop the other run, or train a build with --env and --base-port."
+    return "The player's port is in use, probably by another run: choose another, such as --base-port 6005."
+
+
 def free_port(count: int = 1) -> int:
     """The first of `count` consecutive ports that nothing holds now."""
     for _ in range(100):

@@ -19,6 +19,7 @@ from types import ModuleType
 from typing import Any
 
 import attr
+from mlagents.plugins import stats_writer
 from mlagents.trainers import learn, settings
 from mlagents.trainers.cli_utils import DetectDefault, StoreConfigFile
 from mlagents.trainers.directory_utils import validate_existing_directories
@@ -30,7 +31,9 @@ from mlagents.trainers.training_status import GlobalTrainingStatus
 from mlagents_envs import environment, rpc_communicator
 from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.exception import (
+    UnityEnvironmentException,
     UnityException,
+    UnityWorkerInUseException,
 )
 from mlagents_envs.logging_util import get_logger
 
@@ -53,7 +56,7 @@ from mlagents_transfer.errors import UserError, print_any_text
 from mlagents_transfer.host import chain
 from mlagents_transfer.host.controller import Controller
 from mlagents_transfer.host.env_manager import PlayerManager
-from mlagents_transfer.host.launch import resolve_env
+from mlagents_transfer.host.launch import resolve_env, why_port_is_taken
 from mlagents_transfer.host.orphans import end_children, end_with
 from mlagents_transfer.host.preflight import check_run, source_of_run
 from mlagents_transfer.host.protocol import read_steps, write_actions
@@ -66,6 +69,8 @@ from mlagents_transfer.host.replacing import (
 from mlagents_transfer.host.signals import STOP, stop_signals
 from mlagents_transfer.host.thread_pipe import thread_pipe
 from mlagents_transfer.project.setups import Lookup
+from mlagents_transfer.trainers.console import Console
+from mlagents_transfer.trainers.curriculum import keep_lessons_in_range, measured_by_reward
 from mlagents_transfer.trainers.saver import remove_checkpoint, save_status
 from mlagents_transfer.trainers.self_play import Factory
 from mlagents_transfer.trainers.trainer import LatentTrainer
@@ -123,7 +128,9 @@ def _load_config(config_path: str) -> dict[str, Any]:
             with suppress(OSError), open(config_path, "rb") as file:
                 if _NAMES_OUR_TRAINER.search(file.read(MAX_BYTES).replace(b"\0", b"")):
                     raise
-            return _stock_load_config(config_path)
+            if not isinstance(config := _stock_load_config(config_path), dict):  # stock would crash on it
+                raise
+            return config
         return clean_top_level(config) if concerns_us(config) else _stock_load_config(config_path)
 
 
@@ -164,6 +171,7 @@ def _run_training(run_seed: int, options: RunOptions, num_areas: int) -> None:
         if handover is not None:
             end_with(handover.parent_pid)
         Lookup.config_folder = (path := _config_path()) and path.absolute().parent
+        Console.written, LatentTrainer.by_reward = config.written, measured_by_reward(options)
         LatentTrainer.run_source = source_of_run(options)
         notices = config.notices + check_run(options, planned={})
         target = None if options.checkpoint_settings.inference else chain.check_chain(config, _config_path())
@@ -219,7 +227,9 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
         stack.enter_context(
             _replaced(ModelCheckpointManager, remove_checkpoint=staticmethod(remove_checkpoint))
         )
-        stack.enter_context(_replaced(GlobalTrainingStatus, load_state=staticmethod(_load_status)))
+        load_status = staticmethod(functools.partial(_load_status, options))
+        stack.enter_context(_replaced(GlobalTrainingStatus, load_state=load_status))
+        stack.enter_context(_replaced(stats_writer, ConsoleWriter=Console))
         stack.enter_context(STOP.listening())
         gc.freeze()  # or every full collection, in the workers and at exit too, walks all of torch's objects
         _stock_run_training(run_seed, options, num_areas)
@@ -250,15 +260,17 @@ def _write_run_options(output_dir: str, options: RunOptions) -> None:
             write_whole(Path(output_dir) / file.name, file.read_bytes())
 
 
-def _load_status(path: str) -> None:
+def _load_status(options: RunOptions, path: str) -> None:
     _stock_load_status(str(newest_version(Path(path))))
+    keep_lessons_in_range(options)
 
 
 def _player_manager(env_factory: Callable[..., Any], options: RunOptions, count: int) -> PlayerManager:
-    return PlayerManager(functools.partial(_watched_env, os.getpid(), env_factory), options, count)
+    is_editor = not options.env_settings.env_path
+    return PlayerManager(functools.partial(_watched_env, os.getpid(), is_editor, env_factory), options, count)
 
 
-def _watched_env(trainer_pid: int, env_factory: Callable[..., Any], *args: Any) -> Any:
+def _watched_env(trainer_pid: int, is_editor: bool, env_factory: Callable[..., Any], *args: Any) -> Any:
     """Runs in a worker, which would otherwise outlive a killed trainer and keep its port."""
     end_with(trainer_pid)
     for number in stop_signals():  # the trainer's handler would never end a forked worker
@@ -268,6 +280,8 @@ def _watched_env(trainer_pid: int, env_factory: Callable[..., Any], *args: Any) 
     UnityEnvironment._generate_step_input = write_actions
     try:
         return env_factory(*args)
+    except UnityWorkerInUseException:
+        raise UnityEnvironmentException(why_port_is_taken(is_editor)) from None
     except KeyboardInterrupt:
         # Stock leaves a player that has not yet connected, and it would join the next run
         end_children()

@@ -12,7 +12,7 @@ from mlagents.trainers.exception import UnityTrainerException
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 
 from mlagents_transfer.checkpoint.fit import layout_problems, refuse_unfit
-from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME, newest_checkpoint
+from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME, Checkpoint
 from mlagents_transfer.checkpoint.status import read_status
 from mlagents_transfer.config.layout import Layout
 from mlagents_transfer.config.plan import source_of
@@ -23,9 +23,9 @@ from mlagents_transfer.host.resuming import check_changed_keys
 from mlagents_transfer.methods.choice import asks_for_transfer, requested, requested_plan
 from mlagents_transfer.novelty.pool import files_in_pool, open_member
 from mlagents_transfer.project.setups import check_places
-from mlagents_transfer.sources.opening import open_source
+from mlagents_transfer.sources.opening import newest_source, open_run
 from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint, locate_run
-from mlagents_transfer.trainers.recordings import check_recordings
+from mlagents_transfer.trainers.recordings import files_of
 
 # Behaviour folders that earlier runs of a chain will have written, with the layout of each.
 PlannedLayouts = dict[Path, Layout]
@@ -41,7 +41,8 @@ def check_run(options: RunOptions, planned: PlannedLayouts) -> list[str]:
             "with --force."
         )
     for name, settings in our_behaviors(options).items():
-        check_recordings(name, settings)
+        files_of(name, settings)
+        _check_opponents(name, options)
         requested(settings, name)
         check_places(settings.hyperparameters)
     if saving.resume:
@@ -52,6 +53,18 @@ def check_run(options: RunOptions, planned: PlannedLayouts) -> list[str]:
         if settings.hyperparameters.novelty:
             _check_pool(name, options, run, planned)
     return [notice for notice in notices if notice]
+
+
+def _check_opponents(name: str, options: RunOptions) -> None:
+    settings, saving = our_behaviors(options)[name], options.checkpoint_settings
+    if settings.hyperparameters.opponents and not settings.self_play:
+        raise UserError(f"{name} has opponents, which only self_play reads. Add that, or remove them.")
+    for entry in settings.hyperparameters.opponents or ():
+        path = locate_run(entry, saving.results_dir)
+        if path.resolve().is_relative_to(Path(saving.write_path).resolve()):
+            raise UserError(f"{name} would overwrite its opponent {entry}. Choose another run id.")
+        if name != DEFAULTS or len(behaviors_in(path)) < 2:  # else the scene will tell which is needed
+            open_run(path, name)
 
 
 def _check_pool(name: str, options: RunOptions, run: Path, planned: PlannedLayouts) -> None:
@@ -71,8 +84,14 @@ def source_of_run(options: RunOptions) -> str:
         return str(locate_run(saving.initialize_from, saving.results_dir).absolute())
     for path in Path(saving.write_path).glob(f"*/{CHECKPOINT_NAME}") if saving.resume else ():
         with suppress(UserError):
-            return newest_checkpoint(path.parent)[0].history.run_source
+            return _newest(path.parent).history.run_source
     return ""
+
+
+def _newest(folder: Path) -> Checkpoint:
+    checkpoint = newest_source(folder)[0].checkpoint
+    assert checkpoint is not None
+    return checkpoint
 
 
 def _check_resume(options: RunOptions, run: Path) -> list[str]:
@@ -89,9 +108,7 @@ def _check_resume(options: RunOptions, run: Path) -> list[str]:
     for folder in saved:
         if settings := ours.get(folder.name if folder.name in options.behaviors else DEFAULTS):
             named = source_of(settings)  # stock itself says that it ignores --initialize-from
-            notices += check_changed_keys(
-                newest_checkpoint(folder)[0], settings, (named and as_path(named)) or None
-            )
+            notices += check_changed_keys(_newest(folder), settings, (named and as_path(named)) or None)
     saving.initialize_from = None
     for name in sorted(ours.keys() - {folder.name for folder in saved}):
         if source and Path(source).exists():
@@ -154,8 +171,8 @@ def _check_source(name: str, options: RunOptions, run: Path, planned: PlannedLay
     if name != DEFAULTS and name not in offered and taken and not plan.regularizes:
         settings.init_path, keys.transfer_path, keys.use_transfer = None, None, None
         return f"{name} starts fresh: the source {source} has only {', '.join(offered)}."
-    path = find_checkpoint(source, name)
-    opened = open_source(path)
+    opened = open_run(source, name)
+    path = opened.path
     if len(methods) == 1:
         methods[0].check_source(opened, plan, name)
     if name != DEFAULTS and settings.init_path:

@@ -58,6 +58,8 @@ def _common(infos: list[Any], spec: BehaviorSpec) -> dict[str, Any]:
 def _sensor(index: int, sensor: ObservationSpec, infos: list[Any]) -> np.ndarray:
     if len(sensor.shape) == 3 or not infos:
         return _images(index, sensor, infos)
+    if not math.prod(sensor.shape):  # protobuf sends no bytes for an empty list
+        return np.zeros((len(infos), *sensor.shape), np.float32)
     # The floats end each serialised list, after a header of a few bytes.
     size = 4 * math.prod(sensor.shape)
     lists = [info.observations[index].float_data.SerializeToString() for info in infos]

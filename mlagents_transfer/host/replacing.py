@@ -40,7 +40,7 @@ def finish_replacing(run: Path, events: list[Path], is_ours: Callable[[str], boo
             *numbered_files(folder, name, ".onnx").values(),
         ]
         named = [folder / file for file in (CHECKPOINT_NAME, BEST_NAME, REPLAY_NAME)]
-        for path in [*named, *numbered, Path(f"{folder}.onnx"), Path(f"{folder}{BEST_SUFFIX}")]:
+        for path in [*named, *numbered, *(Path(f"{folder}{end}") for end in (".onnx", ".png", BEST_SUFFIX))]:
             remove(path)
     for path in [*events, run / "run_logs" / STATUS_NAME, _mark(run)]:
         remove(path)

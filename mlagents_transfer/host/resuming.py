@@ -6,7 +6,7 @@ from mlagents.trainers.settings import TrainerSettings
 
 from mlagents_transfer.checkpoint.reading import Checkpoint
 from mlagents_transfer.config.start_keys import start_keys
-from mlagents_transfer.errors import UserError, quoted
+from mlagents_transfer.errors import UserError, as_typed, quoted
 from mlagents_transfer.methods.choice import method_named
 from mlagents_transfer.scene.leftovers import Maps, without_leftovers
 from mlagents_transfer.sources.ours import applied_maps, recorded_keys
@@ -29,7 +29,8 @@ def check_changed_keys(checkpoint: Checkpoint, settings: TrainerSettings, source
         ):
             raise UserError(
                 f"{text}, since {run} has already started through another. To use it, run the same command "
-                f'without --resume, and with: --run-id "{run}_2" --initialize-from "{history.source}"\n'
+                f"without --resume, and with: --run-id {as_typed(run + '_2')} "
+                f"--initialize-from {as_typed(history.source)}\n"
                 "To go on as before, take the map out."
             )
         notices.append(f"{text} to the agent.")

@@ -105,7 +105,7 @@ def config_warnings(method: type[Method], settings: TrainerSettings, plan: Plan)
     unread = {key for other in METHODS for key in other.keys if not key.startswith("train_")} - set(
         method.keys
     )
-    if settings.hyperparameters.novelty:  # its pool reads them too
+    if settings.hyperparameters.novelty or settings.hyperparameters.opponents:  # those read them too
         unread -= {"sensor_map", "action_map"}
     if method.name is None:
         return warnings_for(

@@ -57,7 +57,7 @@ class Regularize(Method):
         assert source.checkpoint is not None
         theirs = comparable(source.checkpoint.manifest, agent.layout)
         problems = layout_problems(theirs.layout, agent.layout, parts) + scene_problems(theirs, agent, parts)
-        return [with_remedy(part, text) for part, text in problems]
+        return [*map(with_remedy, problems)]
 
     @classmethod
     def start(cls, transfer: Transfer, learner: Learner) -> Method:

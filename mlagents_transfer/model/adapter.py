@@ -23,8 +23,8 @@ def adapted(model: bytes, mapping: SceneMapping) -> bytes:
     graph, scene = Graph(), mapping.actions.scene
     obs = [graph.input(f"obs_{index}", sensor.shape) for index, sensor in enumerate(mapping.scene)]
     # One 0 for each agent. It also makes each sensor count as used.
-    firsts = [graph.columns(graph.node("Flatten", values, axis=1), [0]) for values in obs]
-    zero = graph.node("MatMul", graph.node("Concat", *firsts, axis=1), np.zeros((len(obs), 1)))
+    flat = graph.node("Concat", *(graph.node("Flatten", values, axis=1) for values in obs), axis=1)
+    zero = graph.node("MatMul", graph.columns(flat, [0]), np.zeros((1, 1)))
     feed = _named(
         graph, old, mapping, [_source_obs(graph, mapping, i, obs, zero) for i in range(len(mapping.source))]
     )

@@ -18,6 +18,7 @@ from mlagents_transfer.errors import UserError
 
 OPSET = 9
 FORMAT = 3
+_FAULTY_OPTIMIZERS = ["NoopElimination"]  # it takes a sum with no values, of an empty sensor, for a no-op
 INNER = "old/"  # before each name of a model that `adapt` has built another around
 
 # What stock exports, over all its encoders, attention, goal conditioning and memory.
@@ -77,7 +78,10 @@ class UnityModel:
             drop_unmade_outputs(proto.graph)
             self._weight_shapes = {item.name: tuple(item.dims) for item in proto.graph.initializer}
             self._session = onnxruntime.InferenceSession(
-                proto.SerializeToString(), options, ["CPUExecutionProvider"]
+                proto.SerializeToString(),
+                options,
+                ["CPUExecutionProvider"],
+                disabled_optimizers=_FAULTY_OPTIMIZERS,
             )
             self._inputs = {node.name: node for node in self._session.get_inputs()}
             self.outputs = [node.name for node in self._session.get_outputs()]

@@ -111,6 +111,7 @@ class _SensorGuesses:
         self._stated: dict[int, Entry] = {}  # by the scene's sensor
         self._paired: dict[int, int] = {}  # the scene's sensor, by the source's
         self._declared_new: set[int] = set()
+        self._problems: dict[tuple[int, int, int], str] = {}  # by the gap in size, and the two sensors
         self._options = functools.cache(self._list_options)
         for name, entry in clues.sensor_map.items():
             self._take_stated(name, {key: value for key, value in entry.items() if value is not None})
@@ -160,9 +161,11 @@ class _SensorGuesses:
         try:
             options = sensor_options(before, now, new, stated, evidence, paired)
         except ValueError as error:
-            if not paired:
-                return []
-            raise UserError(f"sensor_map: {now} cannot hold the source's {before}: {error}.") from None
+            text = f"sensor_map: {now} cannot hold the source's {label(self._source, old)}: {error}."
+            if paired:
+                raise UserError(text) from None
+            self._problems[abs(before.columns - now.columns), new, old] = text
+            return []
         if (
             renamed and not stated and "ray" not in before.name.lower()
         ):  # an edit as well is too much to believe
@@ -190,9 +193,11 @@ class _SensorGuesses:
         edited_sensors = {new for new, entry in self._stated.items() if entry} - self._declared_new
         beam = [item for item in beam if edited_sensors <= set(item[2])]
         if not beam:
+            nearest = sorted(key for key in self._problems if key[1] in edited_sensors)
             raise UserError(
-                f"sensor_map: no sensor of the source [{listed(self._source)}] fits its edits. "
-                "Name the source's sensor with `source`, to see why."
+                self._problems[nearest[0]]
+                if nearest
+                else f"sensor_map: no sensor of the source [{listed(self._source)}] fits its edits."
             )
         # To lose a sensor is never worth a try while it could be there.
         fewest, limit = beam[0][2].count(None), beam[0][0] + beam[0][1] + MAX_COST

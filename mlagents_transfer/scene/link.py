@@ -68,6 +68,12 @@ class Link:
         return [LOST if index in inexact else place for index, place in enumerate(self.columns)]
 
     @property
+    def is_plain(self) -> bool:
+        """Whether each column is where it was, and as it was."""
+        is_changed = self.greyed or self.units or self.merged or self.block
+        return self.columns == tuple(range(len(self.columns))) and not is_changed
+
+    @property
     def is_exact(self) -> bool:
         return not (self.lost or self.similar) and self.reach == 1
 
@@ -101,7 +107,7 @@ class Link:
 
 
 def _take(values: np.ndarray, places: tuple[int, ...], axis: int) -> np.ndarray:
-    taken = values.take(places, axis=axis)
+    taken = values.take(np.array(places, int), axis=axis)
     np.moveaxis(taken, axis, 0)[np.equal(places, LOST)] = 0
     return taken
 
@@ -204,8 +210,11 @@ def column_origins(entry: Entry, old: int, new: int) -> Origins:
             raise ValueError("source_columns replaces new_columns and removed_columns")
         return read_origins(entry["source_columns"])
     for places, size, key in ((added, new, "new_columns"), (removed, old, "removed_columns")):
-        if len(set(places)) < len(places) or max(places, default=0) >= size:
+        if len(set(places)) < len(places) or max(places, default=-1) >= size:
             raise ValueError(f"{key} must be different places from 0 to {size - 1}")
+    if (total := old + len(added) - len(removed)) != new:
+        less = f", less {len(removed)}," * bool(removed)
+        raise ValueError(f"{old} and {len(added)}{less} make {total}, not {new}")
     return edited(old, added, removed)
 
 

@@ -46,7 +46,9 @@ class Look:
         return {
             index: ColumnStatistics.of(sample.rows(), self._episodes)
             for index, sample in enumerate(self._samples)
-            if len(self._sensors[index].shape) == 1 and self.steps >= MIN_ROWS
+            if len(self._sensors[index].shape) == 1
+            and self._sensors[index].columns
+            and self.steps >= MIN_ROWS
         }
 
     def probes(self, count: int = _PROBES) -> list[np.ndarray]:
@@ -61,4 +63,4 @@ class Look:
 
 def _rows_of(sensor: SensorSpec) -> int:
     least = _PROBES if len(sensor.shape) == 1 else _MIN_PROBES
-    return min(max(_MAX_VALUES // math.prod(sensor.shape), least), _MAX_ROWS)
+    return min(max(_MAX_VALUES // (math.prod(sensor.shape) or 1), least), _MAX_ROWS)

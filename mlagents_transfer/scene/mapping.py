@@ -92,10 +92,14 @@ class SceneMapping:
     def keeps_inputs(self) -> bool:
         """Whether the scene's sensors are the source's, column for column."""
         return len(self.source) == len(self.scene) == len(self.links) and all(
-            (link.sensor, link.columns) == (old, tuple(range(self.scene[old].columns)))
-            and not (link.greyed or link.units or link.merged or link.block)
+            (link.sensor, len(link.columns)) == (old, self.scene[old].columns) and link.is_plain
             for old, link in self.links.items()
         )
+
+    def keeps_sensor(self, old: int) -> bool:
+        """Whether one of the scene's sensors sends just what this one of the source's did."""
+        link = self.links[old]
+        return self.scene[link.sensor].shape == self.source[old].shape and link.is_plain
 
     def source_obs(self, obs: Sequence[np.ndarray]) -> list[np.ndarray]:
         """From a batch of each of the scene's sensors."""
@@ -156,7 +160,7 @@ class SceneMapping:
             for old, new in zip(RAY_KEYS[: len(RAY_KEYS) // 2], RAY_KEYS[len(RAY_KEYS) // 2 :], strict=True)
             if new in entry and entry.get(old) != entry[new]
         ]
-        if (frames := before.columns // old_width) != stacks_of(now):
+        if old_width and (frames := before.columns // old_width) != stacks_of(now):
             changes.append(f"{stacks_of(now)} stacked frames, not {frames}")
         for key, verb in zip(UNIT_KEYS, ("times", "plus"), strict=True):
             for value, places in _by_value(entry.get(key, {})).items():

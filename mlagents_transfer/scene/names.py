@@ -12,6 +12,15 @@ from mlagents_transfer.scene.spec import SensorSpec
 
 _STACKING = re.compile(r"^StackingSensor_size(\d+)_")
 _SIZE = re.compile(r"_size\d+")
+_IN_FIRST_TEAM: dict[str, str] = {}  # by a sensor's name in another team
+
+
+def note_teams(teams: Sequence[Sequence[SensorSpec]]) -> None:
+    """The teams of one behaviour may name its sensors differently. A config may use any team's names."""
+    own = {name for sensor in teams[0] for name in (sensor.name, base_name(sensor))}
+    for team in teams[1:]:
+        for first, sensor in zip(teams[0], team, strict=False):
+            _IN_FIRST_TEAM.update(dict.fromkeys({sensor.name, base_name(sensor)} - own, first.name))
 
 
 def label(sensors: Sequence[SensorSpec], index: int) -> str:
@@ -35,6 +44,8 @@ def find_sensor(name: str, sensors: Sequence[SensorSpec], key: str, owner: str =
     ):
         if name and names.count(name) == 1:
             return names.index(name)
+    if (first := _IN_FIRST_TEAM.get(name)) in (full_names := [sensor.name for sensor in sensors]):
+        return full_names.index(first)
     raise UserError(f"{key} names {name}, which is not one sensor of {owner}. It has {listed(sensors)}.")
 
 

@@ -64,6 +64,8 @@ def sensor_options(
 
     A ValueError says why the `stated` keys cannot hold.
     """
+    if not (old.columns and new.columns):  # as a Vector Sensor is until it is given a size
+        return [Option(0.0, {}, Link(index, ()))] * (old.shape == new.shape)
     options: dict[Link, Option] = {}
     problems = []
     for cost, entry in sorted(_entries(old, new, stated, evidence, paired), key=lambda guess: guess[0]):

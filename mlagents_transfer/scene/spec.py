@@ -50,7 +50,7 @@ def check_sizes(sensors: Sequence[SensorSpec], actions: Actions) -> None:
     """A file's own account of its scene, before anything is built from it."""
     shapes = [sensor.shape for sensor in sensors]
     if not 1 <= len(shapes) <= MAX_SENSORS or not all(
-        1 <= len(shape) <= 3 and min(shape) > 0 for shape in shapes
+        1 <= len(shape) <= 3 and (min(shape) > 0 or shape == (0,)) for shape in shapes
     ):
         raise ValueError(f"it must have 1 to {MAX_SENSORS} sensors, each of 1 to 3 dimensions")
     if sum(map(math.prod, shapes)) > MAX_SENSOR_SIZE:

@@ -159,7 +159,8 @@ def _array_writer(proto: Any, padded: bool) -> Callable[[Any], bytes]:
 
 def _float_prefix(proto: Any, size: int) -> bytes:
     """All of an uncompressed observation's entry but the `size` bytes of floats at its end."""
-    return _field(13, proto.SerializeToString() + _field(4, _field(1, bytes(size))))[:-size]
+    entry = _field(13, proto.SerializeToString() + _field(4, _field(1, bytes(size))))
+    return entry[: len(entry) - size]
 
 
 def _field(number: int, payload: bytes) -> bytes:

@@ -24,7 +24,8 @@ def as_path(path: str | Path) -> Path:
 def locate_run(name: str, results: str | Path) -> Path:
     """A run id, or else a path."""
     as_run_id, as_given = as_path(os.path.join(results, name)), as_path(name)
-    return as_given if as_given.exists() and not as_run_id.exists() else as_run_id
+    is_path = as_given.exists() or len(as_given.parts) > 1 or as_given.suffix in (".onnx", ".pt")
+    return as_given if is_path and not as_run_id.exists() else as_run_id
 
 
 def numbered_files(folder: Path, behavior: str, suffix: str) -> dict[int, Path]:

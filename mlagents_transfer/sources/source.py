@@ -89,6 +89,8 @@ class Source:
             return from_normalizers(self.export(), self.sensors)
         found, states = {}, self.checkpoint.states
         for index, sensor in enumerate(self.sensors):
+            if not sensor.columns:
+                continue
             rows, *rough = _arrays(states.get(VECTORS), index, ("rows", "mean", "std"))
             count, mean, squares = _arrays(states.get(part_key(Part.NORMALIZER)), index, NORMALIZER_STATE)
             if rows.shape[1:] == sensor.shape and len(rows) >= MIN_ROWS:

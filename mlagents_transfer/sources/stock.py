@@ -32,7 +32,7 @@ from mlagents_transfer.sources.onnx import holds_weights
 from mlagents_transfer.sources.source import Source
 from mlagents_transfer.sources.stock_sensors import LAYERS, SENSORS, find_export, guess_sensors
 
-_MAX_AGENTS = "network_body._current_max_agents"
+MAX_AGENTS = "network_body._current_max_agents"
 _LSTM = "network_body.lstm.lstm.weight_hh_l0"
 
 
@@ -52,7 +52,7 @@ class StockRun(Source):
             sensors = export.sensors if export else guess_sensors(policy, layout, [])
             agrees = export and (export.actions, export.memory_size) == (actions, layout.memory_size)
             own = export.data if export and agrees and holds_weights(export, policy) else None
-            return cls(path, sensors, actions, _convert(path, states, sensors), states, file, own)
+            return cls(path, sensors, actions, as_ours(path, states, sensors), states, file, own)
 
     def describe(self) -> str:
         return f"a stock trainer with {STOCK_TRAINER[self.checkpoint.manifest.layout.trainer_type]}'s policy"
@@ -76,7 +76,7 @@ class StockRun(Source):
                 ".onnx file beside it tells which it had. Put that run's export beside it. To make one, "
                 "start a short run from it in the old scene, and use that run as the source."
             )
-        return replace(self, sensors=sensors, checkpoint=_convert(self.path, self.states, sensors))
+        return replace(self, sensors=sensors, checkpoint=as_ours(self.path, self.states, sensors))
 
 
 @contextmanager
@@ -108,7 +108,7 @@ def _actions(policy: Weights) -> Actions:
     )
 
 
-def _convert(path: Path, states: dict[str, Any], sensors: tuple[SensorSpec, ...]) -> Checkpoint:
+def as_ours(path: Path, states: dict[str, Any], sensors: tuple[SensorSpec, ...]) -> Checkpoint:
     policy = states["Policy"]
     actions, layout, step = _actions(policy), _layout(states), _step(states)
     parts = {
@@ -169,7 +169,7 @@ def _layout(states: dict[str, Any]) -> Layout:
 
 
 def _has_team_critic(states: dict[str, Any]) -> bool:
-    return _MAX_AGENTS in states.get("Optimizer:critic", {})
+    return MAX_AGENTS in states.get("Optimizer:critic", {})
 
 
 def _shares_critic(states: dict[str, Any]) -> bool:
@@ -237,7 +237,7 @@ def _critics(states: dict[str, Any]) -> Weights:
 
 
 def _team_critic(critic: Weights) -> Weights:
-    weights = _moved(critic, SENSORS, "v.sensors.") | {"v.max_agents": critic[_MAX_AGENTS].float()}
+    weights = _moved(critic, SENSORS, "v.sensors.") | {"v.max_agents": critic[MAX_AGENTS].float()}
     for module in ("obs_encoder", "obs_action_encoder", "self_attn", "linear_encoder", "lstm"):
         weights |= _moved(critic, f"network_body.{module}.", f"v.{module}.")
     weights |= _transposed(_moved(critic, "value_heads.value_heads.", "v.heads."))

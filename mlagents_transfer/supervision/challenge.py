@@ -13,7 +13,15 @@ from typing import Any
 from mlagents_transfer.returns.estimate import CHOICE_RATE, Estimate, Tally, beats
 from mlagents_transfer.returns.ledger import AGENT, Episode
 from mlagents_transfer.supervision.arrival import MIN_EPISODES
-from mlagents_transfer.supervision.commands import BeginChallenge, Command, EndChallenge, Rules, Say, Status
+from mlagents_transfer.supervision.commands import (
+    BeginChallenge,
+    Command,
+    EndChallenge,
+    Probation,
+    Rules,
+    Say,
+    Status,
+)
 from mlagents_transfer.supervision.messages import FALLEN, LEVELLED, UNUSED, Words
 from mlagents_transfer.supervision.progress import Progress
 
@@ -73,7 +81,7 @@ class Challenge:
         self._trial: _Trial | None = None
         self._has_been_held = self._is_too_late = False  # the former once no other may follow
         self._stand_in_steps: int | None = None  # once it has had them
-        self.waits_for_start = False
+        self.waits_for_start = self._is_on_probation = False
         self._last_growth: tuple[int, float] | None = None  # of the use of new inputs
         self.forget()
 
@@ -116,16 +124,27 @@ class Challenge:
             return False
         return beats(self.first.estimate(), Tally.of(self._latest).estimate(), rate=_FALL_RATE)
 
-    def follow(self, status: Status) -> None:
+    def follow(self, status: Status) -> Iterator[Command]:
         self._is_too_late = status.step > _LAST_BEGINNING * self._rules.max_steps
         # SAC may leave its habit for a new input within one episode, before its source has had a score.
         is_early = status.step - status.skipped_steps < _LONGEST_WAIT * self._rules.max_steps
         may_leave = self._rules.may_freeze and status.acts_as_source and status.input_use is not None
-        self.waits_for_start = self.is_open and may_leave and is_early and self.first.count < _WINDOW_EPISODES
+        has_waited = self.waits_for_start
+        is_unscored = self.first.count < _WINDOW_EPISODES and not self._is_on_probation
+        self.waits_for_start = self.is_open and may_leave and is_early and is_unscored
+        if has_waited and not self.waits_for_start:
+            self._is_on_probation = True
+            yield Probation(is_on=True)
+        elif self._is_on_probation and (self._is_too_late or self._has_gained()):
+            yield from self.end()
         if (use := status.input_use) is None or not status.is_free or self.waits_for_start:
             self._last_growth = None
         elif self._last_growth is None or use > _GROWTH * self._last_growth[1]:
             self._last_growth = (status.step, use)
+
+    def _has_gained(self) -> bool:
+        is_known = len(self._latest) == _WINDOW_EPISODES
+        return is_known and beats(Tally.of(self._latest).estimate(), self.first.estimate(), rate=CHOICE_RATE)
 
     def consider(self, status: Status, progress: Progress) -> Iterator[Command]:
         has_fallen = self.has_fallen(status)
@@ -143,6 +162,9 @@ class Challenge:
         use = 0.0 if has_fallen else status.input_use or 0.0
         self._trial = _Trial(status.step, status.step + budget, status.step, bool(look_alike), use)
         self._trial.incumbent, self.waits_for_start = incumbent, False
+        if self._is_on_probation and not has_fallen:
+            yield Probation(is_on=False)
+        self._is_on_probation = False
         self._latest.clear()
         if look_alike:
             yield Say(self._words.stand_in_begins(incumbent, status.step, look_alike))
@@ -194,6 +216,9 @@ class Challenge:
             trial.window, trial.window_began = Tally(), status.step
 
     def end(self, keeps_challenger: bool = False) -> Iterator[Command]:
+        if self._is_on_probation:
+            self._is_on_probation = False
+            yield Probation(is_on=False)
         if self._trial is not None:
             self._trial = None
             self._has_been_held |= keeps_challenger
@@ -204,10 +229,13 @@ class Challenge:
             "trial": self._trial and astuple(self._trial),
             "has_been_held": self._has_been_held,
             "stand_in_steps": self._stand_in_steps,
+            "probation": astuple(self.first) if self._is_on_probation else None,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._has_been_held, self._stand_in_steps = bool(state["has_been_held"]), state["stand_in_steps"]
+        if state["probation"]:
+            self._is_on_probation, self.first = True, Tally(*state["probation"])
         if state["trial"]:
             *figures, incumbent, window = state["trial"]
             self._trial = _Trial(*figures)

@@ -119,6 +119,12 @@ class EndChallenge(NamedTuple):
     keeps_challenger: bool
 
 
+class Probation(NamedTuple):
+    """While it is on, the agent trains on, and what is saved is the agent as it was."""
+
+    is_on: bool
+
+
 class Report(NamedTuple):
     """For TensorBoard, which has no return of an episode that does not end."""
 
@@ -129,4 +135,15 @@ class Stop(NamedTuple):
     reason: str
 
 
-Command = Say | Restart | Snapshot | KeepBest | RestoreActor | BeginChallenge | EndChallenge | Report | Stop
+Command = (
+    Say
+    | Restart
+    | Snapshot
+    | KeepBest
+    | RestoreActor
+    | BeginChallenge
+    | EndChallenge
+    | Probation
+    | Report
+    | Stop
+)

@@ -9,7 +9,17 @@ from mlagents_transfer.returns.ledger import RATE_STEPS, Ledger
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, FAILURES, Finding, Verdict
 from mlagents_transfer.supervision.candidates import Certainty, Outcome
-from mlagents_transfer.supervision.commands import Best, Say
+from mlagents_transfer.supervision.commands import (
+    BeginChallenge,
+    Best,
+    Command,
+    EndChallenge,
+    Onto,
+    Restart,
+    RestoreActor,
+    Say,
+    Stop,
+)
 
 # Why there is nothing to compare with
 NO_RECORD = "the source left no return that measures its skill"
@@ -87,6 +97,18 @@ class Ending(NamedTuple):
 
 def figure(value: Any) -> str:
     return f"{value:,.1f}" if abs(value) >= 1 else f"{round(value, 12) + 0:.2g}"
+
+
+def decision_text(command: Command) -> str:
+    """For the run's picture. Empty for a command that its user need not see."""
+    match command:
+        case Restart(onto):
+            return "from scratch" if onto is Onto.SCRATCH else f"another {onto.value.split()[-1]}"
+        case EndChallenge(keeps_challenger):
+            return "it takes over" if keeps_challenger else "it loses"
+    return {BeginChallenge: "a challenger", RestoreActor: "back to the best", Stop: "stop"}.get(
+        type(command), ""
+    )
 
 
 def verdict_text(verdict: Verdict | None) -> str:
@@ -248,6 +270,9 @@ class Words:
         before = f"where the agent had {figure(incumbent.mean)}"
         outcome = "The challenger takes over." if has_won else "The agent goes on."
         return f"{self._name}'s challenger has {has} by step {step:,}, {before}. {outcome}"
+
+    def still_on_probation(self) -> str:
+        return f"{self._name} has shown no gain yet, so its model is as it began. --resume goes on training."
 
     def got_worse(self, now: Estimate, best: Best, step: int) -> str:
         return (

@@ -44,7 +44,7 @@ class Supervisor:
         self._begin(None if rules.is_contest else level)
 
     def _begin(self, level: Level | None) -> None:
-        self._level, self.hold = level, Hold(level)
+        self.source_level, self.hold = level, Hold(level)
         self.ledger = Ledger(level.lengths[1] if level and level.lengths else None, self.rules.is_contest)
         self.ledger.by_rate = level is not None and level.is_rate
         self.words = Words(self._behavior, self.ledger)
@@ -53,7 +53,7 @@ class Supervisor:
         self.challenge = Challenge(self.words, self.rules, level.steps if level else None)
 
     def check_transfer(self, traits: Traits) -> Check:
-        self.check = Check(self.words, self.rules, self.ledger, traits, self._level)
+        self.check = Check(self.words, self.rules, self.ledger, traits, self.source_level)
         return self.check
 
     @property
@@ -92,7 +92,7 @@ class Supervisor:
         episodes = [] if commands else episodes
         if self.challenge.is_on:
             return [*commands, *self._follow_challenge(episodes, status, is_last)]
-        self.challenge.follow(status)
+        commands += self.challenge.follow(status)
         if self.rules.may_freeze and status.has_skill:
             self.hold.review(ended, status.step)
         check = self.check if self.phase is not Phase.TRAINING else None
@@ -112,7 +112,7 @@ class Supervisor:
                 commands += check.review(status, is_last)
         if any(isinstance(command, Restart) for command in commands):
             self._has_skill = False
-            return [*commands, *self._forget()]
+            return [*commands, *self.challenge.end(), *self._forget()]
         if status.is_teaching:
             self.challenge.forget()
         # A student's first models are no candidates. Under self-play, the verdict's games come first.
@@ -161,14 +161,14 @@ class Supervisor:
                 self.check.forget()
 
     def _forget(self) -> Iterator[Command]:
-        self._is_following, self.hold = False, Hold(self._level)
+        self._is_following, self.hold = False, Hold(self.source_level)
         self.follower.forget()
         self.challenge.forget()
         yield KeepBest(None)
 
     def _comparable_level(self) -> tuple[Level | None, str]:
         """Or why there is none."""
-        level, ledger = self._level, self.ledger
+        level, ledger = self.source_level, self.ledger
         if self.rules.is_contest or level is None:
             return None, messages.SELF_PLAY if self.rules.is_contest else messages.NO_RECORD
         if level.lesson != self._lesson.numbers:
@@ -230,7 +230,7 @@ class Supervisor:
     def state_dict(self) -> dict[str, Any]:
         return {
             "is_contest": self.rules.is_contest,
-            "level": self._level and self._level.state_dict(),
+            "level": self.source_level and self.source_level.state_dict(),
             "conditions": self.conditions,
             "has_skill": self._has_skill,
             "ledger": (self.ledger.by_rate, self.ledger.is_endless, self.ledger.longest),

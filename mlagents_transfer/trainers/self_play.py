@@ -1,8 +1,10 @@
-"""Stock's self-play around our trainers, with the source among the opponents."""
+"""Stock's self-play around our trainers, with the source and earlier agents among the opponents."""
 
 import itertools
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 from mlagents.trainers.behavior_id_utils import BehaviorIdentifiers
 from mlagents.trainers.ghost.trainer import GhostTrainer
 from mlagents.trainers.trainer import Trainer, TrainerFactory
@@ -12,13 +14,16 @@ from mlagents_envs.logging_util import get_logger
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy, Observer
 from mlagents_transfer.algorithms.trajectories import Trajectories
+from mlagents_transfer.methods.search.earlier import earlier_player
 from mlagents_transfer.methods.search.rival import Rival
 from mlagents_transfer.returns.ledger import AGENT
+from mlagents_transfer.sources.opening import open_run
+from mlagents_transfer.sources.paths import locate_run
 from mlagents_transfer.trainers.trainer import LatentTrainer
 
 logger = get_logger(__name__)
 
-_SOURCE_RATING = "source_elo"  # in a behaviour's training status
+_SOURCE_RATING, _OPPONENT_RATINGS = "source_elo", "opponent_elos"  # in a behaviour's training status
 
 
 class SelfPlayTrainer(GhostTrainer):
@@ -40,6 +45,8 @@ class SelfPlayTrainer(GhostTrainer):
         )
         self._peers = peers
         self._source_plays = False
+        self._opponents: dict[str, Rival] = {}  # the fixed ones, by their names in the config
+        self._opponent: str | None = None  # of those, the one that plays now
         self._published: tuple[Learner | None, int] = (None, 0)  # whose weights, after how many steps
 
     @property
@@ -58,14 +65,43 @@ class SelfPlayTrainer(GhostTrainer):
                 logger.info(f"{self.brain_name} starts from its source's ELO, {rating:,.0f}.")
                 self.policy_elos = [rating] * len(self.policy_elos)
             self._status.setdefault(_SOURCE_RATING, self.current_elo)
+            self._open_opponents()
         super().add_policy(parsed_behavior_id, policy)
 
+    def _open_opponents(self) -> None:
+        """Again whenever the source's mapping changes, since they may share it."""
+        results, checked = (
+            Path(self.trainer.artifact_path).parents[1],
+            self._rival.mapping if self._rival else None,
+        )
+        for name in self.parameters.hyperparameters.opponents or ():
+            member = open_run(locate_run(name, results), self.brain_name)
+            self._opponents[name] = earlier_player(
+                self.trainer.optimizer, member, checked, "may play against"
+            )
+            self._status.setdefault(_OPPONENT_RATINGS, {}).setdefault(
+                name, member.rating() or self.current_elo
+            )
+
+    def _swap_snapshots(self) -> None:
+        super()._swap_snapshots()
+        is_fixed = self._opponents and np.random.uniform() < self.parameters.hyperparameters.opponent_share
+        self._opponent = str(np.random.choice(list(self._opponents))) if is_fixed else None
+
     def get_opponent_elo(self) -> float:
-        return self._status[_SOURCE_RATING] if self._source_plays else super().get_opponent_elo()
+        if self._source_plays:
+            return self._status[_SOURCE_RATING]
+        return (
+            self._status[_OPPONENT_RATINGS][self._opponent] if self._opponent else super().get_opponent_elo()
+        )
 
     def change_opponent_elo(self, change: float) -> None:
         """The source's rating is the fixed point by which the others are measured."""
-        if not self._source_plays:
+        if self._source_plays:
+            return
+        if self._opponent:
+            self._status[_OPPONENT_RATINGS][self._opponent] -= change
+        else:
             super().change_opponent_elo(change)
 
     def _process_trajectory(self, trajectory: Trajectories) -> None:
@@ -98,6 +134,7 @@ class SelfPlayTrainer(GhostTrainer):
         if is_new:
             self.policy_snapshots, self.snapshot_counter, self.current_opponent = [], 0, -1
             self._save_snapshot()
+            self._open_opponents()
         for name, policy in self.policies.items():
             if is_new or self._is_learners(name):
                 policy.load_weights(weights)
@@ -130,7 +167,9 @@ class SelfPlayTrainer(GhostTrainer):
                 _set_observer(policy, inner.observer)
                 policy.under_way, inner.agents = inner.under_way, policy.agents
             else:
-                _set_observer(policy, self._rival if self._source_plays else None)
+                _set_observer(
+                    policy, self._rival if self._source_plays else self._opponents.get(self._opponent or "")
+                )
                 policy.under_way = set()
 
 

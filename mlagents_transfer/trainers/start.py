@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from mlagents.trainers.settings import TrainerSettings
+from mlagents.trainers.training_status import GlobalTrainingStatus, StatusType
 from mlagents_envs.logging_util import get_logger
 from torch import nn
 
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy
-from mlagents_transfer.checkpoint.fit import layout_problems, scene_problems
+from mlagents_transfer.checkpoint.fit import comparable, layout_problems, scene_problems
 from mlagents_transfer.checkpoint.manifest import History, Manifest
-from mlagents_transfer.checkpoint.reading import MALFORMED, VECTORS, Checkpoint, newest_checkpoint, part_key
+from mlagents_transfer.checkpoint.reading import MALFORMED, VECTORS, Checkpoint, part_key
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.config.plan import source_of
 from mlagents_transfer.config.start_keys import start_keys
@@ -31,9 +32,10 @@ from mlagents_transfer.project.setups import read_setups
 from mlagents_transfer.scene.setup import AgentSetup
 from mlagents_transfer.scene.setup_edit import readings
 from mlagents_transfer.scene.spec import actions_of, sensors_of
-from mlagents_transfer.sources.opening import open_source
+from mlagents_transfer.sources.opening import newest_source, open_run
 from mlagents_transfer.sources.ours import recorded_keys
-from mlagents_transfer.sources.paths import as_path, behaviors_in, find_checkpoint
+from mlagents_transfer.sources.paths import as_path, behaviors_in
+from mlagents_transfer.sources.stock import StockRun
 
 logger = get_logger(__name__)
 
@@ -45,6 +47,7 @@ class Start(NamedTuple):
     checkpoint: Checkpoint | None = None  # that it resumes from
     rating: float | None = None  # the source's ELO
     transfer: Transfer | None = None
+    is_from_stock: bool = False  # whether stock wrote the `checkpoint`
 
     def history(self, learner: Learner, run_source: str, setup: AgentSetup | None) -> History:
         if self.checkpoint is not None:
@@ -74,7 +77,7 @@ def first_start(
     if named is None:
         return FRESH
     try:
-        source = open_source(find_checkpoint(named, behavior))
+        source = open_run(named, behavior)
         method, transfer, lines = choose(Transfer.of(source, behavior, policy.scene, settings, first_obs))
     except UserError as error:
         # Under default_settings, a run's only behaviour is offered to every behaviour of the scene.
@@ -113,9 +116,13 @@ def transfer_start(method: type[Method], transfer: Transfer) -> Start:
 
 def resumed_start(agent: Manifest, folder: Path) -> Start:
     """The checkpoint's method holds, whatever the config says now, and the source is not read."""
-    checkpoint, faults = newest_checkpoint(folder)
+    source, faults = newest_source(folder)
     if faults:
-        logger.warning(f"{' '.join(faults)} Falling back to {checkpoint.path}.")
+        logger.warning(f"{faults} Falling back to {source.path}.")
+    if isinstance(source, StockRun):
+        return _start_from_stock(agent, source)
+    checkpoint = source.checkpoint
+    assert checkpoint is not None
     try:
         method = method_named(checkpoint.history.method)
     except KeyError:
@@ -127,14 +134,33 @@ def resumed_start(agent: Manifest, folder: Path) -> Start:
     return Start(method, checkpoint.history.source, fill, checkpoint)
 
 
-def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learner: Learner) -> Method:
+def _start_from_stock(agent: Manifest, source: StockRun) -> Start:
+    """Its networks and its step go on. Its optimisers start afresh."""
+    goals = {index: sensor.is_goal for index, sensor in enumerate(agent.sensors)}
+    checkpoint = source.completed_by([agent.sensors], agent.actions).with_goals(goals).checkpoint
+    checkpoint = checkpoint._replace(manifest=comparable(checkpoint.manifest, agent.layout))
+
+    def fill(learner: Learner) -> Method:
+        parts = [part for part in learner.networks.parts if part_key(part) in checkpoint.states]
+        _restore_networks(checkpoint, agent, learner, parts)
+        for name, module in learner.get_modules().items():
+            if name.startswith("Module:") and name in checkpoint.states:
+                checkpoint.load_into(module, name)
+        learner.adopt_temperature(source.log_temperature())
+        # Or keep_checkpoints would delete them, one by one.
+        GlobalTrainingStatus.set_parameter_state(agent.behavior, StatusType.CHECKPOINTS, [])
+        return Method(learner)
+
+    return Start(Method, "", fill, checkpoint, is_from_stock=True)
+
+
+def _restore_networks(checkpoint: Checkpoint, now: Manifest, learner: Learner, kept: list[Part]) -> None:
     then, parts = checkpoint.manifest, learner.networks.parts
-    kept = [part for part in parts if part in then.layout.parts or part is Part.NORMALIZER]
     if problems := layout_problems(then.layout, now.layout, kept) + scene_problems(then, now, kept):
-        lines = "".join(f"\n  {text}." for _, text in problems)
+        lines = "".join(f"\n  {problem.text}." for problem in problems)
         raise UserError(
             f"{now.behavior} cannot resume from {checkpoint.path}:{lines}\n"
-            "To carry the agent over the change, start a new run with --initialize-from."
+            "Undo that change. Or, to carry the agent over it, start a new run with --initialize-from."
         )
     for part in kept:
         checkpoint.load_into(parts[part], part_key(part))
@@ -142,6 +168,11 @@ def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learne
     learner.ema.refresh()
     learner.policy.set_step(checkpoint.step)
     logger.info(f"Resuming {now.behavior} from step {checkpoint.step} of {checkpoint.path}.")
+
+
+def _restore(checkpoint: Checkpoint, method: type[Method], now: Manifest, learner: Learner) -> Method:
+    stored = {*checkpoint.manifest.layout.parts, Part.NORMALIZER}
+    _restore_networks(checkpoint, now, learner, [part for part in learner.networks.parts if part in stored])
     with as_training_state(checkpoint):
         for name, module in learner.get_modules().items():
             if name not in checkpoint.states:

@@ -1,5 +1,6 @@
 """A behaviour's supervisor: what it is told of the run, and how its commands are carried out."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +27,10 @@ from mlagents_transfer.sources.level import BEGINNER_RETURN, REWARD_RATE, read_l
 from mlagents_transfer.supervision import commands
 from mlagents_transfer.supervision.arrival import Verdict
 from mlagents_transfer.supervision.commands import Onto, Phase, Restart, Rules, Status
+from mlagents_transfer.supervision.messages import decision_text
 from mlagents_transfer.supervision.supervisor import Supervisor
 from mlagents_transfer.trainers.best import BestModel
+from mlagents_transfer.trainers.picture import draw_run
 from mlagents_transfer.trainers.start import FRESH, Start, as_training_state, transfer_start
 
 logger = get_logger(__name__)
@@ -42,6 +45,7 @@ class Supervision:
         policy = learner.policy
         self.players = Players(self.supervisor, actions_of(policy.scene), policy.hidden, policy.seed)
         self.has_stopped = False
+        self._decisions: list[tuple[int, str]] = []  # each with its step
         self._booster: Booster | None = None
         self._best = BestModel(folder)
         self.incumbent, self.edit = Incumbent(), _watch_of(learner, start)
@@ -65,9 +69,9 @@ class Supervision:
             if state := start.checkpoint.states.get("supervision"):
                 self.players.load_state_dict(state, learner, start.method, start.source)
                 self.edit = EditWatch.from_state(learner.policy, state["edit"])
-                if self.supervisor.challenge.is_on:
-                    self.incumbent.waiting = state["challenger"]
-                    self.incumbent.swap(learner)
+                self._decisions = list(state["decisions"])
+                self.incumbent.waiting = state["challenger"]
+                self.incumbent.swap(learner)
         self.supervisor.follower.best = best = self._best.load(self.supervisor.conditions)
         if best is not None and self.supervisor.rules.is_contest:
             self.players.seat_best(self._best.export(learner))
@@ -82,6 +86,7 @@ class Supervision:
         start, in_use = None, self.guess
         with self.players.lock:
             for command in self.supervisor.review(status, is_last):
+                self._decisions += [(status.step, text)] if (text := decision_text(command)) else []
                 if isinstance(command, Restart):
                     start = self._restart(command, learner, in_use)
                     self.edit = _watch_of(learner, start) if start else self.edit
@@ -105,6 +110,8 @@ class Supervision:
                 self._begin_challenge(learner, keeps_best, is_stand_in)
             case commands.EndChallenge(keeps_challenger):
                 self.incumbent.end(learner, keeps_challenger)
+            case commands.Probation(is_on):
+                self.incumbent.waiting = copy.deepcopy(learner.weights()) if is_on else None
             case commands.Report(rate):
                 StatsReporter(self._name).add_stat(REWARD_RATE, rate, StatsAggregationMethod.HISTOGRAM)
             case commands.Stop(reason) if not self.has_stopped:
@@ -112,7 +119,7 @@ class Supervision:
                 self.has_stopped, self._status[STOPPED_EARLY] = True, stop_keys(self._settings)
 
     def _begin_challenge(self, learner: Learner, keeps_best: bool, is_stand_in: bool) -> None:
-        weights = self._best.weights if keeps_best else learner.weights()
+        weights = self.incumbent.waiting or (self._best.weights if keeps_best else learner.weights())
         self.incumbent.begin(weights)
         if is_stand_in:
             assert self.edit.look_alike is not None
@@ -126,7 +133,7 @@ class Supervision:
         if is_open or self.edit.has_additions:
             self.edit.add(rollouts)
         if is_open:
-            self.edit.look(learner, self.incumbent.waiting)
+            self.edit.look(learner, self.incumbent.waiting if self.supervisor.challenge.is_on else None)
 
     def _restart(self, command: Restart, learner: Learner, in_use: int) -> Start | None:
         mappings, check = self.players.mappings, self.supervisor.check
@@ -178,6 +185,7 @@ class Supervision:
     def state_dict(self) -> dict[str, Any]:
         with self.players.lock:
             return self.players.state_dict() | {
+                "decisions": self._decisions,
                 "edit": self.edit.state_dict(),
                 "challenger": self.incumbent.waiting,
             }
@@ -193,6 +201,10 @@ class Supervision:
                 self._carry_out(command, learner)
         if lines := self.edit.report():
             logger.info("\n\t".join([f"How {self._name} uses what you added:", *lines]))
+        if picture := draw_run(self._folder, supervisor.source_level, self._decisions):
+            logger.info(f"The curve of {self._name} is in {picture}.")
+        if self.incumbent.waiting is not None and not supervisor.challenge.is_on:
+            logger.info(supervisor.words.still_on_probation())
         models = map(newest_version, (Path(f"{self._folder}.onnx"), self._best.export_path))
         logger.info(supervisor.words.last_line(supervisor.ending(read_level(self._folder, step)), *models))
 

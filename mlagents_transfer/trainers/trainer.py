@@ -31,8 +31,10 @@ from mlagents_transfer.returns.ledger import AGENT
 from mlagents_transfer.scene.spec import sensors_of
 from mlagents_transfer.supervision.commands import NO_CURRICULUM, Lesson, Phase, Status
 from mlagents_transfer.supervision.supervisor import Supervisor
+from mlagents_transfer.trainers.console import Console, Pace
+from mlagents_transfer.trainers.curriculum import GroupReturns
 from mlagents_transfer.trainers.inputs import InputWatch
-from mlagents_transfer.trainers.recordings import check_recordings
+from mlagents_transfer.trainers.recordings import Recordings
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
 from mlagents_transfer.trainers.start import (
     Start,
@@ -55,6 +57,7 @@ class LatentTrainer(RLTrainer):
     peers: ClassVar[dict[str, LatentPolicy | None]] = {}  # of the run's behaviours, for novelty pools
     run_source: ClassVar[str] = ""  # as --initialize-from named it, for behaviours that appear after a resume
     lesson: ClassVar[Lesson] = NO_CURRICULUM
+    by_reward: ClassVar[set[str]] = set()  # the behaviours whose reward ends a lesson
     optimizer: Learner  # ML-Agents' name for it
     model_saver: Saver
     method: Method
@@ -78,6 +81,7 @@ class LatentTrainer(RLTrainer):
         self._layout = layout_of(trainer_settings)
         self._mid_episode: set[str] = set()
         self._has_ended = False
+        self._group_returns = GroupReturns(behavior_name, behavior_name in self.by_reward)
         self._strays = StrayWarnings(lambda text: logger.warning(f"{behavior_name}: {text}"))
         self.faces_source = False  # under self-play
 
@@ -88,7 +92,10 @@ class LatentTrainer(RLTrainer):
     def create_policy(
         self, parsed_behavior_id: BehaviorIdentifiers, behavior_spec: BehaviorSpec
     ) -> LatentPolicy:
-        hidden = teacher_sensors(self.brain_name, sensors_of(behavior_spec), self.trainer_settings)
+        if self.policies:  # another team, whose sensors may have other names
+            hidden = self.policy.hidden
+        else:
+            hidden = teacher_sensors(self.brain_name, sensors_of(behavior_spec), self.trainer_settings)
         return LatentPolicy(
             self.seed,
             behavior_spec,
@@ -102,7 +109,10 @@ class LatentTrainer(RLTrainer):
         return self.policy
 
     def create_optimizer(self) -> Learner:
-        return self.learner_type(self.brain_name, self.policy, self.trainer_settings, self.plan)
+        with self._recordings.settings() as settings:
+            learner = self.learner_type(self.brain_name, self.policy, settings, self.plan)
+        self._recordings.blind_gail(learner)
+        return learner
 
     def add_policy(self, parsed_behavior_id: BehaviorIdentifiers, policy: LatentPolicy) -> None:
         behavior = self.brain_name
@@ -124,11 +134,11 @@ class LatentTrainer(RLTrainer):
         if behavior in self.peers:
             self.peers[behavior] = policy
         self._watch = InputWatch(behavior, policy.behavior_spec)
-        check_recordings(behavior, settings, policy.behavior_spec)
         self._agent = Manifest.describe(behavior, policy.behavior_spec, self._layout)
         resumed = self.load and any(self._folder.glob("*.pt"))
         if self.load and not resumed:
             logger.warning(f"{behavior} has no checkpoint in this run yet, so it starts at step 0.")
+        self._recordings = Recordings(behavior, settings, policy.behavior_spec, self._folder, resumed)
         first_obs = self.first_obs.pop(parsed_behavior_id.behavior_id, [])
         start = (
             resumed_start(self._agent, self._folder)
@@ -145,15 +155,27 @@ class LatentTrainer(RLTrainer):
         for name in learner.reward_signals:
             self.collected_rewards[name] = defaultdict(int)
         self._step = policy.get_current_step()
+        self._stock_step = self._step if start.is_from_stock else None
         if self.is_training:
+            self._announce(start)
             model_of(learner)  # an export that cannot work fails now, not after days
             learner.open_buffer(self._folder, resumed)
             policy.observer = self.supervision.players
             if self.is_searching:
                 learner.held_warnings = []
 
+    def _announce(self, start: Start) -> None:
+        behavior, last = self.brain_name, int(self.get_max_steps)
+        Console.paces[behavior] = Pace(self._step, last)
+        if self._step >= last:
+            logger.warning(f"{behavior} has reached its max_steps, {last:,}. Raise that to go on.")
+        else:
+            how = " from scratch" * (start.checkpoint is None and start.transfer is None)
+            logger.info(f"{behavior} trains{how} until step {last:,}, and saves to {self._folder.parent}.")
+
     def _begin(self, start: Start, skipped_steps: int = 0) -> None:
         self.plan = start.method.plan(self.trainer_settings, self.brain_name)
+        self._recordings.follow(start.transfer if start.method.uses_mapping() else None)
         learner = self.optimizer = self.create_optimizer()
         self.update_buffer = learner.buffer
         learner.skipped_steps = skipped_steps
@@ -163,7 +185,8 @@ class LatentTrainer(RLTrainer):
         self.model_saver.run_states = self._run_states
         self.model_saver.after_save = lambda states: self.supervision.save_best(learner, states)
         history = start.history(learner, self.run_source, self._setup)
-        logger.info("\n\t".join([f"Parts of {self.brain_name}:", *history.table()]))
+        if self.plan.loaded or self.plan.frozen:
+            logger.info("\n\t".join([f"Parts of {self.brain_name}:", *history.table()]))
         self.model_saver.begin(self.method, self._agent, history)
 
     def _before_step(self) -> None:
@@ -240,6 +263,7 @@ class LatentTrainer(RLTrainer):
         super().end_episode()
         self.optimizer.critic_memory_dict.clear()
         self._mid_episode.clear()
+        self._group_returns.clear()
         self.policy.under_way.clear()
 
     @property
@@ -266,7 +290,7 @@ class LatentTrainer(RLTrainer):
             self._scale_actor_rate()
 
     def save_model(self) -> None:
-        if not self.model_saver.is_whole:
+        if not self.model_saver.is_whole or self._step == self._stock_step:  # stock's files have that step
             return
         if self.is_training and not (self.should_still_train or self._has_ended):
             self._supervise()
@@ -377,7 +401,8 @@ class LatentTrainer(RLTrainer):
     def _report(self, rollouts: Rollouts) -> None:
         """Stock's statistics."""
         batch, learner = rollouts.trajectories, self.optimizer
-        self._report_groups(batch)
+        group_returns = self._group_returns.add(batch)
+        self._report_groups(batch, group_returns)
         rewards = {"environment": batch.fields[BufferKey.ENVIRONMENT_REWARDS], **rollouts.rewards}
         totals = {name: batch.sums(values).tolist() for name, values in rewards.items()}
         for index, agent_id in enumerate(batch.agent_ids):  # an agent may have several episodes in it
@@ -388,10 +413,13 @@ class LatentTrainer(RLTrainer):
                     sums_so_far[agent_id] = 0
             elif batch.done[index]:
                 self._update_end_episode_stats(agent_id, learner)
+                self._group_returns.stand_in(
+                    self.reward_buffer, group_returns[index] or 0, batch.left_early[index]
+                )
         for signal, values in zip(learner.reward_signals.values(), rollouts.values, strict=True):
             name = learner.VALUE_STAT.format(signal.name.capitalize())
             for mean in (batch.sums(values) / batch.lengths).tolist():
                 self.stats_reporter.add_stat(name, mean)
 
-    def _report_groups(self, batch: Trajectories) -> None:
+    def _report_groups(self, batch: Trajectories, returns: list[float | None]) -> None:
         self._warn_if_group_reward(batch.fields)

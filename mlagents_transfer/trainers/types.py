@@ -1,9 +1,5 @@
 """A trainer for each algorithm."""
 
-from collections import defaultdict
-from typing import Any
-
-from mlagents.trainers.buffer import BufferKey
 from mlagents.trainers.stats import StatsAggregationMethod
 
 from mlagents_transfer.algorithms.poca import POCALearner
@@ -26,23 +22,10 @@ class SACTransferTrainer(LatentTrainer):
 class POCATransferTrainer(LatentTrainer):
     learner_type = POCALearner
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._group_returns: defaultdict[str, float] = defaultdict(float)
-
-    def _forget_episodes(self) -> None:
-        super()._forget_episodes()
-        self._group_returns.clear()
-
-    def _report_groups(self, batch: Trajectories) -> None:
+    def _report_groups(self, batch: Trajectories, returns: list[float | None]) -> None:
         """As in stock, an agent that has left its group early does not count."""
-        rewards = batch.sums(batch.fields[BufferKey.GROUP_REWARD]).tolist()
-        for agent_id, reward, done, left in zip(
-            batch.agent_ids, rewards, batch.done, batch.left_early, strict=True
-        ):
-            self._group_returns[agent_id] += reward
-            total = self._group_returns.pop(agent_id) if done else None
-            if total is not None and not left:
+        for total, left in zip(returns, batch.left_early, strict=True):
+            if total is not None and not left and not self.supervisor.challenge.is_on:
                 self.stats_reporter.add_stat(GROUP_REWARD, total, StatsAggregationMethod.HISTOGRAM)
 
 

@@ -8,7 +8,7 @@ from mlagents.trainers.settings import ScheduleType
 
 from mlagents_transfer.config.run_options import parse_config, parse_options
 from mlagents_transfer.config.yaml_file import parse_yaml, read_config
-from mlagents_transfer.errors import UserError
+from mlagents_transfer.errors import UserError, as_typed
 from tests.agents import PPO, SAC, section
 
 HEAD = "behaviors:\n  Agent:\n    trainer_type: ppo_transfer\n"
@@ -179,3 +179,25 @@ def test_default_settings_may_be_shared_with_a_stock_behaviour():
     }
     a, b = parse_config(config).options.behaviors.values()
     assert (a.hyperparameters.feature_size, a.max_steps, b.hyperparameters.batch_size) == (4, 7, 16)
+
+
+def test_names_in_a_map_stay_as_typed():
+    config = parse_yaml("sensor_map: {Eyes: 1.10, X: Off, Y: {tag_sources: {No: 010}, source_stacks: 2}}", "")
+    assert config["sensor_map"] == {
+        "Eyes": "1.10",
+        "X": "Off",
+        "Y": {"tag_sources": {"No": "010"}, "source_stacks": 2},
+    }
+
+
+@pytest.mark.parametrize(
+    ("platform", "path", "typed"),
+    [
+        ("linux", "my runs/$old", "'my runs/$old'"),
+        ("win32", r"C:\My Game\old", r'"C:\My Game\old"'),
+        ("win32", r"results\old", r"results\old"),
+    ],
+)
+def test_a_suggested_command_can_be_pasted(monkeypatch, platform, path, typed):
+    monkeypatch.setattr("sys.platform", platform)
+    assert as_typed(path) == typed

@@ -7,6 +7,7 @@ import threading
 
 import pytest
 import torch
+from mlagents.plugins import stats_writer
 from mlagents.plugins import trainer_type as registry
 from mlagents.trainers import cli_utils, learn, settings, subprocess_env_manager
 from mlagents.trainers.agent_processor import AgentProcessor
@@ -15,6 +16,7 @@ from mlagents.trainers.ghost.controller import GhostController
 from mlagents.trainers.ghost.trainer import GhostTrainer
 from mlagents.trainers.policy.checkpoint_manager import ModelCheckpointManager
 from mlagents.trainers.stats import TensorboardWriter
+from mlagents.trainers.torch_entities.components.reward_providers import gail_reward_provider as gail
 from mlagents.trainers.trainer_controller import TrainerController
 from mlagents_envs import rpc_communicator
 from mlagents_envs.environment import UnityEnvironment
@@ -73,6 +75,11 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
         ),
         (EnvironmentParameterManager.get_current_lesson_number, {"_dict_settings"}),
         (ModelCheckpointManager._cleanup_extra_checkpoints, {"remove_checkpoint"}),
+        (stats_writer.get_default_stats_writers, {"ConsoleWriter"}),
+        (GhostTrainer.advance, {"_swap_snapshots"}),
+        (gail.GAILRewardProvider.evaluate, {"_discriminator_network"}),
+        (gail.DiscriminatorNetwork.compute_estimate, {"get_state_inputs", "get_action_input"}),
+        (gail.DiscriminatorNetwork.compute_gradient_magnitude, {"get_state_inputs", "get_action_input"}),
         (_ENV_MANAGER.__init__, {"create_worker"}),
         (_ENV_MANAGER._restart_failed_workers, {"_assert_worker_can_restart"}),
     ],
@@ -109,10 +116,9 @@ def test_a_step_waits_for_its_first_message_and_no_other():
 
 
 def test_unitys_analytics_get_no_path():
-    assert (
-        "secret"
-        not in _hash_source(parsed(PPO, transfer_path="results/secret")).hyperparameters.transfer_path
-    )
+    keys = dict.fromkeys(["transfer_path", "unity_project", "old_unity_project"], "results/secret")
+    keys |= {"opponents": ["secret"], "novelty": {"pool": ["secret"]}}
+    assert "secret" not in str(_hash_source(parsed(PPO, **keys)).as_dict())
 
 
 def _print_options():

@@ -89,6 +89,6 @@ def test_it_trains_without_a_warning(project, path):
 def test_a_source_starts_exactly_as_written_in_the_editor(project, path):
     running = project.start_with([str(path)])
     with subprocess.Popen([launch.player_path(), "--scene", FAMILIES[path.stem][0]]) as editor:
-        running.wait_for("Parts of")
+        running.wait_for(" until step ")
         editor.send_signal(signal.SIGINT)
     assert "target was not started" in running.ends()

@@ -7,6 +7,7 @@ import yaml
 
 from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.config.layout import Part
+from mlagents_transfer.model.adapter import adapted
 from mlagents_transfer.model.unity_model import UnityModel
 from tests.agents import MEMORY, PAPER, PPO, SAC, build, moved, same, saved, scene, train
 
@@ -43,7 +44,7 @@ EDITS = {
         "{Rays: {old_tags: [A], new_tags: [B, C, A], tag_sources: {B: A}},"
         " Grid: {old_tags: [A, B], new_tags: [C, A, D], tag_sources: {C: B, D: B}}}",
         lambda rays, grid: [
-            (rays.reshape(5, 3, 5) @ np.eye(4, 3, dtype="f")[[0, 3, 0, 1, 2]]).reshape(5, 9),
+            (rays.reshape(-1, 3, 5) @ np.eye(4, 3, dtype="f")[[0, 3, 0, 1, 2]]).reshape(-1, 9),
             np.stack([grid[:, 1], grid[:, 0] + grid[:, 2]], 1),
         ],
     ),
@@ -190,3 +191,24 @@ def test_what_a_graft_cannot_do_to_a_camera_a_teacher_can(tmp_path, sensors):
     saved("ppo", tmp_path, scene(("Eye", 3, 20, 20), 5))
     student = train(build(PPO, scene(*sensors), transfer_path=tmp_path))
     assert student.model_saver.history.method == "teach" and student.optimizer.monitor.gradient_steps > 8
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+@pytest.mark.parametrize("source_type", [PPO, "ppo"])
+@pytest.mark.parametrize(("before", "after"), [(0, 0), (0, 2), (2, 0)])
+def test_a_sensor_of_size_0_may_stay_or_get_or_lose_its_values(
+    tmp_path, before, after, source_type, normalize
+):
+    old, new, network = scene(("Empty", before), 5), scene(("Empty", after), 5), {"normalize": normalize}
+    saved(source_type, tmp_path, old, network=network, learning_rate=0.002)
+    obs, grafted = some_obs(new), build(PPO, new, transfer_path=tmp_path, network=network)
+    mapping = grafted.supervision.players.mappings.transfer(0).mapping
+    expected = UnityModel(tmp_path / "Agent.onnx").act(old, mapping.source_obs(obs), deterministic=True)[0]
+    np.testing.assert_allclose(policy_of(grafted, obs).mean.detach() / 3, expected.continuous, atol=1e-5)
+    model = UnityModel("adapted", data=adapted((tmp_path / "Agent.onnx").read_bytes(), mapping))
+    np.testing.assert_allclose(
+        model.act(new, obs, deterministic=True)[0].continuous, expected.continuous, atol=1e-5
+    )
+    assert mapping.links[1].is_plain
+    for trainer in (grafted, build(SAC, new, transfer_path=tmp_path / "Agent.onnx")):
+        train(trainer).save_model()

@@ -10,6 +10,7 @@ from mlagents_transfer.supervision.commands import (
     BeginChallenge,
     EndChallenge,
     Lesson,
+    Probation,
     Rules,
     Status,
 )
@@ -108,13 +109,14 @@ def test_a_run_that_has_levelled_off_gets_one_without_any_new_input(challenger, 
     assert events == ["loosened", wins] and (wins or steps[1] - steps[0] < MAX_STEPS / 10)
 
 
-def test_sac_keeps_its_actor_until_its_source_has_had_a_score():
+def test_sac_keeps_its_actor_until_its_source_has_had_a_score_and_saves_that_until_it_has_gained():
     supervisor = Supervisor("Agent", Rules(MAX_STEPS, may_freeze=True, may_challenge=True))
-    frozen = []
-    for step in range(LENGTH, 20 * LENGTH, LENGTH):
+    frozen, probations = [], {}
+    for step in range(LENGTH, 60 * LENGTH, LENGTH):
         supervisor.ledger.player("agent", 0, supervisor.player)
-        supervisor.ledger.earn("agent", step % 7, steps=LENGTH)
+        supervisor.ledger.earn("agent", step % 7 + 20 * (step > 40 * LENGTH), steps=LENGTH)
         supervisor.ledger.end({"agent": 0})
-        supervisor.review(Status(step, acts_as_source=True, input_use=0.0))
+        commands = supervisor.review(Status(step, acts_as_source=True, input_use=0.0))
+        probations |= {item.is_on: step // LENGTH for item in commands if isinstance(item, Probation)}
         frozen.append(supervisor.freezes_actor)
-    assert frozen == [True] * 12 + [False] * 7
+    assert frozen == [True] * 12 + [False] * 47 and probations[True] == 13 and 40 < probations[False] < 50

@@ -1,5 +1,6 @@
 """Run jobs on a Dask cluster. No disk is shared: inputs travel with the job, and the run comes back."""
 
+import asyncio
 import io
 import tempfile
 import threading
@@ -26,7 +27,7 @@ class Cluster:
             ) from error
         try:
             self._client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-        except TimeoutError as error:
+        except asyncio.TimeoutError as error:
             self.close()
             raise UserError(
                 f"The scheduler at {address} has no workers. Start some with `dask worker`."

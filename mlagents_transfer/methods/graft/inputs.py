@@ -50,7 +50,7 @@ def vector_wiring(
     `constants` has the value of each column that is to be held fixed, and NaN for the others.
     """
     link, lost = mapping.links.get(old), torch.tensor(mapping.lost_columns(old), dtype=torch.long)
-    places = torch.tensor(link.columns) if link else torch.full(mean.shape, LOST)
+    places = torch.tensor(link.columns, dtype=torch.long) if link else torch.full(mean.shape, LOST)
     places[~constants.isnan()] = LOST
     scales, shifts = map(torch.from_numpy, link.factors_and_offsets()) if link else (std * 0, std * 0)
     if is_normalized:  # the normaliser takes on the new units

@@ -21,7 +21,7 @@ def graft_problems(source: Source, agent: Manifest, mapping: SceneMapping) -> li
     if source.checkpoint is None:
         return ["an .onnx file can only teach"]
     theirs = comparable(source.checkpoint.manifest, agent.layout)
-    problems = [text for _, text in layout_problems(theirs.layout, agent.layout, _ACTOR)]
+    problems = [problem.text for problem in layout_problems(theirs.layout, agent.layout, _ACTOR)]
     for old, sensor in enumerate(theirs.sensors):
         name, link = label(theirs.sensors, old), mapping.links.get(old)
         if link is None and (len(sensor.shape) > 1 or sensor.is_goal):

@@ -154,3 +154,16 @@ def test_a_run_survives_the_death_of_its_worker(
     assert used["behaviors"]["Goal2D"]["hyperparameters"]["transfer_path"].startswith(
         str(tmp_path / survivor)
     )
+
+
+def test_a_scheduler_without_workers_gets_our_message(monkeypatch):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr("mlagents_transfer.experiments.running.cluster._CONNECT_SECONDS", 1)
+    from mlagents_transfer.experiments.running.cluster import Cluster
+
+    options = {"host": "127.0.0.1", "protocol": "tcp://", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=0, **options) as empty,
+        pytest.raises(UserError, match="no workers"),
+    ):
+        Cluster(empty.scheduler_address, None)
