@@ -8,11 +8,11 @@ import pytest
 from mlagents_transfer.config import settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "unity_envs/README.md"]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "unity_envs/README.md"]
 
 
 def rows(cls):
-    """The lines of docs/settings.md for the keys that this class adds."""
+    """The lines of docs/reference/settings.md for the keys that this class adds."""
     for field in attr.fields(cls):
         if "meaning" in field.metadata:
             default = "required" if field.default is attr.NOTHING else str(field.default).lower()
@@ -24,7 +24,7 @@ def rows(cls):
 def test_the_settings_reference_is_in_step_with_the_code():
     blocks = [settings.TransferBlock, settings.NoveltyBlock, settings.SensorEntry, settings.ActionMap]
     classes = [*settings.SETTINGS.values(), *blocks]
-    written = re.findall(r"^\| `\w+` \|.*", (ROOT / "docs/settings.md").read_text(), re.MULTILINE)
+    written = re.findall(r"^\| `\w+` \|.*", (ROOT / "docs/reference/settings.md").read_text(), re.MULTILINE)
     assert sorted(written) == sorted({row for cls in classes for row in rows(cls)})
 
 
@@ -47,5 +47,5 @@ def test_each_statistic_of_ours_is_explained():
     stock = "".join(path.read_text() for path in Path(mlagents.__file__).parent.rglob("*.py"))
     names = set(re.findall(r'"((?:Transfer|Novelty|Policy|Losses)/[\w ]+)"', sources))
     ours = {name for name in names if f'"{name}"' not in stock}
-    page = (ROOT / "docs/tensorboard.md").read_text()
+    page = (ROOT / "docs/reference/tensorboard.md").read_text()
     assert ours and {name for name in ours if f"`{name}`" not in page} == set()

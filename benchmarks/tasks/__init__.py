@@ -1,4 +1,4 @@
-"""The learning experiments behind docs/results.md."""
+"""The learning experiments behind docs/reference/results.md."""
 
 from benchmarks.tasks import align, novelty, paper, parity, sensors, skill, teams
 

@@ -204,6 +204,8 @@ class Learner(TorchOptimizer):
             for weight in weights:
                 if weight is not None and weight.requires_grad:
                     weight.mul_(share)
+        for adam in self.agent_adams:
+            adam.forget()
         self.weights_have_changed()
 
     def weights(self) -> dict[str, Any]:

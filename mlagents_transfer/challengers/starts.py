@@ -15,7 +15,7 @@ from mlagents_transfer.scene.spec import sensors_of
 
 
 def loosen(learner: Learner) -> None:
-    learner.loosen(inputs_kept=0.05, outputs_kept=0.2)
+    learner.loosen(inputs_kept=0.05, outputs_kept=0.3)
 
 
 @torch.no_grad()

@@ -74,6 +74,14 @@ def refuse_unfit(source: str | Path, behavior: str, problems: list[Problem]) -> 
         raise UserError(f"{behavior} cannot load from {source}:{''.join(lines)}")
 
 
+def refuse_to_resume(path: Path, behavior: str, problems: list[Problem]) -> None:
+    if lines := [f"\n  {problem.text}." for problem in problems]:
+        raise UserError(
+            f"{behavior} cannot resume from {path}:{''.join(lines)}\n"
+            "Undo that change. Or, to carry the agent over it, start a new run with --initialize-from."
+        )
+
+
 def _in_order(parts: Iterable[Part]) -> list[Part]:
     # A fault is best reported at the dynamics model: the action encoder cannot be left out without it.
     return sorted(parts, key=[Part.DYNAMICS, *reversed(Part)].index)

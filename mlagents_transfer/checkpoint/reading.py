@@ -1,4 +1,4 @@
-"""Reading checkpoints: a manifest, and a state dict for each module. docs/design.md has the format."""
+"""Reading checkpoints: a manifest, and a state dict for each module. See docs/reference/design.md."""
 
 import zipfile
 from pathlib import Path

@@ -7,7 +7,7 @@ from mlagents_envs.base_env import ActionTuple, BaseEnv, DecisionSteps, Terminal
 
 from mlagents_transfer.commands.scene import teams_by_behavior
 
-MAX_WAIT_STEPS = 5000  # of the scene, which is as long as the episodes of Unity's examples
+MAX_WAIT_STEPS = 1100  # of the scene. The episodes of Unity's examples last for up to 1,000 decisions.
 
 # It hears of each message, and answers if any agent asks for a decision.
 Player = Callable[[DecisionSteps, TerminalSteps], ActionTuple | None]

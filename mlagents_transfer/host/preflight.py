@@ -11,11 +11,11 @@ from mlagents.trainers.directory_utils import setup_init_path
 from mlagents.trainers.exception import UnityTrainerException
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 
-from mlagents_transfer.checkpoint.fit import layout_problems, refuse_unfit
+from mlagents_transfer.checkpoint.fit import comparable, layout_problems, refuse_to_resume, refuse_unfit
 from mlagents_transfer.checkpoint.reading import CHECKPOINT_NAME, Checkpoint
 from mlagents_transfer.checkpoint.status import read_status
-from mlagents_transfer.config.layout import Layout
-from mlagents_transfer.config.plan import source_of
+from mlagents_transfer.config.layout import Layout, Part
+from mlagents_transfer.config.plan import layout_of, source_of
 from mlagents_transfer.config.run_options import DEFAULTS, our_behaviors
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.host.replacing import is_being_replaced
@@ -108,7 +108,12 @@ def _check_resume(options: RunOptions, run: Path) -> list[str]:
     for folder in saved:
         if settings := ours.get(folder.name if folder.name in options.behaviors else DEFAULTS):
             named = source_of(settings)  # stock itself says that it ignores --initialize-from
-            notices += check_changed_keys(_newest(folder), settings, (named and as_path(named)) or None)
+            checkpoint, layout = _newest(folder), layout_of(settings)
+            then = comparable(checkpoint.manifest, layout).layout
+            refuse_to_resume(
+                checkpoint.path, folder.name, layout_problems(then, layout, [Part.ENCODER, Part.POLICY])
+            )
+            notices += check_changed_keys(checkpoint, settings, (named and as_path(named)) or None)
     saving.initialize_from = None
     for name in sorted(ours.keys() - {folder.name for folder in saved}):
         if source and Path(source).exists():

@@ -84,6 +84,13 @@ class Adam:
             steps = [self._step - 1 for _ in weights]  # this function counts the step itself
             adam(weights, gradients, means, squares, [], steps, foreach=True, lr=learning_rate, **CONSTANTS)
 
+    def forget(self) -> None:
+        """After the weights were changed by hand, gradients have another size."""
+        self._step.zero_()
+        for mean, square in self._moments.values():
+            mean.zero_()
+            square.zero_()
+
     def state_dict(self) -> dict[str, Any]:
         return {"step": int(self._step), "moments": self._moments}
 

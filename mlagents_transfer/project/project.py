@@ -87,10 +87,9 @@ class Project:
         return Found(first, frozenset().union(*(self._paths[path] for path, _ in agents)))
 
     def _why_none(self, wanted: Wanted, named: list[tuple[str, Agent]]) -> str:
-        if self._unreadable:
-            return self._first_unreadable()
         if not named or named[0][1].setup.behavior != wanted.behavior:
-            return f"no agent there has the Behavior Name {wanted.behavior}"
+            unnamed = f"no agent there has the Behavior Name {wanted.behavior}"
+            return f"{unnamed}, and {self._first_unreadable()}" if self._unreadable else unnamed
         path, (setup, _) = _preferring(named, lambda path, agent: path.endswith(SCENE))[0]
         return (
             f"its agent in {path} has other sensors or actions: {listed(setup.specs()) or 'none'}; "

@@ -152,9 +152,10 @@ def _distinct(tags: Sequence[str]) -> list[str]:
 
 def _replaced(old: Sequence[str], new: Sequence[str]) -> dict[str, str]:
     """Unity cannot rename a tag, so a renamed one looks like one that was replaced in its place."""
+    respelled = [(former, tag) for former in old for tag in new if tag.lower() == former.lower()]
     return {
         tag: former
-        for former, tag in zip(old, new, strict=False)
+        for former, tag in [*zip(old, new, strict=False), *respelled]
         if tag not in old and former not in new and not (tag.startswith(_BLANK) or former.startswith(_BLANK))
     }
 

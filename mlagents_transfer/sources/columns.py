@@ -68,7 +68,8 @@ def from_normalizers(model: bytes, sensors: Sequence[SensorSpec]) -> dict[int, C
     values = with_outputs(proto, [name for pair in names.values() for name in pair]).on_zeros
     found = {}
     for index, (mean, std) in ((i, [values[name].ravel() for name in pair]) for i, pair in names.items()):
-        if mean.shape == std.shape == sensors[index].shape and np.isfinite([mean, std]).all() and std.all():
+        is_sound = np.isfinite([mean, std]).all() and std.all() if mean.shape == std.shape else False
+        if is_sound and mean.size and mean.shape == sensors[index].shape:
             variance = std.astype(float) ** 2
             steps = max(np.max((1 + mean**2) / variance), _MIN_NORMALIZER_STEPS)  # exact, given a constant
             found[index] = ColumnStatistics.of_normalizer(mean, variance, np.array(steps))

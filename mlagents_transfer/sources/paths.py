@@ -24,7 +24,7 @@ def as_path(path: str | Path) -> Path:
 def locate_run(name: str, results: str | Path) -> Path:
     """A run id, or else a path."""
     as_run_id, as_given = as_path(os.path.join(results, name)), as_path(name)
-    is_path = as_given.exists() or len(as_given.parts) > 1 or as_given.suffix in (".onnx", ".pt")
+    is_path = as_given.exists() or as_given.suffix in (".onnx", ".pt")
     return as_given if is_path and not as_run_id.exists() else as_run_id
 
 

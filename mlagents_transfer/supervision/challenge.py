@@ -32,6 +32,7 @@ _LONGEST_WAIT = 0.1
 _LAST_BEGINNING, _LAST_END = 0.6, 0.8  # a run's record of how it ended must be the incumbent's
 _UNUSED, _RELIED_ON = 0.15, 0.5  # of the use of new inputs
 _UNLIKE = math.sqrt(1 / 2)  # of likeness: it relies as much on other inputs as on the incumbent's
+_SLOW_START = 1 / 3  # of its time, in which one that shows promise may be torn between two ways
 _GROWTH = 1.25
 _FALL_RATE = 0.05  # nothing but steps is at stake
 _WINDOW_EPISODES, _WINDOWS = 12, 20
@@ -203,8 +204,10 @@ class Challenge:
         trial.windows += bool(window.count)
         trial.first = window.mean if trial.first is None else trial.first
         trial.last = window.mean if window.count else trial.last
-        is_slow = trial.is_promising and beats(
-            Estimate(trial.pace(spent)), window.estimate(), rate=CHOICE_RATE
+        is_slow = (
+            trial.is_promising
+            and spent >= _SLOW_START
+            and beats(Estimate(trial.pace(spent)), window.estimate(), rate=CHOICE_RATE)
         )
         has_won = beats(window.estimate(), trial.incumbent.estimate())
         if has_won or is_slow or is_over:

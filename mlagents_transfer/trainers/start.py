@@ -17,7 +17,7 @@ from torch import nn
 
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy
-from mlagents_transfer.checkpoint.fit import comparable, layout_problems, scene_problems
+from mlagents_transfer.checkpoint.fit import comparable, layout_problems, refuse_to_resume, scene_problems
 from mlagents_transfer.checkpoint.manifest import History, Manifest
 from mlagents_transfer.checkpoint.reading import MALFORMED, VECTORS, Checkpoint, part_key
 from mlagents_transfer.config.layout import Part
@@ -156,12 +156,8 @@ def _start_from_stock(agent: Manifest, source: StockRun) -> Start:
 
 def _restore_networks(checkpoint: Checkpoint, now: Manifest, learner: Learner, kept: list[Part]) -> None:
     then, parts = checkpoint.manifest, learner.networks.parts
-    if problems := layout_problems(then.layout, now.layout, kept) + scene_problems(then, now, kept):
-        lines = "".join(f"\n  {problem.text}." for problem in problems)
-        raise UserError(
-            f"{now.behavior} cannot resume from {checkpoint.path}:{lines}\n"
-            "Undo that change. Or, to carry the agent over it, start a new run with --initialize-from."
-        )
+    problems = layout_problems(then.layout, now.layout, kept) + scene_problems(then, now, kept)
+    refuse_to_resume(checkpoint.path, now.behavior, problems)
     for part in kept:
         checkpoint.load_into(parts[part], part_key(part))
         learner.origins[part] = checkpoint.history.origins.get(part, "new")

@@ -98,5 +98,5 @@ def test_contradictions_are_refused(keys, message):
 
 def test_models_of_another_recipe_do_not_load(tmp_path):
     saved(SAC, tmp_path, **BALL)
-    with pytest.raises(UserError, match="model_input is product there and concat here"):
+    with pytest.raises(UserError, match="model_input was product, and is concat now"):
         build(SAC, transfer_path=tmp_path, transfer_method="regularize", **UNIT)

@@ -40,7 +40,7 @@ def test_a_damaged_checkpoint_falls_back_and_with_none_nothing_changes(project, 
     for path in folder.glob("*.pt"):
         path.write_bytes(path.read_bytes()[:1000])
     before = project.files()
-    assert "no checkpoint to resume from" in project.start(toy(trainer_type, 512), "--resume").refused()
+    assert "no sound checkpoint" in project.start(toy(trainer_type, 512), "--resume").refused()
     assert project.files() == before
 
 
@@ -104,10 +104,10 @@ def test_initialize_from_serves_each_behaviour_as_it_can(project):
     assert before.items() <= project.files().items()
 
 
-def test_a_stock_run_is_not_resumed_or_overwritten(project):
+def test_a_stock_run_is_not_resumed_as_another_network_or_overwritten(project):
     project.learn(toy("ppo"))
     before = project.files()
-    assert "--initialize-from" in project.start(toy(PPO, 256), "--resume").refused()
+    assert "--initialize-from" in project.start(toy(PPO, 256, {"num_layers": 2}), "--resume").refused()
     assert "its own source" in project.start(toy(PPO, 256), "--force", "--initialize-from", "run").refused()
     assert (
         "These runs exist: results/run."

@@ -67,7 +67,7 @@ def test_a_chain_of_three_hands_on_its_models(project):
     ("change", "message"),
     [
         (lambda project: (project.folder / "next/target.yaml").unlink(), "Cannot read the config"),
-        (lambda project: write_target(project, feature_size=5), "feature_size is 4 there and 5 here"),
+        (lambda project: write_target(project, feature_size=5), "feature_size was 4, and is 5 now"),
         (lambda project: write_target(project, lod_model=True), "Did you mean load_model"),
         (lambda project: write_target(project, top={"transfer": {"config": "../config.yaml"}}), "cycle"),
         (
@@ -109,7 +109,7 @@ def test_a_chain_has_a_limit(project):
 def test_the_targets_failure_is_the_exit_code(project):
     write_target(project)
     failed = project.start(source(scene=json.dumps({"name": "Hard", "continuous": 3})))
-    assert "1 continuous there and 3 continuous here" in failed.refused()
+    assert "the actions were 1 continuous, and are 3 continuous now" in failed.refused()
     assert (project.results / "run/Toy.onnx").is_file()
 
 
@@ -208,7 +208,9 @@ def test_a_target_may_not_overwrite_the_first_runs_source(project):
 
 def test_deterministic_reaches_the_target(project):
     write_target(project)
-    assert project.learn(source(), "--deterministic").count("deterministic:\tTrue") == 2
+    project.learn(source(), "--deterministic")
+    for run in ("run", "run_transfer"):
+        assert "deterministic: true" in (project.results / run / "configuration.yaml").read_text()
 
 
 def test_a_source_that_stops_early_has_completed(project):

@@ -19,7 +19,7 @@ def resume(tmp_path):
 
 
 def test_a_new_map_is_refused_with_the_command_that_would_use_it(resume, tmp_path):
-    with pytest.raises(UserError, match=r'--run-id "run_2" --initialize-from ".*old.Agent.checkpoint.pt"'):
+    with pytest.raises(UserError, match=r"--run-id run_2 --initialize-from .*old.Agent.checkpoint.pt"):
         resume(sensor_map={"VectorSensor": {"new_columns": [0]}})
 
 

@@ -24,13 +24,13 @@ def sources(tmp_path_factory):
         ("no-sample", PPO, scene(RAYS), {}, "was no better than scratch"),
         ("ours", PPO, scene(5), {"load_policy": False}, "method: regularize"),
         ("ours", PPO, scene(5), {"transfer_method": "Teach"}, "method: teach"),
-        ("ours", SAC, scene(5), {}, "not graft: trainer_type is ppo_transfer there"),
+        ("ours", SAC, scene(5), {}, "not graft: the algorithm was PPO, and is SAC now"),
         (
             "stock",
             PPO,
             scene(5),
             {"network": {"hidden_units": 32}},
-            "not graft: hidden_units is 8 there and 32 here",
+            "not graft: hidden_units was 8, and is 32 now",
         ),
         ("stock/Agent.onnx", PPO, scene(6), {}, "method: teach"),
         (
@@ -77,13 +77,13 @@ def test_the_method_is_chosen_and_explained(sources, caplog, source, trainer, sp
             "ours",
             scene(6),
             {"load_encoder": True},
-            r"size5 \(5\)\] there and \[VectorSensor_size6 \(6\).*load_encoder: false",
+            r"size5 \(5\)\], and are \[VectorSensor_size6 \(6\).*load_encoder: false",
         ),
         (
             "paper",
             scene(6),
             {"load_model": True, **PAPER, "feature_size": 9},
-            "feature_size is 4 there and 9 here",
+            "feature_size was 4, and is 9 now",
         ),
     ],
 )

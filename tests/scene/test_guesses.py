@@ -228,7 +228,7 @@ def test_actions_and_masks_go_through_the_map():
         ("sensor_map: {A: A, B: A}", "twice"),
         ("sensor_map: {A: A, obs_0: new}", "two entries"),
         ("sensor_map: {A: {source: A, new_columns: [9]}}", "cannot hold.*from 0 to 3"),
-        ("sensor_map: {A: {new_columns: [0, 1]}}", "has 4 values a frame, but this makes 5"),
+        ("sensor_map: {A: {new_columns: [0, 1]}}", "3 and 2 make 5, not 4"),
         ("sensor_map: {A: {sorce: A}}", "Did you mean source"),
         ("sensor_map: {A: {new_tags: [X, Y]}}", "give both"),
         ("sensor_map: {A: {old_tags: [Food], new_tags: [food, Y]}}", "spell food differently"),

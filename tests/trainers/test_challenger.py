@@ -101,3 +101,11 @@ def test_likeness_goes_by_the_values_that_two_agents_rely_on():
     obs = [np.random.default_rng(0).normal(size=(512, 12)).astype("f")]
     first, same_input, other_input = (reading(columns).policy.actor for columns in ([3], [3], [8]))
     assert use.likeness(first, same_input, obs) > 0.99 and use.likeness(first, other_input, obs) == 0
+
+
+def test_a_loosened_challenger_does_not_inherit_the_size_of_old_gradients():
+    learner = train(build(PPO)).optimizer
+    assert learner.agent_adams[0].state_dict()["step"]
+    starts.loosen(learner)
+    state = learner.agent_adams[0].state_dict()
+    assert not (state["step"] or any(square.any() for _, square in state["moments"].values()))
