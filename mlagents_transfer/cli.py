@@ -8,11 +8,11 @@ from mlagents_transfer.errors import UserError, print_any_text
 
 # Each name is a module of `commands` with `add_arguments(parser)` and `run(args) -> int`.
 COMMANDS = {
-    "demo": "train an agent, change its sensors, and run a transfer beside scratch, with no Unity needed",
+    "demo": "train with stock, edit a sensor, and keep the skill, with no Unity needed",
     "doctor": "check the installation, and name the fix for each fault",
     "preview": "show what a transfer would keep, add and lose, and the return that it starts with",
     "adapt": "write a model for the edited scene that acts as the old one did, with no training",
-    "convert": "play a stock run in its old scene, so that an agent with other sensors can align to it",
+    "convert": "play a stock run in its old scene, so that an agent with other sensors can learn from it",
     "export": "write a run that stock ML-Agents can resume",
     "compare": "find out whether transfer helps, over several arms and seeds",
     "report": "write the comparison report for runs that already exist",

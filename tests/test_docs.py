@@ -8,7 +8,7 @@ import pytest
 from mlagents_transfer.config import settings
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "unity_envs/README.md"]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")), ROOT / "unity_envs/README.md"]
 
 
 def rows(cls):

@@ -98,7 +98,7 @@ def _named(source: Source, spec: BehaviorSpec) -> Source:
             f"has [{listed(sensors)}] and {actions}. Open the scene as it was before your change."
         )
     if problem := source.why_no_world_model():
-        raise UserError(f"No agent could align to {source.path}: {problem}. Use teacher_sensors instead.")
+        raise UserError(f"No agent could learn from {source.path}: {problem}. Use teacher_sensors instead.")
     return source.with_sensors(sensors)
 
 

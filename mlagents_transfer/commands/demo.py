@@ -1,11 +1,10 @@
-"""`mlagents-transfer demo`: train an agent, change its sensors, and run a transfer beside scratch."""
+"""`mlagents-transfer demo`: a stock run, an Inspector edit, and the transfer beside a run from scratch."""
 
 import argparse
 import itertools
 import statistics
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -13,15 +12,13 @@ from mlagents_transfer.commands.watched_runs import watch
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.host import launch
 
-SOURCE_SCENE = "3DBall"
-TARGET_SCENE = "3DBallHard"
-GOOD = 90
-_EPISODES = 24
-_SUMMARY_STEPS = 2000
-_SOURCE_STEPS = {"ppo": 48_000, "sac": 36_000}
-_TARGET_STEPS = {"ppo": 48_000, "sac": 24_000}
-# A return shows only when its episode has ended, which takes 1,000 steps of each agent.
-_TARGET_PLAYER = [TARGET_SCENE, "--agents", "6"]
+_SCENE = "Forager"
+_OLD_SCENE = ["--scene", _SCENE]
+_NEW_SCENE = [*_OLD_SCENE, "--edit", "insert-tag"]
+_GOOD_SHARE = 0.9  # of the source's return
+_EPISODES = 100
+_SUMMARY_STEPS = 4000
+_STEPS = {"ppo": 160_000, "sac": 96_000}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,20 +32,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     source, transfer, scratch = _unused_runs(args.results_dir)
     print(
-        f"An agent learns to balance a ball ({SOURCE_SCENE}). Then all its sensors are replaced "
-        f"({TARGET_SCENE}).\nOne new agent starts from the old one, and another from scratch. "
-        "The best reward is 100.",
+        "Stock ML-Agents trains an agent to collect berries. Then a tag is inserted into its ray sensor's "
+        "Detectable Tags.\nOne new agent starts from the old one, and another from scratch.",
         flush=True,
     )
     with tempfile.TemporaryDirectory() as folder:
-        source_config, target_config = _write_configs(args.trainer, Path(folder))
-        port = launch.free_port(2)
-        commands = [
-            _command(source_config, source, args.seed, port, [SOURCE_SCENE]),
-            _command(target_config, scratch, args.seed, port + 1, _TARGET_PLAYER),
-        ]
-        watch(commands, _SOURCE_STEPS[args.trainer] + 2 * _TARGET_STEPS[args.trainer])
-    _conclude(transfer, scratch)
+        stock, ours = _write_configs(args.trainer, Path(folder))
+        port = launch.free_port(3)
+        old_run = _command(stock, source, args.seed, port, _OLD_SCENE)
+        scratch_run = _command(ours, scratch, args.seed, port + 1, _NEW_SCENE)
+        start = f"--initialize-from={source.name}"
+        new_run = _command(ours, transfer, args.seed, port + 2, _NEW_SCENE, start)
+        watch([[old_run, scratch_run], [new_run]], 3 * _STEPS[args.trainer])
+    _conclude(source, transfer, scratch)
     return 0
 
 
@@ -59,18 +55,14 @@ def _unused_runs(results: Path) -> list[Path]:
 
 
 def _write_configs(trainer: str, folder: Path) -> tuple[Path, Path]:
-    """The shipped ones, shortened. The transfer and scratch have the same."""
-    source, target = folder / "source.yaml", folder / "target.yaml"
-    block = {"config": target.name, "env_args": ["--scene", *_TARGET_PLAYER]}
-    _write_config(source, trainer, SOURCE_SCENE, max_steps=_SOURCE_STEPS[trainer], transfer=block)
-    _write_config(target, trainer, TARGET_SCENE, max_steps=_TARGET_STEPS[trainer])
-    return source, target
-
-
-def _write_config(path: Path, trainer: str, scene: str, **changes: Any) -> None:
-    config = yaml.safe_load((_config_folder() / f"{trainer}_transfer/{scene}.yaml").read_bytes())
-    config["behaviors"][scene] |= {"summary_freq": _SUMMARY_STEPS, **changes}
-    path.write_text(yaml.safe_dump(config), encoding="utf-8")
+    """Stock's and ours, which differ only in trainer_type."""
+    config = yaml.safe_load((_config_folder() / f"{trainer}_transfer/{_SCENE}.yaml").read_bytes())
+    stock, ours = folder / f"{trainer}.yaml", folder / f"{trainer}_transfer.yaml"
+    for path in (stock, ours):
+        changes = {"trainer_type": path.stem, "max_steps": _STEPS[trainer], "summary_freq": _SUMMARY_STEPS}
+        config["behaviors"][_SCENE] |= changes
+        path.write_text(yaml.safe_dump(config), encoding="utf-8")
+    return stock, ours
 
 
 def _config_folder() -> Path:
@@ -79,40 +71,41 @@ def _config_folder() -> Path:
     return next(filter(Path.is_dir, [package / "shipped_configs", package.parent / "config"]))
 
 
-def _command(config: Path, run: Path, seed: int, port: int, scene: list[str]) -> list[str]:
+def _command(config: Path, run: Path, seed: int, port: int, scene: list[str], *more: str) -> list[str]:
     flags = [f"--run-id={run.name}", f"--results-dir={run.parent}", f"--seed={seed}", f"--base-port={port}"]
-    player = ["--env", launch.player_path(), "--env-args", "--scene", *scene]
-    return [*launch.learn_command(), str(config), *flags, "--torch-device=cpu", *player]
+    player = ["--env", launch.player_path(), "--env-args", *scene]
+    return [*launch.learn_command(), str(config), *flags, *more, "--torch-device=cpu", *player]
 
 
 def sentence(transfer: int | None, scratch: int | None, steps: int) -> str:
-    """From the steps at which each first had a good reward, in runs of so many `steps`."""
+    """From the steps at which each first had a good return, in runs of so many `steps`."""
     ours, theirs = (
         f"took {reached:,} steps" if reached else f"did not get there in {steps:,} steps"
         for reached in (transfer, scratch)
     )
-    text = f"To a reward of {GOOD} with the new sensors, the transfer {ours}, and scratch {theirs}"
+    text = f"To {_GOOD_SHARE:.0%} of the old agent's return, the transfer {ours}, and scratch {theirs}"
     if transfer and (ratio := (scratch or steps) / transfer) > 1:
         return f"{text}: {'' if scratch else 'over '}{ratio:.1f} times as many."
     return f"{text}."
 
 
-def _conclude(transfer: Path, scratch: Path) -> None:
+def _conclude(source: Path, transfer: Path, scratch: Path) -> None:
     # Imported late, so that training starts at once.
     from mlagents_transfer.commands.evaluate import episode_returns
     from mlagents_transfer.experiments.reporting.measures import measure
     from mlagents_transfer.experiments.reporting.report import PAGE_NAME, write_report
     from mlagents_transfer.experiments.reporting.runs import read_run
 
-    model = transfer / f"{TARGET_SCENE}.onnx"
+    model = transfer / f"{_SCENE}.onnx"
     if not model.is_file():
         raise UserError("Training was stopped before the transfer had finished.")
     runs = [read_run(transfer, "transfer"), read_run(scratch, "scratch")]
+    good = _GOOD_SHARE * read_run(source, "source").curve.final_return
     steps = runs[1].curve.total_steps
-    ours, theirs = (measure(run.curve, steps, GOOD).steps_to_threshold for run in runs)
+    ours, theirs = (measure(run.curve, steps, good).steps_to_threshold for run in runs)
     result = sentence(ours, theirs, steps)
-    write_report(runs, transfer / "report", threshold=GOOD, headline=result)
-    returns = episode_returns(model, launch.PLAYER, ["--scene", TARGET_SCENE], episodes=_EPISODES)
+    write_report(runs, transfer / "report", threshold=good, headline=result)
+    returns = episode_returns(model, launch.PLAYER, _NEW_SCENE, episodes=_EPISODES)
     print(f"Model for Unity, which scores {statistics.fmean(returns):.1f}: {model}")
     print(f"Curves: {transfer / 'report' / PAGE_NAME}")
     print(f"This is one seed; `mlagents-transfer compare` runs several.\n\n{result}")

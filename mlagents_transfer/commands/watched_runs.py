@@ -12,18 +12,24 @@ from tqdm import tqdm
 
 from mlagents_transfer.errors import UserError
 
-_SUMMARY = re.compile(r"\[INFO\] (.+)\. Step: (\d+)\.")
+_SUMMARY = re.compile(r"\[INFO\] .+\. Step: (\d+)\.")
 # What a newcomer needs of the log
-_SHOWN = re.compile(r"\[(WARNING|ERROR)\]|The source is complete|episodes\); the source")
+_SHOWN = re.compile(r"\[(WARNING|ERROR)\]|starts at a return")
 _BAR = "{percentage:3.0f}% |{bar}| {elapsed} gone, {remaining} left"
 _LINES_OF_A_FAILURE = 30
 
 
-def watch(commands: list[list[str]], total_steps: int) -> None:
+def watch(stages: list[list[list[str]]], total_steps: int) -> None:
+    """The commands of a stage run side by side."""
+    with tqdm(total=total_steps, bar_format=_BAR, smoothing=0, mininterval=2) as bar:
+        for commands in stages:
+            _run(commands, bar)
+
+
+def _run(commands: list[list[str]], bar: tqdm) -> None:
     environment = {**os.environ, "PYTHONUNBUFFERED": "1", "PYTHONIOENCODING": "utf-8"}
     environment.pop("SCENE_NAME", None)
     with ExitStack() as stack:
-        bar = stack.enter_context(tqdm(total=total_steps, bar_format=_BAR, smoothing=0, mininterval=2))
         processes = [
             stack.enter_context(
                 subprocess.Popen(
@@ -47,15 +53,14 @@ def watch(commands: list[list[str]], total_steps: int) -> None:
 
 def _follow(process: "subprocess.Popen[str]", bar: tqdm, lock: threading.Lock) -> str:
     """Returns the last lines of its log."""
-    steps: dict[str, int] = {}  # by behaviour, since a chain's runs follow each other in one log
+    step = 0
     lines: deque[str] = deque(maxlen=_LINES_OF_A_FAILURE)
     for line in process.stdout or ():
         lines.append(line)
         with lock:
             if summary := _SUMMARY.match(line):
-                behavior, step = summary[1], int(summary[2])
-                bar.update(step - steps.get(behavior, 0))
-                steps[behavior] = step
+                bar.update(int(summary[1]) - step)
+                step = int(summary[1])
             elif _SHOWN.search(line):
                 bar.write(line.removeprefix("[INFO] ").rstrip())
     return "".join(lines)

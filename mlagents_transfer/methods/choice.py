@@ -63,22 +63,22 @@ def choose(transfer: Transfer) -> tuple[type[Method], Transfer, list[str]]:
     methods = requested(transfer.settings, behavior)
     if "teacher_sensors" not in methods[0].keys:
         transfer = transfer.without_hidden()
-    obstacles: dict[str | None, str] = {}
+    obstacles: dict[str, str] = {}
     for method in methods:
         if problems := method.obstacles(transfer):
-            obstacles[method.name] = "; ".join(problems)
+            obstacles[method.action] = "; ".join(problems)
             continue
         lines = [
             f"{behavior} starts from {path}:",
             *([_LEFTOVER] if transfer.stated != transfer.configured else ()),
             *(transfer.changes() if method.uses_mapping() else ()),
-            f"method: {method.name}, {'as the config asks' if len(methods) == 1 else method.reason}",
-            *(f"not {name}: {why}" for name, why in obstacles.items()),
+            f"method: {method.action}, {'as the config asks' if len(methods) == 1 else method.reason}",
+            *(f"cannot {action}: {why}" for action, why in obstacles.items()),
         ]
         return method, transfer, lines
     lines = [
         f"{behavior} cannot start from {path}:",
-        *(f"  {name}: {why}." for name, why in obstacles.items()),
+        *(f"  to {action}: {why}." for action, why in obstacles.items()),
     ]
     if methods[0].uses_mapping() and not transfer.mapping.links:
         lines.append(

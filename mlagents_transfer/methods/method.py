@@ -24,6 +24,7 @@ class Method:
     """
 
     name: ClassVar[str | None] = None  # in `transfer_method` and in checkpoints
+    action: ClassVar[str] = ""  # what it does, in the log's words
     reason: ClassVar[str] = ""  # why `auto` picks it
     keys: ClassVar[tuple[str, ...]] = ()  # those that not every method reads
     acts_as_source: ClassVar[bool] = False  # from its first step

@@ -29,8 +29,9 @@ _SHORTHAND_LOADS = {
 
 class Regularize(Method):
     name = "regularize"
+    action = "reuse the old agent's predictions"
     reason = (
-        "since only the source's latent models fit. In our benchmarks that was no better than scratch. "
+        "since nothing else fits. In our benchmarks that was no better than scratch. "
         "To keep the skill, put the old sensors back while training, and name them in teacher_sensors"
     )
     keys = tuple(PART_KEYS)

@@ -23,6 +23,7 @@ class Level:
     lesson: dict[str, int] = field(default_factory=dict)  # of each curriculum, at the end
     counts_group: bool = True  # whether the group's reward is part of it
     is_rate: bool = False  # its episodes did not end, so these are rewards for `RATE_STEPS` steps
+    is_flat: bool = False  # it had most of its skill by the third quarter of its steps
 
     @cached_property
     def has_gain(self) -> bool:

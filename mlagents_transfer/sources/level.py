@@ -8,7 +8,7 @@ from typing import Any
 
 from mlagents_transfer.config.yaml_file import read_config
 from mlagents_transfer.errors import UserError
-from mlagents_transfer.returns.estimate import Estimate, Tally, beats
+from mlagents_transfer.returns.estimate import CHOICE_RATE, Estimate, Tally, beats
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.sources.events import Point, read_points
 
@@ -23,6 +23,7 @@ _LESSON = "Environment/Lesson Number/"
 _FINAL_SHARE = 0.1
 _EPISODES_FOR_SPREAD = 30  # which they show to within an eighth
 _FEW_EPISODES = 12
+_SLIGHT_GAIN = 0.1  # as a share of all that it has learned
 
 
 def read_level(folder: Path, step: int | None) -> Level | None:
@@ -88,7 +89,18 @@ class Record:
             {name: number for name, number in lesson.items() if number or name in curricula},
             GROUP_REWARD in last[-1].scalars or self._tag == REWARD_RATE,
             self._tag == REWARD_RATE,
+            self._is_flat(first),
         )
+
+    def _is_flat(self, first: list[Point]) -> bool:
+        end = self.points[-1]
+        third_quarter = [point for point in self.points if end.step / 2 < point.step <= 3 * end.step / 4]
+        before = self._returns(point for point in third_quarter if _lesson(point) == _lesson(end))
+        start, final = self._start(first, end), self.final()
+        if start is None or min(before.count, final.count) < _FEW_EPISODES:
+            return False
+        margin = _SLIGHT_GAIN * max(final.mean - start.mean, 0)
+        return not beats(final.estimate(), before.estimate(), margin, CHOICE_RATE)
 
     def _last(self) -> list[Point]:
         end = self.points[-1]

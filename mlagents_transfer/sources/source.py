@@ -135,7 +135,7 @@ class Source:
     def why_not_load(self, parts: Collection[Part]) -> str:
         """Empty if it has these parts to load."""
         return (
-            "it holds no latent models. Graft a stock run into its own scene for a short while "
+            "a stock run makes no predictions. Go on from it in its own scene for a short while "
             "(--initialize-from), and use that run as the source"
         )
 

@@ -12,7 +12,8 @@ from typing import Any
 
 from mlagents_transfer.returns.estimate import CHOICE_RATE, Estimate, Tally, beats
 from mlagents_transfer.returns.ledger import AGENT, Episode
-from mlagents_transfer.supervision.arrival import MIN_EPISODES
+from mlagents_transfer.returns.level import Level
+from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, MIN_EPISODES
 from mlagents_transfer.supervision.commands import (
     BeginChallenge,
     Command,
@@ -76,9 +77,9 @@ class _Trial:
 
 
 class Challenge:
-    def __init__(self, words: Words, rules: Rules, source_steps: float | None) -> None:
-        self._words, self._rules = words, rules
-        self._task_steps = min(source_steps or rules.max_steps, rules.max_steps)
+    def __init__(self, words: Words, rules: Rules, source: Level | None) -> None:
+        self._words, self._rules, self._source = words, rules, source
+        self._task_steps = min(source.steps if source else math.inf, rules.max_steps)
         self._trial: _Trial | None = None
         self._has_been_held = self._is_too_late = False  # the former once no other may follow
         self._stand_in_steps: int | None = None  # once it has had them
@@ -178,7 +179,17 @@ class Challenge:
         patience, growth = _PATIENCE * self._task_steps, self._last_growth
         if growth is not None and growth[1] < _UNUSED and status.step - growth[0] >= patience:
             return UNUSED
-        return LEVELLED if progress.flat_steps >= patience else ""
+        has_levelled = progress.flat_steps >= patience or self._is_on_sources_plateau(status, progress)
+        return LEVELLED if has_levelled else ""
+
+    def _is_on_sources_plateau(self, status: Status, progress: Progress) -> bool:
+        """Then waiting would only show again what the source's own steps have shown."""
+        if self._source is None or not self._source.is_flat or status.has_additions:
+            return False
+        own, low, high = progress.latest(), self._source.at(ARRIVED_SHARE), self._source.final
+        if own.count < _WINDOW_EPISODES:
+            return False
+        return not (beats(own.estimate(), high) or beats(low, own.estimate(), rate=CHOICE_RATE))
 
     def _budget(self) -> int:
         left = _BOTH_BUDGETS - (self._stand_in_steps or 0) / self._rules.max_steps

@@ -60,6 +60,7 @@ class Status(NamedTuple):
     acts_as_source: bool = False  # from its first step
     has_given_up: bool = False
     is_free: bool = False  # whether the method has left the actor to RL
+    has_additions: bool = False  # whether the edit has added inputs or actions
     input_use: float | None = None  # how much its actions depend on new inputs, where 1 is on nothing else
     look_alike: str | None = None  # a new input that looks like an old one which it relies on
     likeness: float | None = None  # from 0 to 1, how far a challenger relies on the incumbent's inputs

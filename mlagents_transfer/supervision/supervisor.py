@@ -50,7 +50,7 @@ class Supervisor:
         self.words = Words(self._behavior, self.ledger)
         self.progress = Progress(self.words, self.rules, self.ledger)
         self.matches = Matches(self.words, self.rules, self.ledger)
-        self.challenge = Challenge(self.words, self.rules, level.steps if level else None)
+        self.challenge = Challenge(self.words, self.rules, level)
 
     def check_transfer(self, traits: Traits) -> Check:
         self.check = Check(self.words, self.rules, self.ledger, traits, self.source_level)

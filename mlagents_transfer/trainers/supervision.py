@@ -144,7 +144,7 @@ class Supervision:
         transfer, method = mappings.transfer(command.guess), Method
         if command.onto is Onto.OTHER_METHOD:
             method = without_mapping(transfer) or Method
-            logger.info(f"{self._name}: no mapping has kept the skill, so the run turns to {method.name}.")
+            logger.info(f"{self._name}: no mapping has kept the skill, so the run will {method.action}.")
         elif command.onto is Onto.MAPPING:
             try:
                 method, transfer, lines = choose(transfer)

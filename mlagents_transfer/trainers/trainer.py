@@ -234,6 +234,7 @@ class LatentTrainer(RLTrainer):
             method.acts_as_source,
             method.has_given_up,
             is_free=not method.wants_rollouts and method.actor_rate_scale(learner.step) == 1,
+            has_additions=edit.has_additions,
             input_use=edit.input_use,
             look_alike=edit.look_alike and edit.look_alike.name,
             likeness=edit.likeness,

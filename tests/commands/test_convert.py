@@ -33,7 +33,7 @@ def test_the_sample_goes_from_random_play_to_the_sources_own(tmp_path, capsys):
     assert np.all(moves.numpy() * (steps.actions[:, 1].numpy() - 0.5) >= 0)
     grafts = [weights(build(PPO, GOAL, transfer_path=run)) for run in (tmp_path / "old", new)]
     assert all(same(*(graft[part] for graft in grafts)) for part in list(grafts[0])[:4])
-    with pytest.raises(UserError, match="no latent models"):
+    with pytest.raises(UserError, match="makes no predictions"):
         build(PPO, GOAL, transfer_path=new, load_model=True, **PAPER)
     assert convert(tmp_path, "Goal2DDiscrete") == 2 and "exists already" in capsys.readouterr().err
 

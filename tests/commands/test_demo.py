@@ -1,5 +1,6 @@
 import pytest
 
+from mlagents_transfer.checkpoint.reading import read_checkpoint
 from mlagents_transfer.cli import main
 from mlagents_transfer.commands import demo
 
@@ -18,12 +19,13 @@ def test_the_last_sentence_tells_losses_too(transfer, scratch, end):
 
 
 def test_a_short_demo_leaves_its_files(tmp_path, monkeypatch, capsys):
-    for name in ("_SOURCE_STEPS", "_TARGET_STEPS"):
-        monkeypatch.setattr(demo, name, {"ppo": 2100})
+    monkeypatch.setattr(demo, "_STEPS", {"ppo": 4100})
     (tmp_path / "demo").mkdir()
     assert main(["demo", "--results-dir", str(tmp_path)]) == 0
     out, bar = capsys.readouterr()
-    assert "The source is complete" in out and " left" in bar
+    assert " left" in bar
+    assert "trainer_type: ppo\n" in (tmp_path / "demo2/configuration.yaml").read_text()
+    assert read_checkpoint(tmp_path / "demo2_transfer/Forager/checkpoint.pt").history.method == "graft"
     assert out.splitlines()[-1] in (tmp_path / "demo2_transfer/report/report.html").read_text()
-    for name in ("demo2/3DBall.onnx", "demo2_transfer/3DBallHard.onnx", "demo2_transfer/report/results.csv"):
+    for name in ("demo2/Forager.onnx", "demo2_transfer/Forager.onnx", "demo2_transfer/report/results.csv"):
         assert (tmp_path / name).is_file()

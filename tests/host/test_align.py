@@ -23,6 +23,6 @@ def test_the_skill_crosses_to_a_view_with_no_sensor_in_common(project, device):
     project.learn(config("sac_transfer", 6000, **quick), *flags, env=PLAYER, scene="Goal2D", run="old")
     target = config("ppo_transfer", 5000, learning_rate=0)
     log = project.learn(target, "--initialize-from", "old", *flags, env=PLAYER, scene=scene)
-    assert "method: align" in log and "trial 1 of align" in log
+    assert "method: work out" in log and "trial 1 ended" in log
     # 6.5 to 8.8 over 4 seeds, and -3.7 with no source.
     assert project.curve(behavior="Goal2D")[-2:].mean() > 3

@@ -37,7 +37,7 @@ def test_a_sensor_of_size_0_trains_and_transfers(project, old, new):
     log = project.learn(
         toy(new, 2048, network), "--initialize-from", "old", scene={"sensors": ["empty", "wide"]}
     )
-    assert "method: graft" in log and project.checkpoint().manifest.sensors[0].shape == (0,)
+    assert "method: copy" in log and project.checkpoint().manifest.sensors[0].shape == (0,)
 
 
 def test_a_behaviour_that_appears_late_is_previewed_converted_and_evaluated(project, monkeypatch, capsys):
@@ -60,7 +60,10 @@ def test_the_log_shows_what_was_set_and_how_far_it_is_and_ends_with_a_picture(pr
     log = project.learn(toy(PPO, 1024, {"num_layers": 2}), "--initialize-from", "my old")
     opening = log[log.index("Your settings for Toy:") : log.index("Step: ")]
     assert len(opening.splitlines()) < 20 and "None" not in opening and "  num_layers: 2" in opening
-    assert "not graft: num_layers was 1, and is 2 now\n" in opening and "until step 1,024" in opening
+    assert (
+        "cannot copy the old network: num_layers was 1, and is 2 now\n" in opening
+        and "until step 1,024" in opening
+    )
     assert re.search(r"Step: 512\..* 50% done, about \d+ s left\.", log) and "100% done." in log
     assert Image.open(project.results / "run/Toy.png").size == (800, 450)
     project.learn(toy(PPO, 1024), "--initialize-from", "my old", run="kept")

@@ -99,7 +99,7 @@ def test_initialize_from_serves_each_behaviour_as_it_can(project):
         "old",
         scene=scene,
     )
-    assert "method: graft" in log and "Added starts fresh" in log and "Unlisted starts fresh" in log
+    assert "method: copy" in log and "Added starts fresh" in log and "Unlisted starts fresh" in log
     assert "Initializing from results/old/Stock/checkpoint.pt" in log
     assert before.items() <= project.files().items()
 

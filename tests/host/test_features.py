@@ -197,7 +197,7 @@ def test_cuda_trains_and_its_source_loads_on_a_cpu(project, trainer_type, thread
     project.learn(config, "--torch-device", "cuda", scene=scene)
     check(project)
     for device in ("cpu", "cuda"):
-        assert "method: graft" in project.learn(
+        assert "method: copy" in project.learn(
             config, "--torch-device", device, "--initialize-from", "run", scene=scene, run=device
         )
 

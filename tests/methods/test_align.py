@@ -72,7 +72,7 @@ def test_good_trials_end_the_rounds_and_hand_over_to_rl(trainer_type, source, ca
     assert trainer.method.actor_rate_scale(550) == 1
     assert earn(trainer, 0, 50).method.actor_rate_scale(600) == 0
     earn(trainer, 1.1, 1900)
-    assert "trial 2 of align ended at step 2,500, 110%" in caplog.text
+    assert "trial 2 ended at step 2,500, 110%" in caplog.text
     assert "RL takes over in 1,000 steps" in caplog.text
     assert [trainer.method.actor_rate_scale(step) for step in (3000, 3250, 3500)] == [0, 0.5, 1]
     assert stats(trainer)["Policy/Alignment Share"] == pytest.approx(1.1, abs=0.01)
@@ -92,7 +92,7 @@ def test_a_middling_source_is_tried_until_it_stalls_and_the_best_student_stays(s
     earn(trainer, 0.3, 1100 + 1200 + 1300)
     assert not same(weights(trainer), best) and "RL takes over" not in caplog.text
     earn(trainer, 0.3, 50)
-    assert "trial 5 of align" in caplog.text
+    assert "trial 5 ended" in caplog.text
     assert int(caplog.text.split("RL takes over in ")[1].split()[0]) == pytest.approx(100, abs=3)
     assert same(weights(trainer), best)
 
@@ -164,7 +164,7 @@ def test_stored_runs_serve_as_sources_and_go_on_aligning(folder, tmp_path, caplo
     assert earn(target(PPO, folder.with_name("completed")), 0, 600).method.actor_rate_scale(600) == 0
     shutil.copytree(folder, tmp_path / "run")
     earn(build(PPO, scene(("Rays", 2)), tmp_path / "run", resume=True, **IDLE[PPO]), 1, 1900)
-    assert "trial 2 of align ended at step 2,500" in caplog.text
+    assert "trial 2 ended at step 2,500" in caplog.text
 
 
 def test_cameras_branches_memories_and_several_source_sensors(tmp_path, caplog):
@@ -195,7 +195,7 @@ def test_a_source_that_cannot_serve_is_refused_with_the_cause(tmp_path, spec, ke
 
 
 def test_self_play_is_refused_since_its_returns_say_nothing_of_a_trial(source):
-    with pytest.raises(UserError, match="align: under self_play"):
+    with pytest.raises(UserError, match="would show: under self_play"):
         target(PPO, source, transfer_method="align", top={"self_play": {"save_steps": 1000}})
 
 

@@ -19,28 +19,28 @@ def sources(tmp_path_factory):
 @pytest.mark.parametrize(
     ("source", "trainer", "spec", "keys", "logged"),
     [
-        ("ours", PPO, scene(6), {}, "the source's VectorSensor_size5; new column 5\n\tmethod: graft"),
-        ("ours", PPO, scene(RAYS), {}, "method: align"),
+        ("ours", PPO, scene(6), {}, "the source's VectorSensor_size5; new column 5\n\tmethod: copy"),
+        ("ours", PPO, scene(RAYS), {}, "method: work out"),
         ("no-sample", PPO, scene(RAYS), {}, "was no better than scratch"),
-        ("ours", PPO, scene(5), {"load_policy": False}, "method: regularize"),
-        ("ours", PPO, scene(5), {"transfer_method": "Teach"}, "method: teach"),
-        ("ours", SAC, scene(5), {}, "not graft: the algorithm was PPO, and is SAC now"),
+        ("ours", PPO, scene(5), {"load_policy": False}, "method: reuse"),
+        ("ours", PPO, scene(5), {"transfer_method": "Teach"}, "method: imitate"),
+        ("ours", SAC, scene(5), {}, "cannot copy the old network: the algorithm was PPO, and is SAC now"),
         (
             "stock",
             PPO,
             scene(5),
             {"network": {"hidden_units": 32}},
-            "not graft: hidden_units was 8, and is 32 now",
+            "cannot copy the old network: hidden_units was 8, and is 32 now",
         ),
-        ("stock/Agent.onnx", PPO, scene(6), {}, "method: teach"),
+        ("stock/Agent.onnx", PPO, scene(6), {}, "method: imitate"),
         (
             "stock",
             PPO,
             scene(RAYS, 5),
             {"teacher_sensors": ["VectorSensor"]},
-            "for the teacher only\n\tmethod: teach",
+            "for the teacher only\n\tmethod: imitate",
         ),
-        ("ours", PPO, scene(("Goal", 2), 5), {}, "method: teach"),
+        ("ours", PPO, scene(("Goal", 2), 5), {}, "method: imitate"),
     ],
 )
 def test_the_method_is_chosen_and_explained(sources, caplog, source, trainer, spec, keys, logged):
@@ -55,7 +55,7 @@ def test_the_method_is_chosen_and_explained(sources, caplog, source, trainer, sp
             "stock",
             scene(("Other", 30)),
             {},
-            "(?s)lacks the source's obs_0.*no latent models.*teacher_sensors",
+            "(?s)lacks the source's obs_0.*makes no predictions.*teacher_sensors",
         ),
         ("ours", scene(5), {"transfer_method": "grafts"}, "one of auto, graft, teach, align, regularize"),
         (

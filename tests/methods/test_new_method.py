@@ -12,7 +12,7 @@ from tests.agents import build, moved, saved
 class Wait(Method):
     """Keeps the policy still for as many steps as the source trained."""
 
-    name = "wait"
+    name = action = "wait"
     wants_rollouts = True
 
     def __init__(self, learner, until, seen=0):

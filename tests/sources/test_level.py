@@ -52,6 +52,13 @@ def test_a_source_that_was_still_learning_may_have_ended_higher(tmp_path):
     assert read_level(write(tmp_path, {100 * n: [n - 0.5] * 2 for n in range(1, 6)}), 500).rise == 0.5
 
 
+@pytest.mark.parametrize(("third_quarter", "is_flat"), [(10, True), (9.3, True), (8, False)])
+def test_a_source_is_flat_if_its_last_steps_added_under_a_tenth(tmp_path, third_quarter, is_flat):
+    means = {100: 0, 700: third_quarter, 1000: 10}
+    folder = write(tmp_path, {step: [mean - 1, mean + 1] * 10 for step, mean in means.items()})
+    assert read_level(folder, None).is_flat == is_flat
+
+
 def test_only_the_last_lesson_counts(tmp_path):
     lessons = {
         "level": {"curriculum": [{}, {}]},

@@ -19,13 +19,13 @@ from mlagents_transfer.supervision.supervisor import Supervisor
 MAX_STEPS, LENGTH = 200_000, 250
 
 
-def run(agent, challenger=None, stand_in=None, seed=0, **status):
+def run(agent, challenger=None, stand_in=None, seed=0, is_flat=False, **status):
     """Each player gives its return, its use of new inputs and its likeness to the agent, from its own steps.
 
     Returns each event with its step. A challenger's end is whether it won.
     """
     rng = random.Random(seed)
-    level = replace(source_level(Scene(noisy(0.2), scale=10), rng), steps=100_000)
+    level = replace(source_level(Scene(noisy(0.2), scale=10), rng), steps=100_000, is_flat=is_flat)
     supervisor = Supervisor("Agent", Rules(MAX_STEPS, may_hold=True, may_challenge=True), level)
     found, player, began = [], agent, 0
     for step in range(LENGTH, MAX_STEPS + 1, LENGTH):
@@ -55,6 +55,19 @@ def test_an_input_that_is_of_no_use_costs_under_a_tenth_of_the_run(seed, stand_i
     events, steps = run(unused, lambda age: (age / 10_000, 0.05, 0.9), stand_in, seed)
     assert events == ["stand-in", False] * bool(stand_in) + ["loosened", False]
     assert sum(steps[1::2]) - sum(steps[::2]) < MAX_STEPS / 10
+
+
+@pytest.mark.parametrize(
+    ("mean", "is_flat", "has_additions", "is_at_once"),
+    [(10, True, False, True), (10, False, False, False), (10, True, True, False), (6, True, False, False)],
+    ids=["on its plateau", "it was still learning", "the edit added something", "the scene is harder"],
+)
+def test_a_plateau_that_the_source_has_shown_is_not_waited_for_again(
+    mean, is_flat, has_additions, is_at_once
+):
+    agent = lambda step: (mean, None)  # noqa: E731
+    events, steps = run(agent, lambda age: (0, None), is_flat=is_flat, has_additions=has_additions)
+    assert events[0] == "loosened" and (steps[0] < 10_000) == is_at_once
 
 
 def test_a_stand_in_that_pays_takes_over_at_once_and_is_the_last():

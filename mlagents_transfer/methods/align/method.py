@@ -54,7 +54,7 @@ _GREED = 0.8  # a decoder's errors add enough randomness to the teacher's choice
 
 
 def _give_up(learner: Learner, reason: str) -> Method:
-    return give_up(learner, "align to", reason)
+    return give_up(learner, "learn from", reason)
 
 
 def _reference(source: Source) -> Reference:
@@ -92,7 +92,8 @@ class _Unlabelled(NamedTuple):
 
 class Align(Method):
     name = "align"
-    reason = "since the source has lost inputs, but its actions are the same"
+    action = "work out what the old sensors would show"
+    reason = "since they are gone, but the actions are the same"
     keys = ("teacher_steps",)
 
     def __init__(
@@ -118,7 +119,7 @@ class Align(Method):
     @classmethod
     def check_source(cls, source: Source, plan: Plan, behavior: str) -> None:
         if problem := source.why_no_sample():
-            raise UserError(f"{behavior} cannot align to {source.path}: {problem}.")
+            raise UserError(f"{behavior} cannot learn from {source.path}: {problem}.")
 
     @classmethod
     def obstacles(cls, transfer: Transfer) -> list[str]:
@@ -252,7 +253,7 @@ class Align(Method):
         step, settings = self.learner.step, self.learner.trainer_settings
         shares = [self._share(student) for student in trials]
         logger.info(
-            f"{self.learner.behavior}: trial {len(trials)} of align ended at step {step:,}, "
+            f"{self.learner.behavior}: trial {len(trials)} ended at step {step:,}, "
             f"{shares[-1]:.0%} of the way from this agent's own score to the source's."
         )
         self.learner.monitor.record({"Policy/Alignment Share": shares[-1]})

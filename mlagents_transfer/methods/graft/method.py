@@ -29,7 +29,8 @@ class Graft(Method):
     """The warm-up's first quarter only watches. The actor's learning rate rises with the step squared."""
 
     name = "graft"
-    reason = "since the source's network fits"
+    action = "copy the old network"
+    reason = "since it fits"
     acts_as_source = True
     keys = (*MAPPING_KEYS, "warmup_steps", *(PART_KEYS - LOAD_KEYS))
 

@@ -31,7 +31,8 @@ _STEPS_PER_UPDATE = 4
 
 class Teach(Method):
     name = "teach"
-    reason = "since the source can still see, but its network does not fit"
+    action = "imitate the old agent"
+    reason = "since that can still see, but its network does not fit"
     keys = (*MAPPING_KEYS, "teacher_sensors", "teacher_steps")
 
     def __init__(
