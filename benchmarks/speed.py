@@ -29,6 +29,8 @@ _RUNS = [
     Run("ppo", "Forager", 128, 120_000),
     Run("sac", "3DBall", 12, 24_000),
     Run("poca", "Dungeon", 32, 42_000),
+    Run("ppo", "3DBall", 12, 60_000, step_ms=1),
+    Run("ppo", "3DBall", 12, 60_000, step_ms=5),
 ]
 
 
@@ -79,7 +81,8 @@ def run_times(rounds: int) -> Iterator[str]:
         with tempfile.TemporaryDirectory() as folder:
             seconds = take_turns(whole_runs.contenders(run, Path(folder)), max(rounds // 3, 1), warm_up=False)
         medians = ", ".join(f"{name} {statistics.median(values):.1f} s" for name, values in seconds.items())
-        yield f"{run.algorithm.upper()}, {run.scene}, {run.agents} agents, {run.steps:,} steps: {medians}"
+        yield f"{run.algorithm.upper()}, {run.scene}, {run.agents} agents, {run.step_ms} ms a step"
+        yield f"  {run.steps:,} steps: {medians}"
         yield "  ours: " + ", ".join(
             f"{ratio(seconds[key], seconds['ours'])} {key}" for key in ("stock", "limit")
         )

@@ -47,10 +47,11 @@ class Run(NamedTuple):
     scene: str
     agents: int
     steps: int
+    step_ms: int = 0
 
     @property
     def env_args(self) -> list[str]:
-        return ["--scene", self.scene, "--agents", str(self.agents)]
+        return ["--scene", self.scene, "--agents", str(self.agents), "--step-ms", str(self.step_ms)]
 
 
 def contenders(run: Run, folder: Path) -> dict[str, Contender]:
@@ -96,5 +97,5 @@ def _step_with_constant_actions(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    algorithm, scene, agents, steps = sys.argv[1:]
-    _step_with_constant_actions(Run(algorithm, scene, int(agents), int(steps)))
+    algorithm, scene, *numbers = sys.argv[1:]
+    _step_with_constant_actions(Run(algorithm, scene, *map(int, numbers)))

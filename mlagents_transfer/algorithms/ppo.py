@@ -27,7 +27,8 @@ from mlagents_transfer.model.actions import ActionDistribution
 from mlagents_transfer.model.adam import Adam
 
 _TAU = 0.1
-_LAG = 0.5  # an update is spread over the steps of this share of the next buffer
+# An update is spread over the steps of this share of the next buffer. With a half, PPO learned worse.
+_LAG = 0.2
 _DONE = object()
 # Schulman et al., 2017, section 4
 _KL_BAND = 1.5

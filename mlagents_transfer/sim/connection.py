@@ -48,7 +48,7 @@ def serve(scene_factory: Callable[[Context], Scene], argv: Sequence[str] | None 
             exchange = channel.unary_unary(_EXCHANGE, response_deserializer=UnityMessageProto.FromString)
             context.rng.seed(_greet(exchange, port, flags.wait))
             with _stop_button() as stop:
-                _play(exchange, scene, context, wire.Codec(flags.behavior_name), stop)
+                _play(exchange, scene, context, wire.Codec(flags.behavior_name), stop, flags.step_ms)
     except UserError as error:
         _log(f"error: {error}", argv)
         return 22 if isinstance(error, UnknownSceneError) else 2
@@ -83,7 +83,9 @@ def _greet(exchange: Any, port: int, wait: float) -> int:
     raise UserError(f"No trainer answered on port {port} in {wait:g} s. Start one, or raise --wait.")
 
 
-def _play(exchange: Any, scene: Scene, context: Context, codec: wire.Codec, stop: threading.Event) -> None:
+def _play(
+    exchange: Any, scene: Scene, context: Context, codec: wire.Codec, stop: threading.Event, step_ms: int
+) -> None:
     request = wire.header(wire.OK)
     try:
         while not stop.is_set():
@@ -94,6 +96,8 @@ def _play(exchange: Any, scene: Scene, context: Context, codec: wire.Codec, stop
             context.parameters.receive(rl_input.side_channel)
             reports = scene.reset() if rl_input.command == RESET else scene.step(codec.actions(rl_input))
             request = codec.encode(reports)
+            if step_ms:
+                time.sleep(step_ms / 1000)
         exchange(wire.header(wire.CLOSED), timeout=5)
     except grpc.RpcError as error:
         # Trainers often drop the connection before their goodbye has arrived, so only this one is a fault.
@@ -148,6 +152,7 @@ def _parser() -> argparse.ArgumentParser:
         "--edit", type=_names, action="extend", default=[], metavar="A,B", help="Inspector edits to the agent"
     )
     add("--behavior-name", metavar="NAME", help="rename the scene's behaviour")
+    add("--step-ms", type=_within(0, 10_000), default=0, metavar="MS", help="sleep so long at each step")
     add("--mlagents-port", dest="port", type=_within(1, 65_535), help=f"default {EDITOR_PORT}, the Editor's")
     add("--wait", type=_within(1, 10**6), default=300, metavar="SECONDS", help="for the trainer; default 300")
     return parser

@@ -13,7 +13,7 @@ from typing import Any
 from mlagents_transfer.returns.estimate import CHOICE_RATE, Estimate, Tally, beats
 from mlagents_transfer.returns.ledger import AGENT, Episode
 from mlagents_transfer.returns.level import Level
-from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, MIN_EPISODES
+from mlagents_transfer.supervision.arrival import ARRIVED_SHARE, MIN_EPISODES, MOST_SHARE, has_share
 from mlagents_transfer.supervision.commands import (
     BeginChallenge,
     Command,
@@ -179,14 +179,21 @@ class Challenge:
         patience, growth = _PATIENCE * self._task_steps, self._last_growth
         if growth is not None and growth[1] < _UNUSED and status.step - growth[0] >= patience:
             return UNUSED
-        has_levelled = progress.flat_steps >= patience or self._is_on_sources_plateau(status, progress)
-        return LEVELLED if has_levelled else ""
+        is_flat = progress.flat_steps >= patience or self._is_on_sources_plateau(status, progress.latest())
+        return LEVELLED if is_flat else ""
 
-    def _is_on_sources_plateau(self, status: Status, progress: Progress) -> bool:
+    def is_kept_waiting(self, status: Status, own: Tally) -> bool:
+        """By a verdict that could already say that most of the skill arrived."""
+        is_late = status.step - status.skipped_steps >= _LONGEST_WAIT * self._rules.max_steps
+        if not (is_late and self.is_open and self._source and self._is_on_sources_plateau(status, own)):
+            return False
+        return has_share(own.estimate(self._source.possible, is_growing=True), self._source, MOST_SHARE)
+
+    def _is_on_sources_plateau(self, status: Status, own: Tally) -> bool:
         """Then waiting would only show again what the source's own steps have shown."""
         if self._source is None or not self._source.is_flat or status.has_additions:
             return False
-        own, low, high = progress.latest(), self._source.at(ARRIVED_SHARE), self._source.final
+        low, high = self._source.at(ARRIVED_SHARE), self._source.final
         if own.count < _WINDOW_EPISODES:
             return False
         return not (beats(own.estimate(), high) or beats(low, own.estimate(), rate=CHOICE_RATE))

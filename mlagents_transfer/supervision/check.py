@@ -111,7 +111,7 @@ class Check:
             self.search.returns.clear()
 
     def hurry(self, first: Tally) -> None:
-        """The agent has fallen in training, so only its first returns tell what arrived."""
+        """A challenger is due, so these returns must tell what arrived."""
         self.is_hurried, self.own = True, replace(first)
 
     def end_search(self, has_passed: bool = False) -> None:

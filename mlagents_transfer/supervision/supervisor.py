@@ -107,6 +107,8 @@ class Supervisor:
             check.follow(status)
             if self.challenge.has_fallen(status):
                 check.hurry(self.challenge.first)
+            elif episodes and self.challenge.is_kept_waiting(status, check.own):
+                check.hurry(check.own)
             if check.has_news or is_last:
                 check.measure_by(*self._comparable_level())
                 commands += check.review(status, is_last)

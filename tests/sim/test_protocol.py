@@ -229,6 +229,22 @@ def test_it_exits_when_the_trainer_vanishes():
         assert env._process.wait(30) == 0
 
 
+def test_step_ms_sleeps_at_each_step(tmp_path):
+    """The player notes its sleeps in a file, since no test goes by the clock."""
+    notes, port = tmp_path / "sleeps", launch.free_port()
+    script = (
+        "import time; from mlagents_transfer.sim.player import main;"
+        f"time.sleep = lambda seconds: print(seconds, file=open({str(notes)!r}, 'a'), flush=True);"
+        f"main(['--step-ms', '7', '--mlagents-port', '{port}'])"
+    )
+    with subprocess.Popen([sys.executable, "-c", script]):
+        with contextlib.closing(UnityEnvironment(base_port=port)) as env:
+            env.reset()
+            env.step()
+            env.step()
+    assert notes.read_text().split().count("0.007") == 3
+
+
 def test_it_gives_up_when_no_trainer_comes(capsys):
     assert main(["--mlagents-port", str(launch.free_port()), "--wait", "1"]) == 2
     assert "No trainer answered" in capsys.readouterr().err

@@ -13,13 +13,14 @@ from mlagents_transfer.supervision.commands import (
     Probation,
     Rules,
     Status,
+    Traits,
 )
 from mlagents_transfer.supervision.supervisor import Supervisor
 
 MAX_STEPS, LENGTH = 200_000, 250
 
 
-def run(agent, challenger=None, stand_in=None, seed=0, is_flat=False, **status):
+def run(agent, challenger=None, stand_in=None, seed=0, is_flat=False, traits=None, **status):
     """Each player gives its return, its use of new inputs and its likeness to the agent, from its own steps.
 
     Returns each event with its step. A challenger's end is whether it won.
@@ -27,6 +28,8 @@ def run(agent, challenger=None, stand_in=None, seed=0, is_flat=False, **status):
     rng = random.Random(seed)
     level = replace(source_level(Scene(noisy(0.2), scale=10), rng), steps=100_000, is_flat=is_flat)
     supervisor = Supervisor("Agent", Rules(MAX_STEPS, may_hold=True, may_challenge=True), level)
+    if traits:
+        supervisor.check_transfer(traits)
     found, player, began = [], agent, 0
     for step in range(LENGTH, MAX_STEPS + 1, LENGTH):
         mean, use, *likeness = player(step - began)
@@ -68,6 +71,12 @@ def test_a_plateau_that_the_source_has_shown_is_not_waited_for_again(
     agent = lambda step: (mean, None)  # noqa: E731
     events, steps = run(agent, lambda age: (0, None), is_flat=is_flat, has_additions=has_additions)
     assert events[0] == "loosened" and (steps[0] < 10_000) == is_at_once
+
+
+def test_a_verdict_that_is_slow_to_come_keeps_it_waiting_for_a_tenth_of_the_run_only():
+    players = (lambda step: (8.3, None)), (lambda age: (0, None))
+    flat, rising = (run(*players, is_flat=x, traits=Traits(acts_as_source=True))[1][0] for x in (True, False))
+    assert MAX_STEPS / 10 <= flat < MAX_STEPS / 8 < rising
 
 
 def test_a_stand_in_that_pays_takes_over_at_once_and_is_the_last():
