@@ -29,8 +29,8 @@ _RUNS = [
     Run("ppo", "Forager", 128, 120_000),
     Run("sac", "3DBall", 12, 24_000),
     Run("poca", "Dungeon", 32, 42_000),
-    Run("ppo", "3DBall", 12, 60_000, step_ms=1),
-    Run("ppo", "3DBall", 12, 60_000, step_ms=5),
+    Run("ppo", "3DBall", 12, 36_000, step_ms=1),
+    Run("ppo", "3DBall", 12, 36_000, step_ms=5),
 ]
 
 

@@ -237,11 +237,11 @@ def test_step_ms_sleeps_at_each_step(tmp_path):
         f"time.sleep = lambda seconds: print(seconds, file=open({str(notes)!r}, 'a'), flush=True);"
         f"main(['--step-ms', '7', '--mlagents-port', '{port}'])"
     )
-    with subprocess.Popen([sys.executable, "-c", script]):
-        with contextlib.closing(UnityEnvironment(base_port=port)) as env:
-            env.reset()
-            env.step()
-            env.step()
+    player = subprocess.Popen([sys.executable, "-c", script])
+    with player, contextlib.closing(UnityEnvironment(base_port=port)) as env:
+        env.reset()
+        env.step()
+        env.step()
     assert notes.read_text().split().count("0.007") == 3
 
 
