@@ -13,7 +13,7 @@ from mlagents_transfer.experiments.reporting.plots import arm_style
 _TASK = "new-tag-ppo"
 # Each arm's label, and its place as shares of the axes
 _LABELS = {
-    "transfer": ("with --initialize-from old", (0.02, 0.56)),
+    "transfer": ("with --initialize-from old", (0.02, 0.36)),
     "scratch": ("from scratch", (0.5, 0.2)),
 }
 
