@@ -28,7 +28,7 @@ def main() -> None:
     axes = figure.subplots()
     for index, (arm, (label, place)) in enumerate(_LABELS.items()):
         curves = [run.curve for run in summary.arms[arm].runs]
-        steps, colour = curves[0].steps, arm_style(index)[0]
+        steps, colour = np.unique(np.hstack([curve.steps for curve in curves])), arm_style(index)[0]
         returns = np.array([np.interp(steps, curve.steps, curve.returns) for curve in curves])
         axes.fill_between(steps, returns.min(0), returns.max(0), color=colour, alpha=0.15, linewidth=0)
         axes.plot(steps, returns.mean(0), color=colour, linewidth=2.5)
