@@ -193,6 +193,8 @@ class Challenge:
         """Then waiting would only show again what the source's own steps have shown."""
         if self._source is None or not self._source.is_flat or status.has_additions:
             return False
+        if 2 * self._rules.max_steps < self._source.steps:  # too short to learn the task anew
+            return False
         low, high = self._source.at(ARRIVED_SHARE), self._source.final
         if own.count < _WINDOW_EPISODES:
             return False

@@ -1,3 +1,5 @@
+import html
+
 import pytest
 
 from mlagents_transfer.checkpoint.reading import read_checkpoint
@@ -26,6 +28,6 @@ def test_a_short_demo_leaves_its_files(tmp_path, monkeypatch, capsys):
     assert " left" in bar
     assert "trainer_type: ppo\n" in (tmp_path / "demo2/configuration.yaml").read_text()
     assert read_checkpoint(tmp_path / "demo2_transfer/Forager/checkpoint.pt").history.method == "graft"
-    assert out.splitlines()[-1] in (tmp_path / "demo2_transfer/report/report.html").read_text()
+    assert out.splitlines()[-1] in html.unescape((tmp_path / "demo2_transfer/report/report.html").read_text())
     for name in ("demo2/Forager.onnx", "demo2_transfer/Forager.onnx", "demo2_transfer/report/results.csv"):
         assert (tmp_path / name).is_file()
