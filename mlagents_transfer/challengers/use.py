@@ -38,7 +38,8 @@ def value_shares(actor: LatentActor, obs: Sequence[np.ndarray]) -> list[np.ndarr
         (slope.square().mean(0).cpu().numpy() * values.var(0)).ravel()
         for values, slope in zip(obs, slopes, strict=True)
     ]
-    return [part / max(np.hstack(parts).sum(), 1e-30) for part in parts]
+    total = max(np.hstack(parts).sum(), 1e-30)
+    return [part / total for part in parts]
 
 
 def likeness(actor: LatentActor, other: LatentActor, obs: Sequence[np.ndarray]) -> float:

@@ -163,8 +163,12 @@ class Transfer:
 
     @cached_property
     def mapped_source(self) -> Source:
-        links = self.mapping.links
-        return self.source.with_goals({old: self.scene[link.sensor].is_goal for old, link in links.items()})
+        return self.source_through(self.mapping)
+
+    def source_through(self, mapping: SceneMapping) -> Source:
+        """Each of its sensors is a goal if the one that it reads is."""
+        goals = {old: mapping.scene[link.sensor].is_goal for old, link in mapping.links.items()}
+        return self.source.with_goals(goals)
 
     @cached_property
     def is_untrained(self) -> bool:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from mlagents.trainers.settings import TrainerSettings
-from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy
@@ -20,8 +19,6 @@ from mlagents_transfer.scene.spec import actions_of, sensors_of
 from mlagents_transfer.sources.opening import open_run
 from mlagents_transfer.sources.paths import locate_run
 from mlagents_transfer.sources.source import Source
-
-logger = get_logger(__name__)
 
 
 def files_in_pool(

@@ -10,9 +10,7 @@ from mlagents_transfer.scene.rays import with_old_length
 def in_scene(link: Link, values: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, list[int]]:
     """A batch in the scene's `shape`, and the columns that the source tells nothing of. Those are 0."""
     if link.reach != 1:
-        values = with_old_length(values.reshape(len(values), -1, link.block), 1 / link.reach).reshape(
-            values.shape
-        )
+        values = with_old_length(values, link.block, 1 / link.reach)
     if link.units:
         factors, offsets = link.factors_and_offsets()
         values = (values - offsets) / factors

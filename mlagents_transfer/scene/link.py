@@ -84,9 +84,7 @@ class Link:
         axis = 2 if len(shape) == 2 else 1
         values = sum(_take(values, places, axis) for places in (self.columns, *self.merged))  # type: ignore[assignment]
         if self.reach != 1:
-            values = with_old_length(values.reshape(len(values), -1, self.block), self.reach).reshape(
-                values.shape
-            )
+            values = with_old_length(values, self.block, self.reach)
         if self.units:
             factors, offsets = self.factors_and_offsets()
             values = values * factors + offsets

@@ -47,12 +47,14 @@ def fits_values(layout: RayLayout, frames: np.ndarray) -> bool:
     )
 
 
-def with_old_length(rays: np.ndarray, reach: float) -> np.ndarray:
-    """(..., block) values of rays that are `reach` times as long as they were. A hit beyond was a miss."""
+def with_old_length(values: np.ndarray, block: int, reach: float) -> np.ndarray:
+    """Rays of `block` values each, which are `reach` times as long as they were. A hit beyond was a miss."""
+    rays = values.reshape(len(values), -1, block)
     distance = reach * rays[..., -1:]
     is_miss = (distance > 1) | (rays[..., -2:-1] == 1)
-    miss = np.arange(rays.shape[-1]) >= rays.shape[-1] - _AFTER_TAGS
-    return np.where(is_miss, miss, np.concatenate([rays[..., :-1], distance], axis=-1)).astype(np.float32)
+    miss = np.arange(block) >= block - _AFTER_TAGS
+    rays = np.where(is_miss, miss, np.concatenate([rays[..., :-1], distance], axis=-1))
+    return rays.astype(np.float32).reshape(values.shape)
 
 
 def ray_columns(old: RayLayout, new: RayLayout, tags: Origins) -> tuple[list[int], list[int]]:

@@ -46,6 +46,11 @@ class Actions:
         return " and ".join(text for text, present in kinds.items() if present)
 
 
+def shapes_of(sensors: Sequence[SensorSpec], actions: Actions) -> tuple[object, ...]:
+    """Equal for two agents that differ at most in their sensors' names and goals."""
+    return *(sensor.shape for sensor in sensors), actions
+
+
 def check_sizes(sensors: Sequence[SensorSpec], actions: Actions) -> None:
     """A file's own account of its scene, before anything is built from it."""
     shapes = [sensor.shape for sensor in sensors]

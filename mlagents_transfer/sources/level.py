@@ -16,6 +16,7 @@ REWARD = "Environment/Cumulative Reward"
 GROUP_REWARD = "Environment/Group Cumulative Reward"
 REWARD_RATE = "Transfer/Reward Rate"
 BEGINNER_RETURN = "Transfer/Beginner Return"
+CHALLENGER_RETURN = "Transfer/Challenger Return"
 ELO = "Self-play/ELO"
 
 LENGTH = "Environment/Episode Length"
@@ -76,9 +77,10 @@ class Record:
         )  # earlier ones also vary by what it learned
         span = (max(step for step in self._steps if step < last[0].step), last[-1].step)
         lengths = [self._length(points) for points in (first or last, last)]
+        start = self._start(first, last[-1])
         return Level(
             estimate._replace(error=varied.spread / math.sqrt(final.count), episodes=varied.count),
-            self._start(first, last[-1]),
+            start,
             varied.spread,
             extremes,
             self._rise(span, steps),
@@ -89,14 +91,13 @@ class Record:
             {name: number for name, number in lesson.items() if number or name in curricula},
             GROUP_REWARD in last[-1].scalars or self._tag == REWARD_RATE,
             self._tag == REWARD_RATE,
-            self._is_flat(first),
+            self._is_flat(start, final),
         )
 
-    def _is_flat(self, first: list[Point]) -> bool:
+    def _is_flat(self, start: Estimate | None, final: Tally) -> bool:
         end = self.points[-1]
         third_quarter = [point for point in self.points if end.step / 2 < point.step <= 3 * end.step / 4]
         before = self._returns(point for point in third_quarter if _lesson(point) == _lesson(end))
-        start, final = self._start(first, end), self.final()
         if start is None or min(before.count, final.count) < _FEW_EPISODES:
             return False
         margin = _SLIGHT_GAIN * max(final.mean - start.mean, 0)

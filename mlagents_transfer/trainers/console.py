@@ -9,6 +9,7 @@ from mlagents.trainers import stats
 from mlagents.trainers.stats import ConsoleWriter, StatsPropertyType
 
 from mlagents_transfer.config.run_options import DEFAULTS
+from mlagents_transfer.config.settings import STOCK_TRAINER
 
 _UNITS = (("days", 86_400), ("h", 3600), ("min", 60))
 
@@ -45,7 +46,7 @@ class Console(ConsoleWriter):
             stats.logger.removeFilter(add_progress)
 
     def add_property(self, category: str, property_type: StatsPropertyType, value: Any) -> None:
-        if property_type is StatsPropertyType.HYPERPARAMETERS and value["trainer_type"].endswith("_transfer"):
+        if property_type is StatsPropertyType.HYPERPARAMETERS and value["trainer_type"] in STOCK_TRAINER:
             lines = _lines(self.written.get(category) or self.written.get(DEFAULTS) or {})
             stats.logger.info("\n\t".join([f"Your settings for {category}:", *lines]))
         else:

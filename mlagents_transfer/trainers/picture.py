@@ -7,15 +7,14 @@ from mlagents_transfer.checkpoint.atomic import atomic_path
 from mlagents_transfer.returns.ledger import RATE_STEPS
 from mlagents_transfer.returns.level import Level
 from mlagents_transfer.sources.events import read_points
-from mlagents_transfer.sources.level import ELO, GROUP_REWARD, REWARD, REWARD_RATE
+from mlagents_transfer.sources.level import CHALLENGER_RETURN, ELO, GROUP_REWARD, REWARD, REWARD_RATE
 
-_CHALLENGER = "Transfer/Challenger Return"
 _LABELS = {ELO: "ELO", REWARD_RATE: f"Reward in {RATE_STEPS:,} steps", REWARD: "Mean reward"}
 
 
 def draw_run(folder: Path, source: Level | None, decisions: Sequence[tuple[int, str]]) -> Path | None:
     """`folder` is the behaviour's. There is no picture of fewer than two summaries."""
-    points = [point for point in read_points(folder) if point.scalars.keys() & {*_LABELS, _CHALLENGER}]
+    points = [point for point in read_points(folder) if point.scalars.keys() & {*_LABELS, CHALLENGER_RETURN}]
     tags = (tag for point in reversed(points) for tag in _LABELS if tag in point.scalars)
     if (tag := next(tags, None)) is None or len(points) < 2:
         return None
@@ -26,10 +25,10 @@ def draw_run(folder: Path, source: Level | None, decisions: Sequence[tuple[int, 
     steps, nan = [point.step for point in points], float("nan")
     own = [x.scalars.get(tag, nan) + x.scalars.get(GROUP_REWARD, 0) * (tag == REWARD) for x in points]
     axes.plot(steps, own, marker=".", color="#0072b2", label="This run")
-    if any(_CHALLENGER in point.scalars for point in points):
+    if any(CHALLENGER_RETURN in point.scalars for point in points):
         axes.plot(
             steps,
-            [x.scalars.get(_CHALLENGER, nan) for x in points],
+            [x.scalars.get(CHALLENGER_RETURN, nan) for x in points],
             ".:",
             color="#d55e00",
             label="Challenger",

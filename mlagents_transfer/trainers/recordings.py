@@ -7,7 +7,7 @@ import hashlib
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from mlagents_transfer.checkpoint.atomic import remove, write_whole
 from mlagents_transfer.errors import UserError
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.scene.forward import in_scene
-from mlagents_transfer.scene.spec import Actions, SensorSpec, actions_of, sensors_of
+from mlagents_transfer.scene.spec import actions_of, sensors_of, shapes_of
 from mlagents_transfer.trainers.demo_files import Recording, write_recording
 
 logger = get_logger(__name__)
@@ -80,7 +80,7 @@ class Recordings:
         source, mapping = transfer.source, transfer.mapping
         earlier = source.folder / name  # the source may have read it through a mapping of its own
         recording = Recording.read(earlier if earlier.is_file() else file)
-        if _shapes(recording.spec) != _shapes_of(source.sensors, source.actions):
+        if _shapes(recording.spec) != shapes_of(source.sensors, source.actions):
             return
         if not earlier.is_file() and _shapes(recording.spec) == _shapes(self._agent):
             if mapping.keeps_inputs and mapping.actions.is_identity:
@@ -197,11 +197,7 @@ def _write_mapped(
 
 
 def _shapes(spec: BehaviorSpec) -> tuple[Any, ...]:
-    return _shapes_of(sensors_of(spec), actions_of(spec))
-
-
-def _shapes_of(sensors: Sequence[SensorSpec], actions: Actions) -> tuple[Any, ...]:
-    return *(sensor.shape for sensor in sensors), actions
+    return shapes_of(sensors_of(spec), actions_of(spec))
 
 
 def _describe(spec: BehaviorSpec) -> str:

@@ -1,6 +1,5 @@
 """A behaviour's supervisor: what it is told of the run, and how its commands are carried out."""
 
-import copy
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +22,7 @@ from mlagents_transfer.methods.search.players import Players
 from mlagents_transfer.model.booster import Booster
 from mlagents_transfer.scene.additions import new_actions, new_inputs
 from mlagents_transfer.scene.spec import actions_of
-from mlagents_transfer.sources.level import BEGINNER_RETURN, REWARD_RATE, read_level
+from mlagents_transfer.sources.level import BEGINNER_RETURN, CHALLENGER_RETURN, REWARD_RATE, read_level
 from mlagents_transfer.supervision import commands
 from mlagents_transfer.supervision.arrival import Verdict
 from mlagents_transfer.supervision.commands import Onto, Phase, Restart, Rules, Status
@@ -110,8 +109,10 @@ class Supervision:
                 self._begin_challenge(learner, keeps_best, is_stand_in)
             case commands.EndChallenge(keeps_challenger):
                 self.incumbent.end(learner, keeps_challenger)
-            case commands.Probation(is_on):
-                self.incumbent.waiting = copy.deepcopy(learner.weights()) if is_on else None
+            case commands.Probation(is_on=True):
+                self.incumbent.begin(learner.weights())
+            case commands.Probation(is_on=False):
+                self.incumbent.end(learner, keeps_challenger=True)
             case commands.Report(rate):
                 StatsReporter(self._name).add_stat(REWARD_RATE, rate, StatsAggregationMethod.HISTOGRAM)
             case commands.Stop(reason) if not self.has_stopped:
@@ -176,7 +177,7 @@ class Supervision:
             "Transfer/Source Return": check and check.level and check.level.final.mean,
             "Transfer/Start Return": check and check.start,
             BEGINNER_RETURN: check and check.beginner,
-            "Transfer/Challenger Return": supervisor.challenge.challenger_return,
+            CHALLENGER_RETURN: supervisor.challenge.challenger_return,
             "Transfer/Win Rate": supervisor.matches.win_rate,
             "Transfer/Hold": float(supervisor.hold.is_on) if check and supervisor.rules.may_freeze else None,
         }

@@ -12,7 +12,7 @@ from mlagents_transfer.methods.search.rival import Rival
 from mlagents_transfer.methods.teach.teacher import Teacher
 from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.scene.mapping import SceneMapping
-from mlagents_transfer.scene.spec import Actions, SensorSpec
+from mlagents_transfer.scene.spec import shapes_of
 from mlagents_transfer.sources.source import Source
 
 logger = get_logger(__name__)
@@ -29,7 +29,7 @@ def earlier_player(learner: Learner, member: Source, checked: SceneMapping | Non
     if (
         checked is None
         or is_recorded
-        or _shapes(own.source) != _shapes_of(checked.source, checked.actions.source)
+        or _shapes(own.source) != shapes_of(checked.source, checked.actions.source)
     ):
         checked = None
     mapping = checked or own.mapping
@@ -40,9 +40,7 @@ def earlier_player(learner: Learner, member: Source, checked: SceneMapping | Non
     if not (checked or own.is_settled or mapping.keeps_shapes) and len(own.guesses) > 1:
         text = f"{behavior}: no episode checks the mapping of {member.path}. Correct it if it is wrong:"
         logger.warning("\n\t".join([text, *mapping.table(hidden)]))
-    source = own.source.with_goals(
-        {old: mapping.scene[link.sensor].is_goal for old, link in mapping.links.items()}
-    )
+    source = own.source_through(mapping)
     return Rival(
         Teacher(source.export(), policy.seed, source.actions), mapping, [] if hidden else policy.hidden
     )
@@ -52,7 +50,7 @@ def _transfer_from(learner: Learner, member: Source) -> Transfer:
     """The config's maps describe an edit, so they are not for a member that was trained after it."""
     settings = learner.trainer_settings
     transfer = Transfer.of(member, learner.behavior, learner.policy.scene, settings)
-    if _shapes(transfer.source) != _shapes_of(transfer.agent.sensors, transfer.agent.actions):
+    if _shapes(transfer.source) != shapes_of(transfer.agent.sensors, transfer.agent.actions):
         return transfer
     if source_of(settings):
         keys = attr.evolve(settings.hyperparameters, sensor_map=None, action_map=None)
@@ -61,8 +59,4 @@ def _transfer_from(learner: Learner, member: Source) -> Transfer:
 
 
 def _shapes(source: Source) -> tuple[object, ...]:
-    return _shapes_of(source.sensors, source.actions)
-
-
-def _shapes_of(sensors: tuple[SensorSpec, ...], actions: Actions) -> tuple[object, ...]:
-    return *(sensor.shape for sensor in sensors), actions
+    return shapes_of(source.sensors, source.actions)
