@@ -1,35 +1,23 @@
-"""DQN with the paper's latent models, on CartPole as four numbers or as the difference of two frames."""
+"""DQN with the paper's latent models and settings, on CartPole as four numbers or as pictures."""
 
 import copy
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
+import gymnasium
 import numpy as np
 from mlagents.torch_utils import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mlagents_transfer.sim.scene import Action, Context
-from mlagents_transfer.sim.scenes.control import ControlAgent, DifferenceAgent
+from benchmarks.cart_camera import SHAPE, CartCamera
 
 _LATENT, _HIDDEN, _ACTIONS = 16, 32, 2
-_LEARNING_RATE = 1e-3
+_FILTERS, _KERNEL, _STRIDE = (16, 32, 32), 5, 2
+_LEARNING_RATE, _DISCOUNT, _BATCH_SIZE = 1e-3, 0.999, 128
 _REPLAY_STEPS = 10_000
 _EPISODE_STEPS = 200
 _EPISODES_PER_TARGET = 10
-
-
-@dataclass(frozen=True)
-class SetUp:
-    """The defaults are those of config/sac_transfer/CartPolePixels.yaml."""
-
-    discount: float = 0.98
-    batch_norm: bool = False
-    steps_per_update: int = 2
-    batch_size: int = 32
-    # Each convolution's filters, kernel and stride. These are ML-Agents' `simple` encoder's.
-    convolutions: tuple[tuple[int, int, int], ...] = ((16, 8, 4), (32, 4, 2))
 
 
 class Steps(NamedTuple):
@@ -55,9 +43,9 @@ class Models(nn.Linear):
 
 
 class QNetwork(nn.Module):
-    def __init__(self, shape: tuple[int, ...], set_up: SetUp) -> None:
+    def __init__(self, shape: tuple[int, ...]) -> None:
         super().__init__()
-        self.body = _dense_layers(shape[0]) if len(shape) == 1 else _convolutions(shape[0], set_up)
+        self.body = _dense_layers(shape[0]) if len(shape) == 1 else _convolutions(shape[0])
         self.projection = nn.Linear(self.body(torch.zeros(2, *shape)).shape[1], _LATENT)
         self.head = nn.Sequential(nn.Linear(_LATENT, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _ACTIONS))
 
@@ -69,12 +57,11 @@ def _dense_layers(inputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, _HIDDEN), nn.ReLU(), nn.Linear(_HIDDEN, _HIDDEN), nn.ReLU())
 
 
-def _convolutions(channels: int, set_up: SetUp) -> nn.Module:
+def _convolutions(channels: int) -> nn.Module:
     layers = nn.Sequential()
-    for filters, kernel, stride in set_up.convolutions:
-        layers.append(nn.Conv2d(channels, filters, kernel, stride))
-        if set_up.batch_norm:
-            layers.append(nn.BatchNorm2d(filters))
+    for filters in _FILTERS:
+        layers.append(nn.Conv2d(channels, filters, _KERNEL, _STRIDE, bias=False))
+        layers.append(nn.BatchNorm2d(filters))
         layers.append(nn.ReLU())
         channels = filters
     layers.append(nn.Flatten())
@@ -84,9 +71,9 @@ def _convolutions(channels: int, set_up: SetUp) -> nn.Module:
 class Learner:
     """With `frozen` models it only follows them. Without, it learns its own beside the Q values."""
 
-    def __init__(self, shape: tuple[int, ...], set_up: SetUp, weight: float, frozen: Models | None) -> None:
-        self._discount, self._weight = set_up.discount, weight
-        self.network = QNetwork(shape, set_up)
+    def __init__(self, shape: tuple[int, ...], weight: float, frozen: Models | None) -> None:
+        self._weight = weight
+        self.network = QNetwork(shape)
         self.models = Models() if frozen is None else frozen.requires_grad_(False)
         self._weights = list(self.network.parameters())
         self._learns_models = frozen is None and weight > 0
@@ -107,7 +94,7 @@ class Learner:
         z, slow_next_z = network.encode(steps.obs), target.encode(steps.next_obs)
         future = target.head(slow_next_z).amax(1) * steps.goes_on
         values = network.head(z).gather(1, steps.action[:, None]).squeeze(1)
-        loss = functional.smooth_l1_loss(values, steps.reward + self._discount * future)
+        loss = functional.smooth_l1_loss(values, steps.reward + _DISCOUNT * future)
         if self._weight:
             with torch.no_grad():
                 next_z = network.encode(steps.next_obs)
@@ -138,35 +125,31 @@ class Replay:
 
 
 def train(
-    set_up: SetUp, pixels: bool, episodes: int, seed: int, weight: float, frozen: Models | None = None
-) -> tuple[list[float], Models]:
+    pixels: bool, episodes: int, seed: int, weight: float, frozen: Models | None = None
+) -> tuple[list[int], Models]:
     """Returns each episode's return, and the models. `weight` is that of their loss beside the TD loss."""
     torch.manual_seed(seed)
-    rng, context = np.random.default_rng(seed), Context()
-    context.rng.seed(seed)
-    agent = (DifferenceAgent if pixels else ControlAgent)("CartPole-v1", context)
-    shape = tuple(agent.behavior.sensors[0].shape)
-    learner, replay = Learner(shape, set_up, weight, frozen), Replay(shape)
-
-    def observe() -> Tensor:
-        return torch.as_tensor(agent.observe()[0], dtype=torch.float32)
-
+    rng = np.random.default_rng(seed)
+    env = gymnasium.make("CartPole-v1").unwrapped
+    env.reset(seed=seed)
+    shape = SHAPE if pixels else (4,)
+    learner, replay = Learner(shape, weight, frozen), Replay(shape)
     returns = []
     for episode in range(episodes):
-        agent.begin()
-        obs, total = observe(), 0.0
-        for _ in range(_EPISODE_STEPS):
+        observe = CartCamera().observe if pixels else np.asarray
+        obs = torch.from_numpy(observe(env.reset()[0]))
+        length, ended = 0, False
+        while length < _EPISODE_STEPS and not ended:
             explores = rng.random() < 0.05 + 0.85 * math.exp(-replay.added / 200)
             action = int(rng.integers(_ACTIONS)) if explores else learner.best_action(obs)
-            reward, ended = agent.act(Action([], [action]))
-            next_obs, total = observe(), total + reward
-            replay.add(obs, action, reward, next_obs, not ended)
-            if replay.added >= set_up.batch_size and replay.added % set_up.steps_per_update == 0:
-                learner.update(replay.sample(set_up.batch_size))
-            if ended:
-                break
+            state, reward, ended, _, _ = env.step(action)
+            next_obs = torch.from_numpy(observe(state))
+            replay.add(obs, action, float(reward), next_obs, not ended)
+            if replay.added >= _BATCH_SIZE:
+                learner.update(replay.sample(_BATCH_SIZE))
             obs = next_obs
-        returns.append(total)
+            length += 1
+        returns.append(length)  # each step earns 1
         if episode % _EPISODES_PER_TARGET == 0:
             learner.refresh_target()
     return returns, learner.models

@@ -104,9 +104,8 @@ def sac(trainer_type: str, size: Size, replay: int = 10_000, **keys: Any) -> Con
 
 def ppo(trainer_type: str, size: Size, **keys: Any) -> Contender:
     steps, rng = size.minibatches * size.batch_size, np.random.default_rng(0)
-    trainer = make_trainer(
-        section(trainer_type, size, buffer_size=steps, num_epoch=_EPOCHS, **keys), size.spec, "unused"
-    )
+    keys |= {"buffer_size": steps - 1, "num_epoch": _EPOCHS}  # an update is due one step after that
+    trainer = make_trainer(section(trainer_type, size, **keys), size.spec, "unused")
 
     def contender() -> float:
         feed(trainer, steps, rng)

@@ -1,6 +1,6 @@
 """The learning experiments behind docs/reference/results.md."""
 
-from benchmarks.tasks import align, novelty, paper, parity, sensors, skill, teams
+from benchmarks.tasks import align, novelty, parity, sensors, skill, teams
 
 TASKS = {
     f"{name}-{trainer}": task
@@ -8,4 +8,4 @@ TASKS = {
     for group in (*parity.GROUPS, *skill.GROUPS, *align.GROUPS, *sensors.GROUPS)
     for name, task in group(trainer).items()
 }
-TASKS |= teams.TASKS | paper.TASKS | novelty.TASKS
+TASKS |= teams.TASKS | novelty.TASKS

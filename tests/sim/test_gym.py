@@ -166,8 +166,8 @@ def test_cartpoles_state_can_be_read_back_from_its_pixels():
 def test_acrobots_tip_is_where_its_angles_say():
     plain, pixels = make_scene("Acrobot", agents=1), make_scene("AcrobotPixels", agents=1)
     difference = make_scene("AcrobotPixels", agents=1, observation="difference")
-    for scene in (plain, pixels, difference):
-        scene.reset()
+    firsts = [scene.reset()[0].obs[0] for scene in (plain, pixels, difference)]
+    assert firsts[1].any() and not firsts[2].any()
     for step in range(6):
         state, view, change = (
             s.step({0: Action((), (step % 2 * 2,))})[0] for s in (plain, pixels, difference)

@@ -80,7 +80,11 @@ class PixelAgent(ControlAgent):
 
 
 class DifferenceAgent(PixelAgent):
-    """It sees this frame less the last, as in the paper's experiment."""
+    """It sees this frame less the last, as in the paper's experiment. So an episode begins with all zeros."""
+
+    def begin(self) -> None:
+        super().begin()
+        self._frames = [self._render()] * FRAMES
 
     def sensors(self) -> list[Sensor]:
         return [grid(1, SIZE, SIZE, "DifferenceSensor")]
