@@ -34,6 +34,7 @@ from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 
 from mlagents_transfer.experiments.running import job
 from mlagents_transfer.experiments.running.local import Local
+from mlagents_transfer.host.messages import Packed
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 from mlagents_transfer.sim.connection import read_arguments
 from mlagents_transfer.sim.player import build_scene
@@ -139,7 +140,7 @@ class _Connection:
     """It answers at once what a worker's process would answer later."""
 
     def __init__(self, worker_id: int, step_queue: Any, options: RunOptions) -> None:
-        self._worker_id, self._step_queue = worker_id, step_queue
+        self._worker_id, self._step_queue = worker_id, getattr(step_queue, "queue", step_queue)
         self._scene = DirectScene(options.env_settings.env_args or [], options.env_settings.seed + worker_id)
         self._parameters = EnvironmentParametersChannel()
         self._channels = SideChannelManager([self._parameters])
@@ -147,7 +148,8 @@ class _Connection:
     def send(self, request: EnvironmentRequest) -> None:
         command, payload = request
         if command is EnvironmentCommand.STEP:
-            actions = {name: info.env_action for name, info in payload.items() if len(info.agent_ids)}
+            infos = payload.unpack(*payload.fields) if isinstance(payload, Packed) else payload
+            actions = {name: info.env_action for name, info in infos.items() if len(info.agent_ids)}
             response = StepResponse(self._scene.step(actions), None, {})
             self._step_queue.put(EnvironmentResponse(command, self._worker_id, response))
         elif command is EnvironmentCommand.RESET:

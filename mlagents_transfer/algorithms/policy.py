@@ -1,5 +1,6 @@
 """Acting: from a message of decisions to actions, with as few tensor operations as will do."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
@@ -17,6 +18,7 @@ from torch import Tensor
 from mlagents_transfer.algorithms.experience import to_tensor
 from mlagents_transfer.algorithms.strays import StrayWarnings
 from mlagents_transfer.config.layout import Layout
+from mlagents_transfer.model.actions import ActionDistribution
 from mlagents_transfer.model.actor import LatentActor
 
 
@@ -31,6 +33,48 @@ class Observer(Protocol):
         """Returns the player of each row, as the ledger numbers them."""
 
     def reset(self) -> None: ...
+
+
+class Choice:
+    """The actions of one pass. They can be `sent` before their probabilities are worked out."""
+
+    def __init__(
+        self,
+        agent_ids: dict[int, list[int]],
+        sent: ActionTuple,
+        distribution: ActionDistribution,
+        continuous: Tensor,
+        discrete: Tensor,
+        records: dict[str, np.ndarray],
+    ) -> None:
+        """`agent_ids` are by worker, in the order of the rows. An observer may have overruled `sent`."""
+        self._agent_ids, self._distribution, self._records = agent_ids, distribution, records
+        self._continuous, self._discrete = continuous, discrete
+        bounds = itertools.pairwise(itertools.accumulate(map(len, agent_ids.values()), initial=0))
+        self._rows = {worker: slice(*pair) for worker, pair in zip(agent_ids, bounds, strict=True)}
+        self.sent = {
+            worker: ActionTuple(sent.continuous[rows], sent.discrete[rows])
+            for worker, rows in self._rows.items()
+        }
+
+    def infos(self) -> dict[int, ActionInfo]:
+        """As stock's policy gives them. Call it before the weights change."""
+        with torch.inference_mode():
+            log_probs = self._distribution.log_probs(self._continuous, self._discrete).cpu().numpy()
+            entropy = self._distribution.entropy().mean().item()
+        continuous, infos = self._continuous.cpu().numpy(), {}
+        for worker, rows in self._rows.items():
+            sent, split = self.sent[worker], continuous.shape[1]
+            action = ActionTuple(continuous[rows], sent.discrete)
+            outputs = {
+                "action": action,
+                "env_action": sent,
+                "log_probs": LogProbsTuple(log_probs[rows, :split], log_probs[rows, split:]),
+                "entropy": [entropy],  # stock reports each entry by itself, which costs more than acting
+                **{key: values[rows] for key, values in self._records.items()},
+            }
+            infos[worker] = ActionInfo(action, sent, outputs, self._agent_ids[worker])
+        return infos
 
 
 class LatentPolicy(TorchPolicy):
@@ -65,28 +109,22 @@ class LatentPolicy(TorchPolicy):
         )
 
     def get_action(self, decision_requests: DecisionSteps, worker_id: int = 0) -> ActionInfo:
-        return self.get_actions({worker_id: decision_requests})[worker_id]
+        if not len(decision_requests):
+            return ActionInfo.empty()
+        return self.choose({worker_id: decision_requests}).infos()[worker_id]
 
     @timed
-    def get_actions(self, requests: Mapping[int, DecisionSteps]) -> dict[int, ActionInfo]:
-        """For the players of several workers, in one pass."""
-        infos = dict.fromkeys(requests, ActionInfo.empty())
-        ids = {worker: steps.agent_id.tolist() for worker, steps in requests.items() if len(steps)}
-        if not ids:
-            return infos
+    def choose(self, requests: Mapping[int, DecisionSteps]) -> Choice:
+        """For the players of several workers, in one pass. Each has an agent that decides."""
+        ids = {worker: steps.agent_id.tolist() for worker, steps in requests.items()}
         global_ids = [get_global_agent_id(worker, agent) for worker in ids for agent in ids[worker]]
-        arrays, entropy = self._act(_joined({worker: requests[worker] for worker in ids}), global_ids)
-        end = 0
-        for worker, agent_ids in ids.items():
-            start, end = end, end + len(agent_ids)
-            outputs = _outputs({key: values[start:end] for key, values in arrays.items()}, entropy)
-            infos[worker] = ActionInfo(outputs["action"], outputs["env_action"], outputs, agent_ids)
-        return infos
+        return self._act(_joined(requests), global_ids, ids)
 
     def evaluate(self, decision_requests: DecisionSteps, global_agent_ids: list[str]) -> dict[str, Any]:
-        return _outputs(*self._act(decision_requests, global_agent_ids))
+        ids = {0: decision_requests.agent_id.tolist()}
+        return self._act(decision_requests, global_agent_ids, ids).infos()[0].outputs
 
-    def _act(self, decisions: DecisionSteps, agent_ids: list[str]) -> tuple[dict[str, np.ndarray], float]:
+    def _act(self, decisions: DecisionSteps, agent_ids: list[str], by_worker: dict[int, list[int]]) -> Choice:
         self.under_way.update(agent_ids)
         self.agents = max(self.agents, len(self.under_way))
         head = self.actor.action_model
@@ -96,19 +134,15 @@ class LatentPolicy(TorchPolicy):
             hidden, next_memory = self.actor.network_body(obs, memory)
             distribution = head.distribution(hidden, self._allowed(decisions))
             continuous, discrete = distribution.sample(self.network_settings.deterministic)
-            tensors = {"continuous": continuous, "sent": head.to_env(continuous), "discrete": discrete}
-            tensors["log_probs"] = distribution.log_probs(continuous, discrete)
-            entropy = distribution.entropy().mean().item()
+            sent = ActionTuple(head.to_env(continuous).cpu().numpy(), discrete.cpu().numpy())
+        records = {}
         if memory is not None:
-            tensors |= {"memory_in": memory[0], "memory_out": next_memory[0]}
-        arrays = {key: tensor.cpu().numpy() for key, tensor in tensors.items()}
-        arrays["discrete"] = arrays["discrete"].astype(np.int32)
-        self.save_memories(agent_ids, arrays.get("memory_out"))
-        sent = ActionTuple(arrays["sent"], arrays["discrete"])  # the same arrays, since their types fit
+            records = {"memory_in": memory[0].cpu().numpy(), "memory_out": next_memory[0].cpu().numpy()}
+            self.save_memories(agent_ids, records["memory_out"])
         self.check_nan_action(sent)
         if (observer := self.observer) is not None:
-            arrays["players"] = observer.decide(decisions, agent_ids, sent)
-        return arrays, entropy
+            records["players"] = observer.decide(decisions, agent_ids, sent)
+        return Choice(by_worker, sent, distribution, continuous, discrete, records)
 
     def _allowed(self, decisions: DecisionSteps) -> Tensor | None:
         if not (options := sum(self.behavior_spec.action_spec.discrete_branches)):
@@ -118,6 +152,8 @@ class LatentPolicy(TorchPolicy):
 
 def _joined(requests: Mapping[int, DecisionSteps]) -> DecisionSteps:
     """Only what acting reads."""
+    if requests.keys() == {0}:
+        return requests[0]
     obs = [np.concatenate(sensor) for sensor in zip(*(steps.obs for steps in requests.values()), strict=True)]
     masks = [
         np.concatenate(branch)
@@ -125,17 +161,9 @@ def _joined(requests: Mapping[int, DecisionSteps]) -> DecisionSteps:
     ]
     agents = np.concatenate([steps.agent_id for steps in requests.values()])
     # Each player numbers its groups by itself.
-    groups = [group and (worker, group) for worker, steps in requests.items() for group in steps.group_id]
+    groups = [
+        (worker, group) if worker and group else group
+        for worker, steps in requests.items()
+        for group in steps.group_id
+    ]
     return DecisionSteps(obs, None, agents, masks or None, groups, None)
-
-
-def _outputs(arrays: dict[str, np.ndarray], entropy: float) -> dict[str, Any]:
-    """As stock's policy gives them."""
-    continuous, log_probs = arrays["continuous"], arrays["log_probs"]
-    return {
-        "action": ActionTuple(continuous, arrays["discrete"]),
-        "env_action": ActionTuple(arrays["sent"], arrays["discrete"]),
-        "log_probs": LogProbsTuple(log_probs[:, : continuous.shape[1]], log_probs[:, continuous.shape[1] :]),
-        "entropy": [entropy],  # stock reports each entry by itself, which costs more than acting
-        **{key: values for key, values in arrays.items() if key.startswith(("memory", "players"))},
-    }

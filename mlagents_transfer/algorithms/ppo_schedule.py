@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 from typing import Any
 
-from mlagents_transfer.config.plan import Schedule
+from mlagents_transfer.config.plan import MINIBATCHES_PER_FIT, Schedule
 
 BLOCK_LENGTH = 400
 
@@ -35,8 +35,6 @@ class Turns:
         """One update's passes over the on-policy buffer."""
         if self._schedule is Schedule.IN_EPOCH:
             return self._one_step_each([Step.POLICY, Step.MODEL, *self._bisimulation] * self._epochs)
-        if self._schedule is Schedule.FIT_LAST:
-            return self._one_step_each([Step.POLICY] * (self._epochs - 1) + [Step.POLICY_AND_FIT])
         return [self._mixed_pass() for _ in range(self._epochs)]
 
     def model_buffer_passes(self) -> list[Pass]:
@@ -59,11 +57,13 @@ class Turns:
 
     def _mixed_pass(self) -> Pass:
         while True:
-            block, self._minibatches = self._minibatches // BLOCK_LENGTH, self._minibatches + 1
+            number, self._minibatches = self._minibatches, self._minibatches + 1
             if self._schedule is Schedule.IN_BATCH:
                 yield [Step.MODEL, Step.POLICY, *self._bisimulation]
             elif self._schedule is Schedule.BLOCKS:
-                yield [Step.POLICY if block % 2 else Step.MODEL]
+                yield [Step.POLICY if number // BLOCK_LENGTH % 2 else Step.MODEL]
+            elif self._schedule is Schedule.FIT_ONLY:
+                yield [Step.POLICY if number % MINIBATCHES_PER_FIT else Step.POLICY_AND_FIT]
             else:
                 yield [
                     Step.POLICY if self._settled and self._schedule is Schedule.UNTIL_SETTLED else Step.JOINT

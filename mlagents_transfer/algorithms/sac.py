@@ -21,7 +21,7 @@ from mlagents_transfer.algorithms.replay_file import load_replay, log_size, save
 from mlagents_transfer.algorithms.rollout import Rollouts
 from mlagents_transfer.checkpoint.reading import TEMPERATURE
 from mlagents_transfer.config.layout import MODEL_PARTS, Part
-from mlagents_transfer.config.plan import Plan, Schedule
+from mlagents_transfer.config.plan import MINIBATCHES_PER_FIT, Plan, Schedule
 from mlagents_transfer.model.actions import one_hot
 from mlagents_transfer.model.adam import Adam
 from mlagents_transfer.model.losses import masked_mean, mean_squared_error
@@ -29,7 +29,6 @@ from mlagents_transfer.model.losses import masked_mean, mean_squared_error
 _DISCRETE_ENTROPY_SHARE = 0.2  # of a uniform choice's entropy, as in stock
 # Trained critics overfit a nearly empty replay, so a resumed run first gathers this many minibatches.
 _REFILL_BATCHES = 20
-_UPDATES_PER_FIT = 8  # of latent models that only a later run reads
 _CATCH_UP_RATE = 1.5
 _CATCH_UP_STEPS = 32
 # Where a source has none to hand over. The starting value would make a good policy random again.
@@ -175,7 +174,7 @@ class SACLearner(Learner):
         if not self.overlaps_player:
             return owed
         for_one_step = self.policy.agents / self.hyperparameters.steps_per_update
-        return min(owed, math.ceil(max(_CATCH_UP_RATE * for_one_step, owed / _CATCH_UP_STEPS)))
+        return min(owed, max(int(_CATCH_UP_RATE * for_one_step), math.ceil(owed / _CATCH_UP_STEPS)))
 
     def _updates_due(self, steps_per_update: float) -> int:
         return int((self.step - self.first_update_at) / steps_per_update)
@@ -192,7 +191,7 @@ class SACLearner(Learner):
             batch = self.batch(replay.gather(rows))
             latent = self.networks.encoder(batch.obs)
             z = latent.sample()
-            fits_models = rl_needs_models or self.monitor.gradient_steps % _UPDATES_PER_FIT == 0
+            fits_models = rl_needs_models or self.monitor.gradient_steps % MINIBATCHES_PER_FIT == 0
             model_loss = self.model_losses.model_loss(batch, latent, z, stats) if fits_models else None
             loss = self.sac_loss(batch, z, stats, rows)
             if model_loss is None:

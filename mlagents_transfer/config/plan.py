@@ -14,6 +14,7 @@ from mlagents_transfer.errors import UserError
 
 T = TypeVar("T")
 
+MINIBATCHES_PER_FIT = 8  # of latent models that only a later run reads
 _SOURCE_MODEL_WEIGHT = 0.01  # pulling harder towards a source's models slows RL down
 _SHORTHAND_FREEZES = {TrainType.ENCODING: set(KEY_OF) - {Part.ENCODER}, TrainType.POLICY: {Part.ENCODER}}
 
@@ -26,7 +27,7 @@ class Schedule(Enum):
     IN_BATCH = "in_batch_alter"
     UNTIL_SETTLED = "smart_transfer"
     JOINT = "joint"
-    FIT_LAST = "fit last"  # stock's epochs, with the models fitted beside the last one
+    FIT_ONLY = "fit only"  # stock's epochs, with the models fitted beside a few minibatches
 
 
 @dataclass(frozen=True)
@@ -171,7 +172,7 @@ def _schedule(settings: TrainerSettings, regularizes: bool, fit_only: bool) -> S
     keys = attr.asdict(settings.hyperparameters)
     keys["smart_transfer"] &= regularizes
     asked = (schedule for schedule in Schedule if keys.get(schedule.value))
-    return next(asked, Schedule.FIT_LAST if fit_only else Schedule.JOINT)
+    return next(asked, Schedule.FIT_ONLY if fit_only else Schedule.JOINT)
 
 
 def _contradiction(settings: TrainerSettings, plan: Plan) -> str | None:

@@ -10,13 +10,14 @@ from mlagents.trainers.env_manager import EnvironmentStep
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 from mlagents.trainers.subprocess_env_manager import EnvironmentCommand, SubprocessEnvManager
 from mlagents.trainers.training_analytics_side_channel import TrainingAnalyticsSideChannel
-from mlagents_envs.base_env import DecisionSteps
+from mlagents_envs.base_env import ActionTuple, DecisionSteps
 from mlagents_envs.exception import UnityCommunicatorStoppedException
 
 from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.config.run_options import our_behaviors
 from mlagents_transfer.config.settings import NoveltyBlock
+from mlagents_transfer.host.messages import PackingQueue, packed_actions
 from mlagents_transfer.host.protocol import NotFiniteError
 from mlagents_transfer.host.signals import STOP
 
@@ -50,7 +51,7 @@ class PlayerManager(SubprocessEnvManager):
         for behavior in our_behaviors(public).values():
             _hash_source(behavior)
         return SubprocessEnvManager.create_worker(
-            worker_id, getattr(step_queue, "queue", step_queue), env_factory, public
+            worker_id, PackingQueue(getattr(step_queue, "queue", step_queue)), env_factory, public
         )
 
     def _assert_worker_can_restart(self, worker_id: int, exception: Exception) -> None:
@@ -81,26 +82,29 @@ class PlayerManager(SubprocessEnvManager):
     def send_actions(self) -> None:
         """To each player that is not busy. One of our policies runs once for all of them."""
         idle = [worker for worker in self.env_workers if not worker.waiting]
-        actions: dict[int, dict[str, ActionInfo]] = {worker.worker_id: {} for worker in idle}
+        infos: dict[int, dict[str, ActionInfo]] = {worker.worker_id: {} for worker in idle}
+        actions: dict[int, dict[str, ActionTuple]] = {worker.worker_id: {} for worker in idle}
         requests: dict[str, dict[int, DecisionSteps]] = {}
         for worker in idle:
             for behavior_id, (decisions, _) in worker.previous_step.current_all_step_result.items():
-                policy = self.policies.get(behavior_id)
+                policy = self.policies.get(behavior_id) if len(decisions) else None
                 if isinstance(policy, LatentPolicy):
                     requests.setdefault(behavior_id, {})[worker.worker_id] = decisions
                 elif policy is not None:
-                    actions[worker.worker_id][behavior_id] = policy.get_action(decisions, worker.worker_id)
-        for behavior_id, by_worker in requests.items():
-            for worker_id, info in self.policies[behavior_id].get_actions(by_worker).items():
-                actions[worker_id][behavior_id] = info
+                    info = policy.get_action(decisions, worker.worker_id)
+                    infos[worker.worker_id][behavior_id] = info
+                    actions[worker.worker_id][behavior_id] = info.env_action
+        choices = {name: self.policies[name].choose(by_worker) for name, by_worker in requests.items()}
+        for behavior_id, choice in choices.items():
+            for worker_id, action in choice.sent.items():
+                actions[worker_id][behavior_id] = action
         for worker in idle:
-            worker.previous_all_action_info = infos = actions[worker.worker_id]
-            # A worker reads nothing else, and all of it is pickled.
-            sent = {
-                name: ActionInfo([], info.env_action, {}, info.agent_ids[:1]) for name, info in infos.items()
-            }
-            worker.send(EnvironmentCommand.STEP, sent)
+            worker.send(EnvironmentCommand.STEP, packed_actions(actions[worker.worker_id]))
             worker.waiting = True
+            worker.previous_all_action_info = infos[worker.worker_id]
+        for behavior_id, choice in choices.items():  # while the players simulate
+            for worker_id, info in choice.infos().items():
+                infos[worker_id][behavior_id] = info
 
     def _queue_steps(self) -> None:
         self.send_actions()

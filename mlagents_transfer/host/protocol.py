@@ -78,7 +78,7 @@ def _images(index: int, sensor: ObservationSpec, infos: list[Any]) -> np.ndarray
 
 
 def _finite(values: np.ndarray, what: str) -> np.ndarray:
-    if not np.isfinite(values).all():
+    if values.size and not np.isfinite(values).all():
         raise NotFiniteError(f"The scene sent {what} that is not finite.")
     return values
 
@@ -108,22 +108,29 @@ def write_actions(env: Any, actions: Mapping[str, ActionTuple]) -> Any:
 
 
 def _serialised(action: ActionTuple) -> bytes:
-    """All agents' entries have one length, so they are the rows of one array of bytes."""
+    """All agents' entries have one length, so they are the rows of one array."""
+    continuous, discrete = action.continuous, action.discrete
+    entries = _entry(continuous.shape[1], discrete.shape[1]).repeat(len(continuous))
+    entries["old continuous"] = entries["continuous"] = continuous
+    entries["old discrete"] = entries["discrete"] = discrete
+    return entries.tobytes()
 
-    def field(tag: bytes, payload: np.ndarray) -> np.ndarray:
-        header = np.frombuffer(_header(tag, payload.shape[1]), np.uint8)
-        return np.hstack([np.broadcast_to(header, (len(payload), len(header))), payload])
 
-    continuous = np.ascontiguousarray(action.continuous, "<f4")
-    old = np.hstack([continuous, action.discrete]).astype("<f4", order="C")
-    parts = {
-        _OLD_ACTIONS_TAG: old.view(np.uint8),
-        _CONTINUOUS_TAG: continuous.view(np.uint8),
-        _DISCRETE_TAG: action.discrete.astype(np.uint8),
-    }
-    return field(
-        _AGENT_TAG, np.hstack([field(tag, part) for tag, part in parts.items() if part.size])
-    ).tobytes()
+@functools.cache
+def _entry(continuous: int, discrete: int) -> np.ndarray:
+    """One agent's bytes, with a named place for each list of actions."""
+
+    def field(tag: bytes, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        size = sum(part.nbytes for part in parts.values())
+        header = np.frombuffer(_header(tag, size) if size else b"", np.uint8)
+        return {f"before {next(iter(parts))}": header, **parts}
+
+    floats = np.zeros(continuous, "<f4")
+    parts = field(_OLD_ACTIONS_TAG, {"old continuous": floats, "old discrete": np.zeros(discrete, "<f4")})
+    parts |= field(_CONTINUOUS_TAG, {"continuous": floats})
+    parts |= field(_DISCRETE_TAG, {"discrete": np.zeros(discrete, np.uint8)})
+    parts = field(_AGENT_TAG, parts)
+    return np.array([tuple(parts.values())], [(name, x.dtype, x.shape) for name, x in parts.items()])
 
 
 @functools.cache

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 from mlagents.torch_utils import torch
 from mlagents.trainers.settings import EncoderType, NetworkSettings
+from mlagents.trainers.torch_entities.attention import ResidualSelfAttention
 from mlagents.trainers.torch_entities.layers import LSTM, Initialization
 from mlagents.trainers.torch_entities.networks import MultiAgentNetworkBody
 from mlagents_envs.base_env import BehaviorSpec
 from torch import Tensor, nn
+from torch.nn import functional
 
 from mlagents_transfer.config.layout import Layout
 from mlagents_transfer.model.layers import Dense
@@ -19,6 +21,22 @@ class Team(NamedTuple):
     obs: list[Tensor]  # normalised; each (rows * agents, ...)
     absent: Tensor  # (rows, agents), with 1 where a place only pads the group
     actions: Tensor | None = None  # the groupmates': (rows, agents - 1, continuous + all options)
+
+
+def _attend(stock: ResidualSelfAttention, entities: Tensor, absent: Tensor) -> Tensor:
+    """What `stock` computes, with torch's fused kernels. It avoids them for Unity, which gets no critic."""
+    rows, agents, size = entities.shape
+    x = functional.layer_norm(entities, (size,))
+    query, key, value = (
+        layer(x).view(rows, agents, stock.attention.n_heads, -1).transpose(1, 2)
+        for layer in (stock.fc_q, stock.fc_k, stock.fc_v)
+    )
+    present = 1 - absent
+    attended = functional.scaled_dot_product_attention(
+        query, key, value, present.bool()[:, None, None], scale=size**-0.5
+    )
+    x = functional.layer_norm(stock.fc_out(attended.transpose(1, 2).flatten(2)) + x, (size,))
+    return (x * (present / present.sum(1, keepdim=True))[:, :, None]).sum(1)
 
 
 class TeamCritic(nn.Module):
@@ -55,7 +73,7 @@ class TeamCritic(nn.Module):
             acting = self.obs_action_encoder(None, torch.cat([encoded[:, 1:], team.actions], dim=2))
             passes.append(torch.cat([passes[0][:, :1], acting], dim=1))
         absent = team.absent.repeat(len(passes), 1)
-        hidden = self.linear_encoder(self.self_attn(torch.cat(passes), [absent]))
+        hidden = self.linear_encoder(_attend(self.self_attn, torch.cat(passes), absent))
         if self.lstm is not None and memory is not None:
             memories = torch.cat(memory.chunk(2, dim=2)[: len(passes)], dim=1)
             hidden, memories = self.lstm(hidden.view(memories.shape[1], -1, hidden.shape[1]), memories)

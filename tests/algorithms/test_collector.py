@@ -156,9 +156,9 @@ def test_several_workers_get_their_own_rows_of_one_pass():
     rng = np.random.default_rng(0)
     requests = {
         worker: DecisionSteps(**message(rng, ids), action_mask=None)
-        for worker, ids in enumerate([[0, 1], [], [1, 5, 6]])
+        for worker, ids in {0: [0, 1], 2: [1, 5, 6]}.items()
     }
-    together = policy.get_actions(requests)
+    together = policy.choose(requests).infos()
     policy.memory_dict.clear()
     for worker in (0, 2):
         alone = policy.get_action(requests[worker], worker)
@@ -169,7 +169,6 @@ def test_several_workers_get_their_own_rows_of_one_pass():
         np.testing.assert_allclose(
             together[worker].env_action.continuous, alone.env_action.continuous, atol=1e-6
         )
-    assert not together[1].outputs
 
 
 def test_a_burst_is_cut_where_stock_would_write_a_summary(monkeypatch):

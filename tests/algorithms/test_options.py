@@ -260,3 +260,28 @@ def test_sac_spreads_a_burst_of_updates_while_the_player_runs():
         trainer.advance()
         counts.append(trainer.optimizer.updates)
     assert counts == [3, 6, 9, 10, 10]
+
+
+def test_ppo_spreads_an_update_over_a_fifth_of_the_next_buffer_and_learns_the_same():
+    def minibatches(overlaps):
+        torch.manual_seed(0)
+        trainer = build(PPO, batch_size=20, buffer_size=199, num_epoch=2)
+        trainer.optimizer.overlaps_player, trainer.policy.agents = overlaps, 8
+        hand_over(trainer, episode(trainer, 200))
+        np.random.seed(0)
+        counts = []
+        for _ in range(6):
+            trainer.advance()
+            counts.append(trainer.optimizer.monitor.gradient_steps)
+        return counts, weights(trainer)
+
+    (spread, ours), (at_once, theirs) = minibatches(True), minibatches(False)
+    assert spread == [4, 8, 12, 16, 20, 20] and at_once == [20] * 6  # 8 agents play 40 steps in 5 turns
+    assert all(same(ours[part], theirs[part]) for part in ours)
+
+
+@pytest.mark.parametrize("trainer_type", [PPO, SAC])
+def test_models_that_only_a_later_run_reads_are_fitted_beside_every_eighth_minibatch(trainer_type):
+    learner = train(build(trainer_type), 480).optimizer
+    assert learner.monitor.gradient_steps > 16
+    assert learner.model_losses.adam.state_dict()["step"] == -(-learner.monitor.gradient_steps // 8)

@@ -1,17 +1,22 @@
 """Our reading and writing of a player's messages against stock's."""
 
+import pickle
+from queue import SimpleQueue
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mlagents.trainers.subprocess_env_manager import EnvironmentCommand, EnvironmentResponse, StepResponse
 from mlagents_envs.base_env import ActionSpec
 from mlagents_envs.communicator_objects.agent_info_pb2 import AgentInfoProto
 from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.exception import UnityObservationException
 from mlagents_envs.rpc_utils import steps_from_proto
+from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 
+from mlagents_transfer.host.messages import PackingQueue, packed_actions
 from mlagents_transfer.host.protocol import read_steps, write_actions
 from mlagents_transfer.host.thread_pipe import thread_pipe
 from tests.agents import scene
@@ -57,6 +62,27 @@ def test_actions_are_written_as_stock_writes_them(agents, continuous, branches):
         _wrap_unity_input=lambda message: message,
     )
     assert write_actions(env, actions) == UnityEnvironment._generate_step_input(env, actions)
+
+
+@given(st.lists(st.booleans(), max_size=5), st.sampled_from([(), (3, 2)]))
+def test_a_packed_step_arrives_as_it_was(ends, branches):
+    spec, rng = scene(3, ("Grid", 1, 2, 2), branches=branches), np.random.default_rng(0)
+    steps = read_steps([info(spec, rng, number, done) for number, done in enumerate(ends)], spec)
+    stats, queue = {"Score": [(1.0, StatsAggregationMethod.SUM)]}, SimpleQueue()
+    response = StepResponse({"A": steps}, None, stats)
+    PackingQueue(queue).put(EnvironmentResponse(EnvironmentCommand.STEP, 3, response))
+    command, worker, (results, _, arrived_stats) = pickle.loads(pickle.dumps(queue.get()))
+    assert (command, worker, arrived_stats) == (EnvironmentCommand.STEP, 3, stats)
+    for arrived, sent in zip(results["A"], steps, strict=True):
+        np.testing.assert_equal(vars(arrived), vars(sent))
+        assert all(values.dtype == np.float32 and values.flags.writeable for values in arrived.obs)
+
+
+def test_packed_actions_arrive_as_they_were():
+    action = ActionSpec(2, (3, 2)).random_action(4)
+    arrived = pickle.loads(pickle.dumps(packed_actions({"A": action})))["A"]
+    np.testing.assert_equal(vars(arrived.env_action), vars(action))
+    assert arrived.agent_ids
 
 
 def test_a_thread_pipe_keeps_order_and_never_blocks_once_closed():
