@@ -12,6 +12,8 @@ from mlagents_envs.base_env import BehaviorSpec
 
 from mlagents_transfer.algorithms.experience import PER_SEQUENCE, as_buffer, is_next
 from mlagents_transfer.algorithms.groups import widened
+from mlagents_transfer.scene.names import stacks_of
+from mlagents_transfer.scene.spec import SensorSpec, sensors_of
 
 FORMAT_VERSION = 1
 _NO_END = -1
@@ -253,11 +255,15 @@ class Replay(AgentBuffer):
             yield arrays | {key: self._next_obs(key, part[ends]) for key in self._end_obs}, ends
 
 
+def _bytes_per_value(sensor: SensorSpec) -> int:
+    """A grey camera sends the mean of three bytes, which no byte holds."""
+    is_grey = sensor.shape[0] == stacks_of(sensor)
+    return 1 if len(sensor.shape) == 3 and not is_grey else 4
+
+
 def bytes_per_step(spec: BehaviorSpec, memory_size: int, sequence_length: int) -> float:
-    """What SAC's replay takes for one step, with 8-bit cameras and trajectory ends left out."""
-    sensors = sum(
-        math.prod(item.shape) * (1 if len(item.shape) == 3 else 4) for item in spec.observation_specs
-    )
+    """What SAC's replay takes for one step, with trajectory ends left out."""
+    sensors = sum(math.prod(sensor.shape) * _bytes_per_value(sensor) for sensor in sensors_of(spec))
     actions = spec.action_spec
     action = 4 * (actions.continuous_size + actions.discrete_size) + sum(actions.discrete_branches)
     reward, end_slot, done, mask = 4, 4, 1, 1

@@ -26,6 +26,7 @@ from mlagents_transfer.methods.transfer import Transfer
 from mlagents_transfer.scene.forward import in_scene
 from mlagents_transfer.scene.spec import actions_of, sensors_of, shapes_of
 from mlagents_transfer.trainers.demo_files import Recording, write_recording
+from mlagents_transfer.trainers.recording_age import has_old_values
 
 logger = get_logger(__name__)
 
@@ -85,8 +86,11 @@ class Recordings:
         if not earlier.is_file() and _shapes(recording.spec) == _shapes(self._agent):
             if mapping.keeps_inputs and mapping.actions.is_identity:
                 return
-            if file.stat().st_mtime > source.training_time():
-                logger.info(f"{self._behavior}: {file} is newer than the source, so it is read as it is.")
+            if file.stat().st_mtime > source.training_time() and not has_old_values(recording, transfer):
+                logger.warning(
+                    f"{self._behavior}: {file} is newer than the source, so the run takes it to be from "
+                    "after the edit. If it is a copy of an older recording, record it again."
+                )
                 return
         unknown = _write_mapped(recording, transfer, self._agent, self._folder / name, _unknown(earlier))
         write_whole((self._folder / name).with_suffix(".json"), json.dumps(unknown).encode())

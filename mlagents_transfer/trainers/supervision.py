@@ -25,6 +25,7 @@ from mlagents_transfer.scene.spec import actions_of
 from mlagents_transfer.sources.level import BEGINNER_RETURN, CHALLENGER_RETURN, REWARD_RATE, read_level
 from mlagents_transfer.supervision import commands
 from mlagents_transfer.supervision.arrival import Verdict
+from mlagents_transfer.supervision.candidates import Certainty
 from mlagents_transfer.supervision.commands import Onto, Phase, Restart, Rules, Status
 from mlagents_transfer.supervision.messages import decision_text
 from mlagents_transfer.supervision.supervisor import Supervisor
@@ -201,7 +202,9 @@ class Supervision:
             for command in supervisor.words.mapping(Verdict.UNCHECKED, check.outcome):
                 self._carry_out(command, learner)
         if lines := self.edit.report():
-            logger.info("\n\t".join([f"How {self._name} uses what you added:", *lines]))
+            is_known = check is None or check.outcome is None or check.outcome.certainty is Certainty.KNOWN
+            new = "what you added" if is_known else "what the run guesses that you added"
+            logger.info("\n\t".join([f"How {self._name} uses {new}:", *lines]))
         if picture := draw_run(self._folder, supervisor.source_level, self._decisions):
             logger.info(f"The curve of {self._name} is in {picture}.")
         if self.incumbent.waiting is not None and not supervisor.challenge.is_on:

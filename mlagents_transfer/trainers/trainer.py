@@ -34,6 +34,7 @@ from mlagents_transfer.supervision.supervisor import Supervisor
 from mlagents_transfer.trainers.console import Console, Pace
 from mlagents_transfer.trainers.curriculum import GroupReturns
 from mlagents_transfer.trainers.inputs import InputWatch
+from mlagents_transfer.trainers.own_episodes import OwnEpisodes
 from mlagents_transfer.trainers.recordings import Recordings
 from mlagents_transfer.trainers.saver import Saver, model_of, save_status
 from mlagents_transfer.trainers.start import (
@@ -82,6 +83,7 @@ class LatentTrainer(RLTrainer):
         self._mid_episode: set[str] = set()
         self._has_ended = False
         self._group_returns = GroupReturns(behavior_name, behavior_name in self.by_reward)
+        self._own_episodes = OwnEpisodes()
         self._strays = StrayWarnings(lambda text: logger.warning(f"{behavior_name}: {text}"))
         self.faces_source = False  # under self-play
 
@@ -242,6 +244,8 @@ class LatentTrainer(RLTrainer):
             faces_source=self.faces_source,
             lesson=self.lesson,
         )
+        if self.supervisor.challenge.is_on:  # their trajectories may arrive after it has gone
+            self._own_episodes.challenger_plays(self.policy.under_way)
         with self.model_saver.changing():
             if start := self.supervision.review(learner, status, is_last):
                 # Whatever it has learned through the wrong mapping is dropped.
@@ -265,6 +269,7 @@ class LatentTrainer(RLTrainer):
         self.optimizer.critic_memory_dict.clear()
         self._mid_episode.clear()
         self._group_returns.clear()
+        self._own_episodes.clear()
         self.policy.under_way.clear()
 
     @property
@@ -330,6 +335,7 @@ class LatentTrainer(RLTrainer):
 
     def _write_summary(self, step: int) -> None:
         self.optimizer.monitor.report()
+        self._own_episodes.before_summary(self.stats_reporter)
         stats = self.supervision.stats()
         for name, value in (stats | (self.novelty.stats() if self.novelty else {})).items():
             self.stats_reporter.set_stat(name, value)
@@ -403,13 +409,14 @@ class LatentTrainer(RLTrainer):
         """Stock's statistics."""
         batch, learner = rollouts.trajectories, self.optimizer
         group_returns = self._group_returns.add(batch)
-        self._report_groups(batch, group_returns)
+        is_own = self._own_episodes.add(batch, self.supervisor.challenge.is_on)
+        self._report_groups(batch, [x if own else None for x, own in zip(group_returns, is_own, strict=True)])
         rewards = {"environment": batch.fields[BufferKey.ENVIRONMENT_REWARDS], **rollouts.rewards}
         totals = {name: batch.sums(values).tolist() for name, values in rewards.items()}
         for index, agent_id in enumerate(batch.agent_ids):  # an agent may have several episodes in it
             for name, sums in totals.items():
                 self.collected_rewards[name][agent_id] += sums[index]
-            if batch.done[index] and self.supervisor.challenge.is_on:  # it is not the agent's
+            if batch.done[index] and not is_own[index]:
                 for sums_so_far in self.collected_rewards.values():
                     sums_so_far[agent_id] = 0
             elif batch.done[index]:

@@ -25,7 +25,7 @@ class POCATransferTrainer(LatentTrainer):
     def _report_groups(self, batch: Trajectories, returns: list[float | None]) -> None:
         """As in stock, an agent that has left its group early does not count."""
         for total, left in zip(returns, batch.left_early, strict=True):
-            if total is not None and not left and not self.supervisor.challenge.is_on:
+            if total is not None and not left:
                 self.stats_reporter.add_stat(GROUP_REWARD, total, StatsAggregationMethod.HISTOGRAM)
 
 

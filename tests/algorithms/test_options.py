@@ -232,6 +232,19 @@ def test_a_time_out_keeps_its_true_next_observation_and_bootstraps():
     assert last[BufferKey.DONE] == 0
 
 
+@pytest.mark.parametrize(
+    ("sensor", "size"),
+    [
+        (("Eye", 3, 20, 20), "12.2"),
+        (("Eye", 1, 20, 20), "16.2"),
+        (("StackingSensor_size3_Eye", 3, 20, 20), "48.2"),
+    ],
+)
+def test_a_grey_camera_takes_four_bytes_a_pixel(sensor, size, caplog):
+    build(SAC, scene(sensor), buffer_size=10_000)
+    assert f"will take {size} MB" in caplog.text
+
+
 def test_the_replays_size_is_logged_and_checked(caplog):
     build(SAC, scene(8), buffer_size=1_000_000)
     assert "will take 50.0 MB" in caplog.text and "will not fit" not in caplog.text

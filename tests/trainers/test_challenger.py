@@ -1,16 +1,21 @@
 """Until a challenger has won, all that is saved is the incumbent."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
+from mlagents.trainers.stats import StatsReporter
 
 from mlagents_transfer.challengers import starts, use
 from mlagents_transfer.challengers.look_alike import find_look_alike
 from mlagents_transfer.config.layout import Part
 from mlagents_transfer.model.unity_model import UnityModel
 from mlagents_transfer.scene.additions import NewInput
+from mlagents_transfer.sources.level import REWARD
 from mlagents_transfer.sources.opening import open_source
 from mlagents_transfer.supervision import challenge
+from mlagents_transfer.trainers.own_episodes import OwnEpisodes
 from tests.agents import MEMORY, POCA, PPO, SAC, build, same, saved, scene, train, weights
 from tests.methods.test_edits import RAYS, policy_of, some_obs
 
@@ -61,7 +66,7 @@ def test_the_last_lines_say_how_each_new_input_and_action_is_used(tmp_path, capl
     trainer = build(PPO, after, transfer_path=tmp_path / "old", learning_rate=0, **keys)
     train(trainer).optimizer.networks.encoder.body.hidden[0].weight.data[12 + 6] = 30
     trainer.save_model()
-    lines = caplog.text.partition("uses what you added:")[2]
+    lines = caplog.text.partition("you added:")[2]
     for text in (
         "the tag B of Rays: its actions hardly depend on that (0%",
         "Sonar: its actions hardly depend",
@@ -72,6 +77,33 @@ def test_the_last_lines_say_how_each_new_input_and_action_is_used(tmp_path, capl
         "branch 1: it chooses that in 5% of its steps",
     ):
         assert text in lines
+
+
+def test_the_last_lines_do_not_take_a_guess_for_the_users_edit(tmp_path, caplog):
+    saved(PPO, tmp_path / "old")
+    train(build(PPO, NEW, transfer_path=tmp_path / "old", search_episodes=0)).save_model()
+    assert "uses what the run guesses that you added:" in caplog.text
+
+
+def test_an_episode_that_a_challenger_played_in_is_not_the_agents():
+    def own(agent, done, is_challengers=False):
+        batch = SimpleNamespace(agent_ids=[agent], lengths=np.array([10]), done=[done])
+        return episodes.add(batch, is_challengers)[0]
+
+    episodes = OwnEpisodes()
+    assert own("a", False) and not own("a", False, is_challengers=True)
+    episodes.challenger_plays(["b"])
+    assert [own(agent, True) for agent in "abcab"] == [False, False, True, True, True]
+
+
+@pytest.mark.parametrize(("own_steps", "is_reported"), [(10, False), (90, True)])
+def test_a_summary_that_was_mostly_a_challengers_has_no_mean_reward(own_steps, is_reported):
+    episodes, reporter = OwnEpisodes(), StatsReporter(f"Thin{own_steps}")
+    for steps, is_challengers in ((own_steps, False), (100 - own_steps, True)):
+        episodes.add(SimpleNamespace(agent_ids=["a"], lengths=np.array([steps]), done=[True]), is_challengers)
+    reporter.add_stat(REWARD, 5.0)
+    episodes.before_summary(reporter)
+    assert bool(reporter.get_stats_summaries(REWARD).num) == is_reported
 
 
 def reading(columns):

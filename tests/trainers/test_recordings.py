@@ -82,6 +82,28 @@ def test_with_the_same_shapes_only_a_recording_older_than_the_source_is_mapped(t
     )
 
 
+@pytest.mark.parametrize("is_old", [True, False])
+def test_a_copy_with_a_new_date_is_known_by_its_values(tmp_path, is_old):
+    sizes = np.float32([0.01, 0.1, 1, 10])
+
+    def scaled(trajectory):
+        for step in trajectory.steps:
+            step.obs[0][:] *= sizes
+        return trajectory
+
+    spec = scene(4, branches=(3,))
+    train(build(PPO, spec, tmp_path / "old"), 128, scaled).save_model()
+    rows = np.random.default_rng(0).standard_normal((100, 4), np.float32) * sizes
+    pairs = [AgentInfoActionPairProto(agent_info={"done": row % 10 == 9}) for row in range(100)]
+    recorded = {0: rows if is_old else rows[:, ::-1]}
+    write_recording(tmp_path / "a.demo", spec, pairs, recorded, spec.action_spec.empty_action(100))
+    os.utime(tmp_path / "a.demo", (1, 2**32))
+    top = {"behavioral_cloning": {"demo_path": str(tmp_path / "a.demo")}}
+    edit = {"VectorSensor": {"source_columns": [3, 2, 1, 0]}}
+    trainer = build(PPO, spec, transfer_path=tmp_path / "old", sensor_map=edit, top=top)
+    np.testing.assert_array_equal(cloned(trainer, ObsUtil.get_name_at(0))[:9], rows[:9, ::-1])
+
+
 def test_one_that_fits_neither_is_refused(tmp_path):
     saved(PPO, tmp_path / "old", scene(5, branches=(3,)))
     _, top = record(tmp_path / "a.demo", scene(3, branches=(3,)))
