@@ -19,7 +19,7 @@ from mlagents_transfer.supervision.commands import RANDOM
 
 # A pass over a few steps costs as much as one over a thousand, so trajectories may wait for others.
 _STEPS_A_BATCH = 1000
-_MAX_MESSAGES_WAITED = 32
+_MAX_MESSAGES_WAITED = 8
 
 _Steps: TypeAlias = DecisionSteps | TerminalSteps
 

@@ -103,7 +103,11 @@ class PPOLearner(Learner):
 
     @property
     def _is_full(self) -> bool:
-        return self.buffer.num_experiences > self.hyperparameters.buffer_size
+        """The first buffer is a little short, so that each update is spread evenly around stock's."""
+        keys = self.hyperparameters
+        is_first = self.overlaps_player and not (self.monitor.gradient_steps or self.is_updating)
+        size = max(keys.buffer_size * (1 - _LAG / 2), keys.batch_size) if is_first else keys.buffer_size
+        return self.buffer.num_experiences > size
 
     def train(self) -> None:
         """Some minibatches, while the player simulates its next step.

@@ -293,6 +293,19 @@ def test_ppo_spreads_an_update_over_a_fifth_of_the_next_buffer_and_learns_the_sa
     assert all(same(ours[part], theirs[part]) for part in ours)
 
 
+def test_a_spread_update_begins_a_tenth_of_a_buffer_before_stocks():
+    trainer = build(PPO, batch_size=20, buffer_size=200)
+    learner, begun = trainer.optimizer, []
+    learner.overlaps_player = True
+    while len(begun) < 3:
+        hand_over(trainer, episode(trainer, 1))
+        if learner.is_due():
+            begun.append(trainer.get_step)
+            learner.train()
+            learner.finish_update()
+    assert begun == [181, 382, 583]
+
+
 @pytest.mark.parametrize("trainer_type", [PPO, SAC])
 def test_models_that_only_a_later_run_reads_are_fitted_beside_every_eighth_minibatch(trainer_type):
     learner = train(build(trainer_type), 480).optimizer
