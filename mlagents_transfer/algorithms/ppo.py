@@ -103,11 +103,13 @@ class PPOLearner(Learner):
 
     @property
     def _is_full(self) -> bool:
-        """The first buffer is a little short, so that each update is spread evenly around stock's."""
+        """Each update is spread evenly around stock's. So it begins early, if stock's falls in the run."""
         keys = self.hyperparameters
-        is_first = self.overlaps_player and not (self.monitor.gradient_steps or self.is_updating)
-        size = max(keys.buffer_size * (1 - _LAG / 2), keys.batch_size) if is_first else keys.buffer_size
-        return self.buffer.num_experiences > size
+        lead = self.overlaps_player * min(keys.buffer_size * _LAG / 2, keys.buffer_size - keys.batch_size)
+        if lead and self.policy.get_current_step() + lead > self.trainer_settings.max_steps:
+            return False
+        is_first = not (self.monitor.gradient_steps or self.is_updating)
+        return self.buffer.num_experiences > keys.buffer_size - lead * is_first
 
     def train(self) -> None:
         """Some minibatches, while the player simulates its next step.

@@ -293,17 +293,19 @@ def test_ppo_spreads_an_update_over_a_fifth_of_the_next_buffer_and_learns_the_sa
     assert all(same(ours[part], theirs[part]) for part in ours)
 
 
-def test_a_spread_update_begins_a_tenth_of_a_buffer_before_stocks():
-    trainer = build(PPO, batch_size=20, buffer_size=200)
+@pytest.mark.parametrize(("max_steps", "expected"), [(610, [181, 382, 583]), (600, [181, 382])])
+def test_a_spread_update_begins_a_tenth_of_a_buffer_before_stocks(max_steps, expected):
+    """Stock's are at steps 201, 402 and 603."""
+    trainer = build(PPO, batch_size=20, buffer_size=200, top={"max_steps": max_steps})
     learner, begun = trainer.optimizer, []
     learner.overlaps_player = True
-    while len(begun) < 3:
+    while trainer.get_step < max_steps:
         hand_over(trainer, episode(trainer, 1))
         if learner.is_due():
             begun.append(trainer.get_step)
             learner.train()
             learner.finish_update()
-    assert begun == [181, 382, 583]
+    assert begun == expected
 
 
 @pytest.mark.parametrize("trainer_type", [PPO, SAC])
