@@ -102,10 +102,15 @@ class PPOLearner(Learner):
         return self._under_way is not None
 
     @property
+    def _spreads(self) -> bool:
+        """Not with novelty: after spread updates, most agents went back to their pool's way of playing."""
+        return self.overlaps_player and not self.hyperparameters.novelty
+
+    @property
     def _is_full(self) -> bool:
         """Each update is spread evenly around stock's. So it begins early, if stock's falls in the run."""
         keys = self.hyperparameters
-        lead = self.overlaps_player * min(keys.buffer_size * _LAG / 2, keys.buffer_size - keys.batch_size)
+        lead = self._spreads * min(keys.buffer_size * _LAG / 2, keys.buffer_size - keys.batch_size)
         if lead and self.policy.get_current_step() + lead > self.trainer_settings.max_steps:
             return False
         is_first = not (self.monitor.gradient_steps or self.is_updating)
@@ -120,7 +125,7 @@ class PPOLearner(Learner):
             self.finish_update()
             self._under_way, self._owed = self._update(copy.copy(self.buffer), self.model_buffer), 0.0
             self.buffer.reset_agent()
-        if not self.overlaps_player:
+        if not self._spreads:
             self.finish_update()
             return
         keys = self.hyperparameters
