@@ -6,7 +6,6 @@ A seed gives the same weights as through gRPC, which a test holds. Speed is neve
 import functools
 import multiprocessing
 import os
-import queue
 import sys
 import threading
 from collections import defaultdict
@@ -17,24 +16,16 @@ from typing import Any
 
 import numpy as np
 from mlagents.torch_utils import torch
-from mlagents.trainers import learn
-from mlagents.trainers.settings import RunOptions
-from mlagents.trainers.subprocess_env_manager import (
-    EnvironmentCommand,
-    EnvironmentRequest,
-    EnvironmentResponse,
-    StepResponse,
-    SubprocessEnvManager,
-    UnityEnvWorker,
-)
+from mlagents.trainers import learn, subprocess_env_manager
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, TerminalSteps
 from mlagents_envs.rpc_utils import PNG_HEADER, process_pixels
-from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
+from mlagents_envs.side_channel.side_channel import SideChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 
 from mlagents_transfer.experiments.running import job
 from mlagents_transfer.experiments.running.local import Local
-from mlagents_transfer.host.messages import Packed
+from mlagents_transfer.host import plugin
+from mlagents_transfer.host.local_worker import LocalQueue, LocalWorker
 from mlagents_transfer.scene.spec import Actions, SensorSpec, behavior_spec
 from mlagents_transfer.sim.connection import read_arguments
 from mlagents_transfer.sim.player import build_scene
@@ -136,54 +127,45 @@ def _masks(reports: list[Report]) -> list[np.ndarray] | None:
     return np.split(forbidden, np.cumsum(branches)[:-1], axis=1)
 
 
-class _Connection:
-    """It answers at once what a worker's process would answer later."""
+class _DirectEnvironment:
+    """What a `LocalWorker` needs of an environment."""
 
-    def __init__(self, worker_id: int, step_queue: Any, options: RunOptions) -> None:
-        self._worker_id, self._step_queue = worker_id, getattr(step_queue, "queue", step_queue)
-        self._scene = DirectScene(options.env_settings.env_args or [], options.env_settings.seed + worker_id)
-        self._parameters = EnvironmentParametersChannel()
-        self._channels = SideChannelManager([self._parameters])
+    academy_capabilities = SimpleNamespace(trainingAnalytics=False)
 
-    def send(self, request: EnvironmentRequest) -> None:
-        command, payload = request
-        if command is EnvironmentCommand.STEP:
-            infos = payload.unpack(*payload.fields) if isinstance(payload, Packed) else payload
-            actions = {name: info.env_action for name, info in infos.items() if len(info.agent_ids)}
-            response = StepResponse(self._scene.step(actions), None, {})
-            self._step_queue.put(EnvironmentResponse(command, self._worker_id, response))
-        elif command is EnvironmentCommand.RESET:
-            self._reply = EnvironmentResponse(command, self._worker_id, self._scene.reset())
-        elif command is EnvironmentCommand.BEHAVIOR_SPECS:
-            self._reply = EnvironmentResponse(command, self._worker_id, self._scene.specs)
-        elif command is EnvironmentCommand.ENVIRONMENT_PARAMETERS:
-            for key, value in payload.items():
-                value.apply(key, self._parameters)
-            self._scene.context.parameters.receive(bytes(self._channels.generate_side_channel_messages()))
-        elif command is EnvironmentCommand.CLOSE:
-            self._step_queue.put(EnvironmentResponse(EnvironmentCommand.CLOSED, self._worker_id, None))
+    def __init__(self, arguments: Sequence[str], seed: int, channels: list[SideChannel]) -> None:
+        self._scene, self._channels = DirectScene(arguments, seed), SideChannelManager(channels)
+        self.behavior_specs = self._scene.specs
 
-    def recv(self) -> EnvironmentResponse:
-        return self._reply
+    def reset(self) -> None:
+        self._pass_parameters()
+        self._steps = self._scene.reset()
 
+    def begin_step(self, actions: dict[str, ActionTuple]) -> None:
+        self._pass_parameters()
+        self._steps = self._scene.step(actions)
 
-class _Queue(queue.SimpleQueue):
+    def _pass_parameters(self) -> None:
+        self._scene.context.parameters.receive(bytes(self._channels.generate_side_channel_messages()))
+
+    def get_steps(self, behavior: str) -> tuple[DecisionSteps, TerminalSteps]:
+        return self._steps[behavior]
+
     def close(self) -> None:
         pass
 
-    join_thread = close
+    finish_step = close
 
 
-def _create_worker(worker_id: int, step_queue: Any, _: Any, options: RunOptions) -> UnityEnvWorker:
-    no_process = SimpleNamespace(join=lambda seconds: None)
-    return UnityEnvWorker(no_process, worker_id, _Connection(worker_id, step_queue, options))
+def _environment(seed: int, additional_args: list[str] | None, side_channels: list[Any], **_: Any) -> Any:
+    return _DirectEnvironment(additional_args or [], seed, side_channels)
 
 
 def main(arguments: Sequence[str]) -> None:
-    """The arguments of `mlagents-learn`, with a seed."""
+    """The arguments of `mlagents-learn`, with a seed and one player."""
     torch.set_num_threads(1)
-    vars(sys.modules[SubprocessEnvManager.__module__])["Queue"] = _Queue
-    SubprocessEnvManager.create_worker = staticmethod(_create_worker)
+    learn.UnityEnvironment = vars(plugin)["Environment"] = _environment
+    subprocess_env_manager.Queue = LocalQueue  # these two are for stock's trainers
+    subprocess_env_manager.SubprocessEnvManager.create_worker = staticmethod(LocalWorker)
     sys.argv = ["mlagents-learn", *arguments]
     learn.main()
 

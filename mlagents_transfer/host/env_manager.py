@@ -17,42 +17,21 @@ from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.config.run_options import our_behaviors
 from mlagents_transfer.config.settings import NoveltyBlock
-from mlagents_transfer.host.messages import PackingQueue, packed_actions
+from mlagents_transfer.host.local_worker import LocalQueue, LocalWorker
+from mlagents_transfer.host.messages import action_infos
 from mlagents_transfer.host.protocol import NotFiniteError
-from mlagents_transfer.host.signals import STOP
-
-
-class _WaitingQueue:
-    """Stock polls in a loop, which takes a core from the player and the GIL from a threaded trainer."""
-
-    def __init__(self, queue: Any) -> None:
-        self.queue = queue
-        self.waits = False
-
-    def get_nowait(self) -> Any:
-        waits, self.waits = self.waits, False
-        return self.queue.get(block=waits, timeout=1)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.queue, name)
 
 
 class PlayerManager(SubprocessEnvManager):
-    def __init__(self, env_factory: Callable[..., Any], run_options: RunOptions, n_env: int = 1) -> None:
-        super().__init__(env_factory, run_options, n_env)
-        self.step_queue: Any = _WaitingQueue(self.step_queue)
-        self.overlaps = False
+    """All that does not depend on where the players' connections are."""
 
-    @staticmethod
-    def create_worker(
-        worker_id: int, step_queue: Any, env_factory: Callable[..., Any], run_options: RunOptions
-    ) -> Any:
+    overlaps = False
+
+    def __init__(self, env_factory: Callable[..., Any], run_options: RunOptions, n_env: int = 1) -> None:
         public = copy.deepcopy(run_options)
         for behavior in our_behaviors(public).values():
             _hash_source(behavior)
-        return SubprocessEnvManager.create_worker(
-            worker_id, PackingQueue(getattr(step_queue, "queue", step_queue)), env_factory, public
-        )
+        super().__init__(env_factory, public, n_env)
 
     def _assert_worker_can_restart(self, worker_id: int, exception: Exception) -> None:
         # Stock takes the Editor's Stop button for a crash, and waits for Play with nothing saved.
@@ -99,12 +78,15 @@ class PlayerManager(SubprocessEnvManager):
             for worker_id, action in choice.sent.items():
                 actions[worker_id][behavior_id] = action
         for worker in idle:
-            worker.send(EnvironmentCommand.STEP, packed_actions(actions[worker.worker_id]))
+            worker.send(EnvironmentCommand.STEP, self._step_request(actions[worker.worker_id]))
             worker.waiting = True
             worker.previous_all_action_info = infos[worker.worker_id]
         for behavior_id, choice in choices.items():  # while the players simulate
             for worker_id, info in choice.infos().items():
                 infos[worker_id][behavior_id] = info
+
+    def _step_request(self, actions: dict[str, ActionTuple]) -> Any:
+        return action_infos(actions)
 
     def _queue_steps(self) -> None:
         self.send_actions()
@@ -122,19 +104,19 @@ class PlayerManager(SubprocessEnvManager):
             self.send_actions()
         return super().process_steps(new_step_infos)
 
-    def _step(self) -> list[EnvironmentStep]:
-        self.step_queue.waits = True
-        with STOP.waiting():
-            return super()._step()
 
-    def _reset_env(self, config: dict[str, Any] | None = None) -> list[EnvironmentStep]:
-        with STOP.waiting():
-            return super()._reset_env(config)
+class LocalManager(PlayerManager):
+    """For one player, whose connection is in the trainer's own process."""
 
-    def close(self) -> None:
-        super().close()
-        for worker in self.env_workers:  # in the Editor, the next run needs this one's port
-            worker.process.join(10)
+    def __init__(self, env_factory: Callable[..., Any], run_options: RunOptions, n_env: int = 1) -> None:
+        self._queue = LocalQueue()
+        super().__init__(env_factory, run_options, n_env)
+        self.step_queue = self._queue
+
+    def create_worker(
+        self, worker_id: int, step_queue: Any, env_factory: Callable[..., Any], run_options: RunOptions
+    ) -> LocalWorker:
+        return LocalWorker(worker_id, self._queue, env_factory, run_options)
 
 
 def _hash_source(behavior: TrainerSettings) -> TrainerSettings:

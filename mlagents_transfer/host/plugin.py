@@ -7,12 +7,10 @@ Each hands a config that does not concern us straight to the original. The rest 
 import errno
 import functools
 import gc
-import os
 import re
-import signal
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
@@ -28,12 +26,8 @@ from mlagents.trainers.policy.checkpoint_manager import ModelCheckpointManager
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 from mlagents.trainers.stats import TensorboardWriter
 from mlagents.trainers.training_status import GlobalTrainingStatus
-from mlagents_envs import environment, rpc_communicator
-from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.exception import (
-    UnityEnvironmentException,
     UnityException,
-    UnityWorkerInUseException,
 )
 from mlagents_envs.logging_util import get_logger
 
@@ -55,19 +49,19 @@ from mlagents_transfer.config.yaml_file import MAX_BYTES
 from mlagents_transfer.errors import UserError, print_any_text
 from mlagents_transfer.host import chain
 from mlagents_transfer.host.controller import Controller
-from mlagents_transfer.host.env_manager import PlayerManager
-from mlagents_transfer.host.launch import resolve_env, why_port_is_taken
-from mlagents_transfer.host.orphans import end_children, end_with
+from mlagents_transfer.host.env_manager import LocalManager
+from mlagents_transfer.host.environment import Environment
+from mlagents_transfer.host.launch import resolve_env
+from mlagents_transfer.host.orphans import end_with
 from mlagents_transfer.host.preflight import check_run, source_of_run
-from mlagents_transfer.host.protocol import read_steps, write_actions
 from mlagents_transfer.host.replacing import (
     begin_replacing,
     cancel_replacing,
     finish_replacing,
     is_being_replaced,
 )
-from mlagents_transfer.host.signals import STOP, stop_signals
-from mlagents_transfer.host.thread_pipe import thread_pipe
+from mlagents_transfer.host.signals import STOP
+from mlagents_transfer.host.workers import WorkerManager
 from mlagents_transfer.project.setups import Lookup
 from mlagents_transfer.trainers.console import Console
 from mlagents_transfer.trainers.curriculum import keep_lessons_in_range, measured_by_reward
@@ -218,7 +212,8 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
                 learn,
                 TrainerController=Controller,
                 TrainerFactory=Factory,
-                SubprocessEnvManager=_player_manager,
+                UnityEnvironment=Environment,
+                SubprocessEnvManager=LocalManager if options.env_settings.num_envs == 1 else WorkerManager,
                 validate_existing_directories=claim_folder,
                 write_run_options=_write_run_options,
                 write_training_status=_write_status,
@@ -263,26 +258,3 @@ def _write_run_options(output_dir: str, options: RunOptions) -> None:
 def _load_status(options: RunOptions, path: str) -> None:
     _stock_load_status(str(newest_version(Path(path))))
     keep_lessons_in_range(options)
-
-
-def _player_manager(env_factory: Callable[..., Any], options: RunOptions, count: int) -> PlayerManager:
-    is_editor = not options.env_settings.env_path
-    return PlayerManager(functools.partial(_watched_env, os.getpid(), is_editor, env_factory), options, count)
-
-
-def _watched_env(trainer_pid: int, is_editor: bool, env_factory: Callable[..., Any], *args: Any) -> Any:
-    """Runs in a worker, which would otherwise outlive a killed trainer and keep its port."""
-    end_with(trainer_pid)
-    for number in stop_signals():  # the trainer's handler would never end a forked worker
-        signal.signal(number, signal.default_int_handler)
-    rpc_communicator.Pipe = thread_pipe
-    environment.steps_from_proto = read_steps
-    UnityEnvironment._generate_step_input = write_actions
-    try:
-        return env_factory(*args)
-    except UnityWorkerInUseException:
-        raise UnityEnvironmentException(why_port_is_taken(is_editor)) from None
-    except KeyboardInterrupt:
-        # Stock leaves a player that has not yet connected, and it would join the next run
-        end_children()
-        raise

@@ -1,6 +1,6 @@
 """A player's messages to arrays and back, for a whole step at once. Stock goes float by float.
 
-These run in the workers, and give what stock's `steps_from_proto` and `_generate_step_input` give.
+These give what stock's `steps_from_proto` and `_generate_step_input` give.
 """
 
 import functools

@@ -18,12 +18,14 @@ from mlagents.trainers.policy.checkpoint_manager import ModelCheckpointManager
 from mlagents.trainers.stats import TensorboardWriter
 from mlagents.trainers.torch_entities.components.reward_providers import gail_reward_provider as gail
 from mlagents.trainers.trainer_controller import TrainerController
-from mlagents_envs import rpc_communicator
 from mlagents_envs.environment import UnityEnvironment
+from mlagents_envs.rpc_communicator import RpcCommunicator
 
 from mlagents_transfer.host import plugin
 from mlagents_transfer.host.controller import Controller
-from mlagents_transfer.host.env_manager import PlayerManager, _hash_source, _WaitingQueue
+from mlagents_transfer.host.env_manager import LocalManager, PlayerManager, _hash_source
+from mlagents_transfer.host.local_worker import LocalWorker
+from mlagents_transfer.host.workers import WorkerManager, _WaitingQueue
 from tests.agents import PPO, same
 from tests.agents import settings as parsed
 from tests.running import toy
@@ -54,12 +56,20 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
         ),
         (TrainerController._create_trainer_and_manager, {"trainer_update_func", "on_training_started"}),
         (TrainerController._register_new_behaviors, {"_create_trainers_and_managers"}),
-        (UnityEnvironment._update_state, {"steps_from_proto"}),
+        (UnityEnvironment.__init__, {"_get_communicator", "_send_academy_parameters", "_process", "_close"}),
+        (
+            UnityEnvironment.reset,
+            {"_update_state", "_update_behavior_specs", "_poll_process", "_communicator"},
+        ),
+        (UnityEnvironment._update_state, {"_env_specs", "_env_state", "_side_channel_manager"}),
+        (learn.create_environment_factory(*[None] * 9), {"UnityEnvironment"}),
         (inspect.getclosurevars(UnityEnvironment.step).nonlocals["func"], {"_generate_step_input"}),
         (TrainerController._create_trainers_and_managers, {"_create_trainer_and_manager"}),
         (inspect.getclosurevars(TrainerController.advance).nonlocals["func"], {"process_steps"}),
         (_ENV_MANAGER._step, {"_queue_steps"}),
-        (rpc_communicator.UnityToExternalServicerImplementation.__init__, {"Pipe"}),
+        (RpcCommunicator.__init__, {"create_server"}),
+        (RpcCommunicator.exchange, {"unity_to_external", "parent_conn", "send", "recv"}),
+        (RpcCommunicator.poll_for_timeout, {"unity_to_external", "parent_conn", "poll"}),
         (
             inspect.getclosurevars(TrainerController._reset_env).nonlocals["func"],
             {"reset", "_register_new_behaviors"},
@@ -88,17 +98,23 @@ def test_ml_agents_looks_up_what_we_replace_by_name(caller, looked_up):
     assert looked_up <= set(caller.__code__.co_names)
 
 
-@pytest.mark.parametrize("ours", [Controller, PlayerManager])
+@pytest.mark.parametrize("ours", [Controller, PlayerManager, LocalManager, WorkerManager])
 def test_our_overrides_take_what_stocks_methods_take(ours):
     for name in [name for name in vars(ours) if inspect.isfunction(getattr(ours, name))]:
         if (stock := getattr(ours.__base__, name, None)) is None:
-            assert name in ("send_actions", "_lesson")
+            assert name in ("send_actions", "_step_request", "_lesson")
             continue
         stock = inspect.getclosurevars(stock).nonlocals.get("func", stock)  # under @timed
-        assert (
-            inspect.signature(getattr(ours, name)).parameters.keys()
-            == inspect.signature(stock).parameters.keys()
-        )
+        own, stocks = (list(inspect.signature(each).parameters) for each in (getattr(ours, name), stock))
+        assert own == stocks or own == ["self", *stocks]  # of a static method
+
+
+def test_the_local_worker_knows_each_of_stocks_commands():
+    stocks, own = (
+        set(function.__code__.co_names) & subprocess_env_manager.EnvironmentCommand.__members__.keys()
+        for function in (subprocess_env_manager.worker, LocalWorker.send)
+    )
+    assert stocks - own == {"CLOSE", "CLOSED", "ENV_EXITED"}  # which are in its other methods
 
 
 def test_plugins_load_before_the_config_is_read():

@@ -18,7 +18,6 @@ from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 
 from mlagents_transfer.host.messages import PackingQueue, packed_actions
 from mlagents_transfer.host.protocol import read_steps, write_actions
-from mlagents_transfer.host.thread_pipe import thread_pipe
 from tests.agents import scene
 
 
@@ -83,13 +82,3 @@ def test_packed_actions_arrive_as_they_were():
     arrived = pickle.loads(pickle.dumps(packed_actions({"A": action})))["A"]
     np.testing.assert_equal(vars(arrived.env_action), vars(action))
     assert arrived.agent_ids
-
-
-def test_a_thread_pipe_keeps_order_and_never_blocks_once_closed():
-    ours, theirs = thread_pipe()
-    assert not theirs.poll(0)
-    ours.send(1), ours.send(2), ours.close()
-    assert theirs.poll(0) and theirs.poll(0) and [theirs.recv(), theirs.recv()] == [1, 2]
-    for _ in range(2):
-        with pytest.raises(EOFError):
-            theirs.recv()
