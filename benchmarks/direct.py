@@ -18,6 +18,7 @@ import numpy as np
 from mlagents.torch_utils import torch
 from mlagents.trainers import learn, subprocess_env_manager
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, TerminalSteps
+from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.rpc_utils import PNG_HEADER, process_pixels
 from mlagents_envs.side_channel.side_channel import SideChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
@@ -130,10 +131,14 @@ def _masks(reports: list[Report]) -> list[np.ndarray] | None:
 class _DirectEnvironment:
     """What a `LocalWorker` needs of an environment."""
 
+    API_VERSION = UnityEnvironment.API_VERSION
     academy_capabilities = SimpleNamespace(trainingAnalytics=False)
 
-    def __init__(self, arguments: Sequence[str], seed: int, channels: list[SideChannel]) -> None:
-        self._scene, self._channels = DirectScene(arguments, seed), SideChannelManager(channels)
+    def __init__(
+        self, seed: int, additional_args: list[str] | None, side_channels: list[SideChannel], **_: Any
+    ) -> None:
+        self._scene = DirectScene(additional_args or [], seed)
+        self._channels = SideChannelManager(side_channels)
         self.behavior_specs = self._scene.specs
 
     def reset(self) -> None:
@@ -156,14 +161,10 @@ class _DirectEnvironment:
     finish_step = close
 
 
-def _environment(seed: int, additional_args: list[str] | None, side_channels: list[Any], **_: Any) -> Any:
-    return _DirectEnvironment(additional_args or [], seed, side_channels)
-
-
 def main(arguments: Sequence[str]) -> None:
     """The arguments of `mlagents-learn`, with a seed and one player."""
     torch.set_num_threads(1)
-    learn.UnityEnvironment = vars(plugin)["Environment"] = _environment
+    learn.UnityEnvironment = vars(plugin)["Environment"] = _DirectEnvironment
     subprocess_env_manager.Queue = LocalQueue  # these two are for stock's trainers
     subprocess_env_manager.SubprocessEnvManager.create_worker = staticmethod(LocalWorker)
     sys.argv = ["mlagents-learn", *arguments]

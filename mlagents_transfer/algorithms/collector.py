@@ -1,5 +1,6 @@
 """Collect a whole step of all agents at once. Stock makes several objects for each agent and step."""
 
+import time
 from collections import defaultdict
 from typing import Any, TypeAlias
 
@@ -59,13 +60,14 @@ class _Table:
 class _Agent:
     """From its episode's first decision to its end."""
 
-    __slots__ = ("earlier_steps", "has_acted", "id", "rows")
+    __slots__ = ("began_at", "earlier_steps", "has_acted", "id", "rows")
 
     def __init__(self, global_id: str) -> None:
         self.id = global_id
         self.rows: list[int] = []  # of its trajectory so far. The last awaits its reward.
         self.has_acted = False  # on the last
         self.earlier_steps = 0
+        self.began_at = time.perf_counter()  # its trajectory
 
 
 class Collector(AgentManager):
@@ -225,9 +227,10 @@ class Collector(AgentManager):
         rows = np.array([row for agent in agents for row in agent.rows])
         fields = {key: column.take(rows, axis=0) for key, column in self._table.columns.items()}
         self._table.release(rows)
+        began_at, now = min(agent.began_at for agent in agents), time.perf_counter()
         for agent in agents:
             agent.earlier_steps += len(agent.rows)
-            agent.rows = []
+            agent.rows, agent.began_at = [], now
         done = np.full(len(agents), isinstance(steps, TerminalSteps))
         members, after = _members(steps, places), None
         if self.with_groupmates:
@@ -245,6 +248,7 @@ class Collector(AgentManager):
             [fields.pop(index) for index in range(len(steps.obs))],
             fields,
             after,
+            began_at,
         )
         self._finished.append(trajectories)
 

@@ -1,6 +1,8 @@
 """What an algorithm offers to a trainer and to a method, and all that algorithms have in common."""
 
 import copy
+import math
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -67,6 +69,7 @@ class Learner(TorchOptimizer):
         self.before_step: Callable[[], None] = lambda: None  # called around each minibatch
         self.after_step: Callable[[], None] = lambda: None
         self.skipped_steps = 0
+        self.actor_since = -math.inf  # the `time.perf_counter()` at which its weights were last replaced
         self.held_warnings: list[str] | None = None  # a list while the mapping may yet be replaced
         self.kl_coefficient = 0.0
         self.novelty_weight = self.novelty_mean = 0.0
@@ -179,10 +182,12 @@ class Learner(TorchOptimizer):
         for critic in self.networks.critics.values():
             for weight in critic.get_submodule(f"heads.{signal}").parameters():
                 weight.mul_(factor)
-        self.weights_have_changed()
+        self.ema.refresh()
+        self.forget_estimates()
 
     def weights_have_changed(self) -> None:
         """By other means than learning."""
+        self.actor_since = time.perf_counter()
         self.ema.refresh()
         self.forget_estimates()
 

@@ -68,6 +68,8 @@ class PPOLearner(Learner):
         batch = rollouts.trajectories
         if self.model_buffer is not None:
             self.model_buffer.append(rollouts.steps, batch.lengths)
+        if batch.began_at < self.actor_since:  # it would learn to imitate the weights that it has replaced
+            return
         fields = dict(rollouts.steps.items()) | self._targets(rollouts)
         self.buffer.append(as_buffer(fields), batch.lengths)
 
@@ -102,15 +104,10 @@ class PPOLearner(Learner):
         return self._under_way is not None
 
     @property
-    def _spreads(self) -> bool:
-        """Not with novelty: after spread updates, most agents went back to their pool's way of playing."""
-        return self.overlaps_player and not self.hyperparameters.novelty
-
-    @property
     def _is_full(self) -> bool:
         """Each update is spread evenly around stock's. So it begins early, if stock's falls in the run."""
         keys = self.hyperparameters
-        lead = self._spreads * min(keys.buffer_size * _LAG / 2, keys.buffer_size - keys.batch_size)
+        lead = self.overlaps_player * min(keys.buffer_size * _LAG / 2, keys.buffer_size - keys.batch_size)
         if lead and self.policy.get_current_step() + lead > self.trainer_settings.max_steps:
             return False
         is_first = not (self.monitor.gradient_steps or self.is_updating)
@@ -125,7 +122,7 @@ class PPOLearner(Learner):
             self.finish_update()
             self._under_way, self._owed = self._update(copy.copy(self.buffer), self.model_buffer), 0.0
             self.buffer.reset_agent()
-        if not self._spreads:
+        if not self.overlaps_player:
             self.finish_update()
             return
         keys = self.hyperparameters

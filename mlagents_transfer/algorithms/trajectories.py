@@ -1,6 +1,7 @@
 """Trajectories of many agents, end to end in whole arrays."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -28,6 +29,7 @@ class Trajectories:
     obs: list[np.ndarray]
     fields: Arrays  # actions, log-probabilities, rewards, and any masks, memories and groupmates
     next_groupmates: np.ndarray | None = None  # for each trajectory, if `fields` has groupmates
+    began_at: float = math.inf  # the `time.perf_counter()` of the earliest step, or before it
 
     @classmethod
     def join(cls, batches: Sequence["Trajectories"]) -> "Trajectories":
@@ -45,6 +47,7 @@ class Trajectories:
             [*map(np.concatenate, zip(*(batch.obs for batch in batches), strict=True))],
             {key: joined([batch.fields[key] for batch in batches]) for key in batches[0].fields},
             joined(after) if after else None,
+            min(batch.began_at for batch in batches),
         )
 
     @property
@@ -91,4 +94,5 @@ class Trajectories:
             [values[rows] for values in self.obs],
             {key: values[rows] for key, values in self.fields.items()},
             None if self.next_groupmates is None else self.next_groupmates[chosen],
+            self.began_at,
         )
