@@ -16,6 +16,7 @@ from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessagePro
 from mlagents_envs.exception import UnityWorkerInUseException
 from mlagents_envs.rpc_communicator import RpcCommunicator
 
+from mlagents_transfer.host.shallow import ShallowMessage
 from mlagents_transfer.host.signals import STOP
 
 _EXCHANGE = b"/communicator_objects.UnityToExternalProto/Exchange"
@@ -56,14 +57,14 @@ class Server:
                 pass
         return bool(self._arrived)
 
-    def recv(self) -> UnityMessageProto:
+    def recv(self, kind: Any = UnityMessageProto) -> Any:
         if not self._arrived:
             self.poll(None)
         self._caller, message = self._arrived.popleft()
         self._is_playing = False
-        return UnityMessageProto.FromString(message)
+        return kind.FromString(message)
 
-    def send(self, message: UnityMessageProto) -> None:
+    def send(self, message: Any) -> None:
         call, self._caller = self._caller, None
         body = cygrpc.SendMessageOperation(message.SerializeToString(), _NO_FLAGS)
         self._reply(call, cygrpc.StatusCode.ok, body)
@@ -119,7 +120,7 @@ class Server:
 
 
 class Communicator(RpcCommunicator):
-    """With the two halves of stock's `exchange` apart."""
+    """With the two halves of stock's `exchange` apart, for shallow messages."""
 
     server: Server
 
@@ -132,13 +133,13 @@ class Communicator(RpcCommunicator):
         self.unity_to_external = SimpleNamespace(parent_conn=self.server)
         self.is_open = True
 
-    def send(self, inputs: Any) -> None:
-        self.server.send(UnityMessageProto(header={"status": _OK}, unity_input=inputs))
+    def send(self, inputs: dict[str, Any]) -> None:
+        self.server.send(ShallowMessage(header={"status": _OK}, unity_input=inputs))
 
     def receive(self, poll_callback: PollCallback) -> Any:
         """None if the player has said goodbye."""
         self.poll_for_timeout(poll_callback)
-        message = self.server.recv()
+        message = self.server.recv(ShallowMessage)
         return message.unity_output if message.header.status == _OK else None
 
     def close(self) -> None:

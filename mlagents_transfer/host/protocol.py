@@ -1,20 +1,20 @@
 """A player's messages to arrays and back, for a whole step at once. Stock goes float by float.
 
-These give what stock's `steps_from_proto` and `_generate_step_input` give.
+They work on shallow messages, and give what stock's `steps_from_proto` and `_generate_step_input` give.
 """
 
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from mlagents_envs import rpc_utils
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, ObservationSpec, TerminalSteps
-from mlagents_envs.communicator_objects.command_pb2 import STEP
+from mlagents_envs.communicator_objects.observation_pb2 import ObservationProto
 from mlagents_envs.communicator_objects.unity_rl_input_pb2 import UnityRLInputProto
-from mlagents_envs.environment import UnityEnvironment
 from mlagents_envs.exception import UnityEnvironmentException, UnityObservationException
 
 # Of the fields of AgentActionProto, and of the list that holds them.
@@ -22,9 +22,10 @@ _OLD_ACTIONS_TAG = b"\x0a"
 _CONTINUOUS_TAG = b"\x32"
 _DISCRETE_TAG = b"\x3a"
 _AGENT_TAG = b"\x0a"
+# Of an ObservationProto's `float_data`, and of the list in that.
+_FLOAT_DATA_TAG = b"\x22"
+_FLOATS_TAG = b"\x0a"
 _ONE_BYTE = 128  # protobuf writes a smaller number as itself
-
-_stock_write_actions = UnityEnvironment._generate_step_input
 
 
 class NotFiniteError(UnityEnvironmentException):
@@ -44,8 +45,12 @@ def read_steps(infos: Iterable[Any], spec: BehaviorSpec) -> tuple[DecisionSteps,
 
 
 def _common(infos: list[Any], spec: BehaviorSpec) -> dict[str, Any]:
+    sent = [info.observations[:] for info in infos]
     return {
-        "obs": [_sensor(index, sensor, infos) for index, sensor in enumerate(spec.observation_specs)],
+        "obs": [
+            _sensor(index, sensor, [each[index] for each in sent])
+            for index, sensor in enumerate(spec.observation_specs)
+        ],
         "reward": _finite(np.array([info.reward for info in infos], np.float32), "a reward"),
         "agent_id": np.array([info.id for info in infos], np.int32),
         "group_id": [info.group_id for info in infos],
@@ -55,30 +60,27 @@ def _common(infos: list[Any], spec: BehaviorSpec) -> dict[str, Any]:
     }
 
 
-def _sensor(index: int, sensor: ObservationSpec, infos: list[Any]) -> np.ndarray:
-    if len(sensor.shape) == 3 or not infos:
-        return _images(index, sensor, infos)
-    if not math.prod(sensor.shape):  # protobuf sends no bytes for an empty list
-        return np.zeros((len(infos), *sensor.shape), np.float32)
-    # The floats end each serialised list, after a header of a few bytes.
+def _sensor(index: int, sensor: ObservationSpec, sent: list[bytes]) -> np.ndarray:
+    """`sent` has each agent's ObservationProto."""
     size = 4 * math.prod(sensor.shape)
-    lists = [info.observations[index].float_data.SerializeToString() for info in infos]
-    if set(map(len, lists)) != {len(_header(_AGENT_TAG, size)) + size}:
+    if not (sent and size):  # protobuf sends no bytes for an empty list
+        return np.zeros((len(sent), *sensor.shape), np.float32)
+    if len(sensor.shape) == 3:
+        infos = [SimpleNamespace(observations={index: ObservationProto.FromString(each)}) for each in sent]
+        return rpc_utils._process_maybe_compressed_observation(index, sensor, infos)
+    inner = _header(_FLOATS_TAG, size)
+    header = _header(_FLOAT_DATA_TAG, len(inner) + size) + inner
+    floats = bytearray().join([each.partition(header)[2][:size] for each in sent])
+    if len(floats) != size * len(sent):
         raise UnityObservationException(
             f"An agent's sensor {index} ({sensor.name}) does not have {size // 4} values."
         )
-    floats = np.frombuffer(b"".join(lists), np.uint8).reshape(len(infos), -1)[:, -size:].copy().view("<f4")
-    return _finite(floats.reshape(len(infos), *sensor.shape), f"a sensor {index} ({sensor.name}) value")
-
-
-def _images(index: int, sensor: ObservationSpec, infos: list[Any]) -> np.ndarray:
-    if not infos:
-        return np.zeros((0, *sensor.shape), np.float32)
-    return rpc_utils._process_maybe_compressed_observation(index, sensor, infos)
+    values = np.frombuffer(floats, "<f4").reshape(len(sent), *sensor.shape)
+    return _finite(values, f"a sensor {index} ({sensor.name}) value")
 
 
 def _finite(values: np.ndarray, what: str) -> np.ndarray:
-    if values.size and not np.isfinite(values).all():
+    if not np.isfinite(values).all():
         raise NotFiniteError(f"The scene sent {what} that is not finite.")
     return values
 
@@ -95,21 +97,16 @@ def _masks(infos: list[Any], spec: BehaviorSpec) -> list[np.ndarray] | None:
     return [forbidden[:, end - size : end] for size, end in zip(branches, ends, strict=True)]
 
 
-def write_actions(env: Any, actions: Mapping[str, ActionTuple]) -> Any:
-    """A method of `UnityEnvironment`."""
-    if any(action.discrete.size and action.discrete.max() >= _ONE_BYTE for action in actions.values()):
-        return _stock_write_actions(env, actions)
-    message = UnityRLInputProto(command=STEP)
-    for behavior, action in actions.items():
-        if len(env._env_state[behavior][0]):
-            message.agent_actions[behavior].ParseFromString(_serialised(action))
-    message.side_channel = bytes(env._side_channel_manager.generate_side_channel_messages())
-    return env._wrap_unity_input(message)
-
-
-def _serialised(action: ActionTuple) -> bytes:
-    """All agents' entries have one length, so they are the rows of one array."""
+def write_actions(action: ActionTuple) -> bytes:
+    """A behaviour's ListAgentActionProto."""
     continuous, discrete = action.continuous, action.discrete
+    if discrete.size and discrete.max() >= _ONE_BYTE:
+        agents = [
+            {"vector_actions_deprecated": own + chosen, "continuous_actions": own, "discrete_actions": chosen}
+            for own, chosen in zip(continuous.tolist(), discrete.tolist(), strict=True)
+        ]
+        return UnityRLInputProto.ListAgentActionProto(value=agents).SerializeToString()
+    # All agents' entries have one length, so they are the rows of one array.
     entries = _entry(continuous.shape[1], discrete.shape[1]).repeat(len(continuous))
     entries["old continuous"] = entries["continuous"] = continuous
     entries["old discrete"] = entries["discrete"] = discrete

@@ -63,7 +63,7 @@ _ENV_MANAGER = subprocess_env_manager.SubprocessEnvManager
         ),
         (UnityEnvironment._update_state, {"_env_specs", "_env_state", "_side_channel_manager"}),
         (learn.create_environment_factory(*[None] * 9), {"UnityEnvironment"}),
-        (inspect.getclosurevars(UnityEnvironment.step).nonlocals["func"], {"_generate_step_input"}),
+        (inspect.getclosurevars(UnityEnvironment.step).nonlocals["func"], {"_env_actions"}),
         (TrainerController._create_trainers_and_managers, {"_create_trainer_and_manager"}),
         (inspect.getclosurevars(TrainerController.advance).nonlocals["func"], {"process_steps"}),
         (_ENV_MANAGER._step, {"_queue_steps"}),
