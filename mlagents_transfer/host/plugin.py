@@ -26,9 +26,7 @@ from mlagents.trainers.policy.checkpoint_manager import ModelCheckpointManager
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 from mlagents.trainers.stats import TensorboardWriter
 from mlagents.trainers.training_status import GlobalTrainingStatus
-from mlagents_envs.exception import (
-    UnityException,
-)
+from mlagents_envs.exception import UnityException
 from mlagents_envs.logging_util import get_logger
 
 from mlagents_transfer.checkpoint.atomic import newest_version, write_whole
@@ -48,6 +46,7 @@ from mlagents_transfer.config.settings import SETTINGS
 from mlagents_transfer.config.yaml_file import MAX_BYTES
 from mlagents_transfer.errors import UserError, print_any_text
 from mlagents_transfer.host import chain
+from mlagents_transfer.host.allocator import keep_freed_memory
 from mlagents_transfer.host.controller import Controller
 from mlagents_transfer.host.env_manager import LocalManager
 from mlagents_transfer.host.environment import Environment
@@ -227,6 +226,7 @@ def _train(run_seed: int, options: RunOptions, num_areas: int) -> bool:
         stack.enter_context(_replaced(stats_writer, ConsoleWriter=Console))
         stack.enter_context(STOP.listening())
         gc.freeze()  # or every full collection, in the workers and at exit too, walks all of torch's objects
+        keep_freed_memory()
         _stock_run_training(run_seed, options, num_areas)
     return Controller.completed and not STOP
 
