@@ -6,7 +6,6 @@ to its whole process group. Half come within the start, and the others in traini
 """
 
 import argparse
-import contextlib
 import json
 import multiprocessing
 import os
@@ -131,11 +130,7 @@ def _stop(run: Any, folder: Path, number: signal.Signals, rng: random.Random) ->
         time.sleep(0.01)
     time.sleep(rng.random() ** 2)
     family = psutil.Process(run.pid).children(recursive=True)
-    (send := rng.choice([os.kill, os.killpg]))(run.pid, number)
-    if (send, number) == (os.killpg, signal.SIGKILL):  # which leaves nothing that could end a waiting player
-        for process in filter(is_alive, family):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
+    rng.choice([os.kill, os.killpg])(run.pid, number)
     deadline = time.monotonic() + _SECONDS_TO_END
     while run.is_alive() or any(map(is_alive, family)):
         if time.monotonic() > deadline:

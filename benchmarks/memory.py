@@ -59,7 +59,7 @@ def main() -> int:
                         sum(child.memory_info().rss for child in run.children(recursive=True)),
                     )
                     print(
-                        f"step {int(found[1]):>9,}: trainer {trainer / 1e6:.1f} MB, worker and player "
+                        f"step {int(found[1]):>9,}: trainer {trainer / 1e6:.1f} MB, player and its watcher "
                         f"{rest / 1e6:.1f} MB",
                         flush=True,
                     )

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import tracemalloc
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ _RUNS = [
     Run("ppo", "3DBall", 12, 36_000, step_ms=1),
     Run("ppo", "3DBall", 12, 36_000, step_ms=5),
 ]
+_PLAIN_WAYS = {"public-server": _RUNS[0], "default-allocator": _RUNS[4]}
 
 
 def take_turns(contenders: dict[str, Contender], rounds: int, warm_up: bool = True) -> dict[str, list[float]]:
@@ -51,20 +53,29 @@ def ratio(slower: list[float], faster: list[float]) -> str:
 def update_times(rounds: int) -> Iterator[str]:
     for algorithm, make in (("sac", updates.sac), ("ppo", updates.ppo)):
         for size in SIZES[algorithm]:
-            contenders = {
-                "stock": make(algorithm, size),
-                "Stable-Baselines3": updates.stable_baselines3(algorithm, size),
-                "stock's network": make(f"{algorithm}_transfer", size),
-                "the narrow network": make(f"{algorithm}_transfer", size, **updates.narrow_keys(size)),
-            }
-            seconds = take_turns(contenders, rounds)
+            baselines = functools.partial(updates.stable_baselines3, algorithm, size)
+            ours = functools.partial(make, f"{algorithm}_transfer", size)
+            with ExitStack() as stack:
+                start = functools.partial(updates.in_own_process, stack)
+                peers = {
+                    "stock": start(functools.partial(make, algorithm, size)),
+                    "Stable-Baselines3": start(baselines),
+                    "that with our allocator settings": start(baselines, keeps_memory=True),
+                }
+                networks = {
+                    "stock's network": start(ours, keeps_memory=True),
+                    "the narrow network": start(
+                        functools.partial(ours, **updates.narrow_keys(size)), keeps_memory=True
+                    ),
+                }
+                seconds = take_turns(peers | networks, rounds)
             yield (
                 f"{algorithm.upper()} update, {size.name} size; stock takes "
                 f"{1000 * statistics.median(seconds['stock']):.1f} ms"
             )
-            for ours in list(contenders)[2:]:
-                yield f"  ours on {ours}: " + ", ".join(
-                    f"{ratio(seconds[peer], seconds[ours])} {peer}" for peer in list(contenders)[:2]
+            for network in networks:
+                yield f"  ours on {network}: " + ", ".join(
+                    f"{ratio(seconds[peer], seconds[network])} {peer}" for peer in peers
                 )
 
 
@@ -74,6 +85,16 @@ def private_kernel(rounds: int) -> Iterator[str]:
         private = make(f"{algorithm}_transfer", SIZES[algorithm][0])
         seconds = take_turns({"public": updates.with_public_adam(private), "private": private}, rounds)
         yield f"{algorithm.upper()} update with the public fused Adam: {ratio(*seconds.values())} the time"
+
+
+def plain_way_times(rounds: int) -> Iterator[str]:
+    """What justifies grpcio's private names, and the call of glibc."""
+    for way, run in _PLAIN_WAYS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            ours = functools.partial(whole_runs.seconds, run, Path(folder), f"{run.algorithm}_transfer")
+            contenders: dict[str, Contender] = {way: functools.partial(ours, way), "ours": ours}
+            seconds = take_turns(contenders, max(rounds // 3, 1), warm_up=False)
+        yield f"{run.algorithm.upper()}, {run.scene}, {way}: {ratio(*seconds.values())} the time"
 
 
 def run_times(rounds: int) -> Iterator[str]:
@@ -146,6 +167,7 @@ def replay_sizes(rounds: int) -> Iterator[str]:
 PARTS: dict[str, Callable[[int], Iterator[str]]] = {
     "updates": update_times,
     "adam": private_kernel,
+    "plain-ways": plain_way_times,
     "runs": run_times,
     "scaling": scaling,
     "replay": replay_sizes,

@@ -1,7 +1,10 @@
 """Things to time: each contender prepares untimed, then makes a known number of minibatch updates."""
 
+import gc
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
@@ -12,7 +15,9 @@ from mlagents_envs.base_env import BehaviorSpec
 from torch import Tensor
 from torch.optim.adam import adam
 
+from benchmarks.direct import PROCESSES
 from benchmarks.synthetic import behavior_spec, feed, make_trainer
+from mlagents_transfer.host.allocator import keep_freed_memory
 from mlagents_transfer.model.adam import CONSTANTS, Adam
 
 # Returns seconds for one minibatch update.
@@ -20,6 +25,7 @@ Contender = Callable[[], float]
 
 NEVER = 10**12
 _STEPS_PER_UPDATE, _EPOCHS = 10, 3
+_prepared: list[Contender] = []  # the one of this process
 
 
 @dataclass(frozen=True)
@@ -70,6 +76,24 @@ def _seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
+
+
+def in_own_process(stack: ExitStack, make: Callable[[], Contender], keeps_memory: bool = False) -> Contender:
+    """The allocator's settings hold for a whole process."""
+    process = stack.enter_context(ProcessPoolExecutor(1, PROCESSES, _prepare, (make, keeps_memory)))
+    return lambda: process.submit(_time_prepared).result()
+
+
+def _prepare(make: Callable[[], Contender], keeps_memory: bool) -> None:
+    torch.set_num_threads(1)
+    if keeps_memory:
+        keep_freed_memory()
+    _prepared.append(make())
+
+
+def _time_prepared() -> float:
+    gc.collect()
+    return _prepared[0]()
 
 
 def with_public_adam(contender: Contender) -> Contender:

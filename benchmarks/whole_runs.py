@@ -16,6 +16,7 @@ from mlagents_transfer.host import launch
 
 Contender = Callable[[], float]
 
+_ONE_THREAD = "mlagents_transfer.experiments.running.one_thread"
 _SETTINGS: dict[str, dict[str, Any]] = {
     "ppo": {
         "hyperparameters": {
@@ -62,7 +63,8 @@ def contenders(run: Run, folder: Path) -> dict[str, Contender]:
     }
 
 
-def seconds(run: Run, folder: Path, trainer_type: str) -> float:
+def seconds(run: Run, folder: Path, trainer_type: str, plain_way: str = "") -> float:
+    """`plain_way` names one of `plain_ways.PATCHES`."""
     settings: dict[str, Any] = _SETTINGS[run.algorithm] | {
         "trainer_type": trainer_type,
         "max_steps": run.steps,
@@ -73,7 +75,8 @@ def seconds(run: Run, folder: Path, trainer_type: str) -> float:
         settings["time_horizon"] = 1000
     config = folder / "config.yaml"
     config.write_text(yaml.safe_dump({"behaviors": {run.scene: settings}}))
-    command = [sys.executable, "-m", "mlagents_transfer.experiments.running.one_thread", str(config)]
+    module = ["benchmarks.plain_ways", plain_way] if plain_way else [_ONE_THREAD]
+    command = [sys.executable, "-m", *module, str(config)]
     command += ["--force", f"--results-dir={folder}", "--seed=1", f"--base-port={launch.free_port()}"]
     return _timed([*command, f"--env={launch.player_path()}", "--env-args", *run.env_args])
 

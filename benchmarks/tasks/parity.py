@@ -6,6 +6,7 @@ from benchmarks.tasks.task import (
     NO_SAMPLE,
     OURS,
     SAC_HOPPER,
+    SHIPPED,
     STOCK,
     TEN,
     THREE,
@@ -25,6 +26,13 @@ def _parity(trainer: str) -> dict[str, Task]:
     }
 
 
+def _parity_with_rays(trainer: str) -> dict[str, Task]:
+    if trainer != "ppo":
+        return {}
+    config = SHIPPED / "ppo_transfer/Forager.yaml"
+    return {"parity-rays": Task(config, "Forager", [OURS, STOCK], TEN, {"max_steps": 128000})}
+
+
 def _fewer_steps(trainer: str) -> dict[str, Task]:
     """Both arms have the settings that served plain SAC best, of three."""
     if trainer != "sac":
@@ -37,4 +45,4 @@ def _fewer_steps(trainer: str) -> dict[str, Task]:
     }
 
 
-GROUPS = (_parity, _fewer_steps)
+GROUPS = (_parity, _parity_with_rays, _fewer_steps)

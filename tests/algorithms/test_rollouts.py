@@ -15,7 +15,7 @@ LENGTHS = np.array([3, 6, 11, 23])
 HORIZON = 6
 
 
-def play(trainer, steps):
+def play(trainer, steps, before_step=lambda step: None):
     """Store the trajectories of a scene of noise, with no update. Returns each step's (obs, action sent)."""
     policy, rng = trainer.policy, np.random.default_rng(0)
     spec = policy.behavior_spec
@@ -28,6 +28,7 @@ def play(trainer, steps):
         return {"obs": obs, "reward": zeros + 1, "agent_id": ids, "group_id": zeros, "group_reward": zeros}
 
     for step in range(steps):
+        before_step(step)
         ended = agents[(step % LENGTHS == 0) & (step > 0)]
         forbidden = [
             np.eye(size, dtype=bool)[rng.integers(size, size=len(agents))]
@@ -66,6 +67,19 @@ def test_ppos_ratio_is_1_until_its_first_step(keys, monkeypatch):
     first, second = ratios  # an epoch is one minibatch, of most of the steps
     torch.testing.assert_close(first, torch.ones_like(first), atol=1e-4, rtol=0)
     assert (second - 1).abs().max() > 1e-3
+
+
+def test_ppo_learns_from_no_step_that_replaced_weights_played():
+    trainer = build(PPO, network={"normalize": False})
+
+    def replace_weights(step):
+        if step == 8:  # in the middle of each agent's trajectory
+            trainer.optimizer.loosen(0.5, 0.5)
+
+    after = {obs.tobytes() for obs, _ in play(trainer, 40, replace_weights)[8 * len(LENGTHS) :]}
+    stored = trainer.update_buffer.gather(np.arange(trainer.update_buffer.num_experiences))
+    kept = {obs.tobytes() for obs in trainer.optimizer.batch(stored).obs[0].numpy()}
+    assert kept <= after and len(kept) >= len(after) - 2 * HORIZON * len(LENGTHS)
 
 
 def test_models_get_the_action_that_the_scene_got(trainer_type):

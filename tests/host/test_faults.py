@@ -167,6 +167,13 @@ def test_a_faulty_player_leaves_a_saved_run(project, fault, message):
     assert project.checkpoint().step >= 128 and (project.results / "run/Toy.onnx").is_file()
 
 
+@pytest.mark.parametrize("players", [1, 2])
+def test_a_player_that_crashes_is_started_again(project, players):
+    flags = ["--num-envs", players, "--restarts-rate-limit-n", -1, "--timeout-wait", 4]
+    log = project.learn(toy(PPO, 512 * players), *flags, scene={"fault": "die", "fault_at": 20})
+    assert "Restarting worker" in log and project.checkpoint().step >= 512 * players
+
+
 def _hide_onnx():
     sys.modules["onnx"] = None
 

@@ -186,10 +186,30 @@ def test_a_start_that_fails_changes_no_file_of_the_run_that_is_there(project, ol
     assert len(list(project.results.glob("run/Toy/Toy-*.pt"))) == 1
 
 
-def test_ctrl_c_ends_a_player_that_has_not_yet_connected(project):
+@pytest.mark.parametrize(
+    ("players", "send", "number"),
+    [
+        (1, os.kill, signal.SIGINT),
+        (1, os.killpg, signal.SIGKILL),
+        (2, os.killpg, signal.SIGINT),
+        (2, os.kill, signal.SIGKILL),
+    ],
+)
+def test_no_player_outlives_a_stop(project, players, send, number):
+    learn = project.start(toy(PPO, 10**8), "--num-envs", players).wait_for("Mean Reward")
+    family = learn.family()
+    send(learn.process.pid, number)
+    log = learn.ends(0 if number == signal.SIGINT else -number)
+    wait_until(lambda: not any(map(is_alive, family)), seconds=60)
+    assert number == signal.SIGKILL or (project.checkpoint().step >= 1000 and "Traceback" not in log)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_a_stop_ends_a_player_that_has_not_yet_connected(project, number):
     project.player.write_text("#!/bin/sh\ntouch started\nexec sleep 170\n")
     learn = project.start(toy(PPO))
     wait_until((project.folder / "started").exists)
+    wait_until(lambda: len(learn.family()) == 2)  # with its watcher
     family = learn.family()
-    os.killpg(learn.process.pid, signal.SIGINT)
+    os.killpg(learn.process.pid, number)
     wait_until(lambda: not any(map(is_alive, family)), seconds=60)
