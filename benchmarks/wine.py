@@ -51,6 +51,10 @@ CHECKS = {
         ],
         ["results/stopped/Goal2D/Goal2D-4*.onnx"],
     ),
+    "two-players": (
+        [f"mlagents-learn short.yaml --run-id two --num-envs 2 {_PLAYER} Goal2D"],
+        ["results/two/Goal2D.onnx"],
+    ),
     "compare": (
         [
             f"mlagents-learn short.yaml --run-id old {_PLAYER} Goal2D",

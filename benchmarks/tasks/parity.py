@@ -3,6 +3,7 @@
 from benchmarks.tasks.task import (
     BALL,
     GAMMA,
+    LATER_TEN,
     NO_SAMPLE,
     OURS,
     SAC_HOPPER,
@@ -27,10 +28,11 @@ def _parity(trainer: str) -> dict[str, Task]:
 
 
 def _parity_with_rays(trainer: str) -> dict[str, Task]:
+    """It has twice the seeds, since runs take off at very different steps."""
     if trainer != "ppo":
         return {}
-    config = SHIPPED / "ppo_transfer/Forager.yaml"
-    return {"parity-rays": Task(config, "Forager", [OURS, STOCK], TEN, {"max_steps": 128000})}
+    config, seeds = SHIPPED / "ppo_transfer/Forager.yaml", [*TEN, *LATER_TEN]
+    return {"parity-rays": Task(config, "Forager", [OURS, STOCK], seeds, {"max_steps": 128000})}
 
 
 def _fewer_steps(trainer: str) -> dict[str, Task]:
