@@ -14,6 +14,9 @@ from torch.nn import functional
 from mlagents_transfer.config.layout import Layout
 from mlagents_transfer.model.layers import Dense
 
+_SMALL_GROUP = 8  # the two ways of attending cost the same at about this size
+_MASKED_SCORE = -1e9
+
 
 class Team(NamedTuple):
     """Each row's own agent comes first, and then its groupmates."""
@@ -24,19 +27,30 @@ class Team(NamedTuple):
 
 
 def _attend(stock: ResidualSelfAttention, entities: Tensor, absent: Tensor) -> Tensor:
-    """What `stock` computes, with torch's fused kernels. It avoids them for Unity, which gets no critic."""
-    rows, agents, size = entities.shape
+    """What `stock` computes, in fewer operations. It avoids these for Unity, which gets no critic."""
+    size, present = entities.shape[2], 1 - absent
     x = functional.layer_norm(entities, (size,))
-    query, key, value = (
-        layer(x).view(rows, agents, stock.attention.n_heads, -1).transpose(1, 2)
-        for layer in (stock.fc_q, stock.fc_k, stock.fc_v)
-    )
-    present = 1 - absent
-    attended = functional.scaled_dot_product_attention(
-        query, key, value, present.bool()[:, None, None], scale=size**-0.5
-    )
-    x = functional.layer_norm(stock.fc_out(attended.transpose(1, 2).flatten(2)) + x, (size,))
+    attended = _attention(stock.fc_q(x), stock.fc_k(x), stock.fc_v(x), absent, stock.attention.n_heads)
+    x = functional.layer_norm(stock.fc_out(attended) + x, (size,))
     return (x * (present / present.sum(1, keepdim=True))[:, :, None]).sum(1)
+
+
+def _attention(query: Tensor, key: Tensor, value: Tensor, absent: Tensor, heads: int) -> Tensor:
+    """Torch's kernel pays for each head of each row, which is most of a small group's cost.
+
+    So there all heads share one product, and its entries between different heads are masked.
+    """
+    rows, agents, size = query.shape
+    if agents > _SMALL_GROUP:
+        query, key, value = (x.view(rows, agents, heads, -1).transpose(1, 2) for x in (query, key, value))
+        present = (absent == 0)[:, None, None]
+        attended = functional.scaled_dot_product_attention(query, key, value, present, scale=size**-0.5)
+        return attended.transpose(1, 2).flatten(2)
+    query, key, value = (x.view(rows, agents * heads, -1) for x in (query, key, value))
+    other_head = 1 - torch.eye(heads, device=absent.device).repeat(agents, agents)
+    mask = (other_head + absent.repeat_interleave(heads, dim=1)[:, None]) * _MASKED_SCORE
+    weights = torch.baddbmm(mask, query, key.mT, alpha=size**-0.5).softmax(2)
+    return (weights @ value).view(rows, agents, size)
 
 
 class TeamCritic(nn.Module):

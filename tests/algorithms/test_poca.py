@@ -28,7 +28,8 @@ def in_a_team(trainer, mates=2, last_mate_done=True):
 
 
 @pytest.mark.parametrize(
-    ("network", "mates", "last_mate_done"), [({}, 2, True), ({}, 3, False), (MEMORY, 2, False), ({}, 0, True)]
+    ("network", "mates", "last_mate_done"),
+    [({}, 2, True), ({}, 3, False), (MEMORY, 2, False), ({}, 0, True), ({}, 8, True)],
 )
 def test_returns_advantages_and_losses_are_stocks(tmp_path, network, mates, last_mate_done):
     keys = {"network": network, "epsilon": 0.1, "epsilon_schedule": "constant"}
