@@ -293,12 +293,12 @@ def test_ppo_spreads_an_update_over_a_fifth_of_the_next_buffer_and_learns_the_sa
     assert all(same(ours[part], theirs[part]) for part in ours)
 
 
-def test_a_run_with_novelty_makes_each_update_at_once():
+def test_a_run_with_novelty_spreads_its_updates_too():
     trainer = build(PPO, batch_size=20, buffer_size=199, num_epoch=2, novelty={"pool": ["self"]})
     trainer.optimizer.overlaps_player, trainer.policy.agents = True, 8
     hand_over(trainer, episode(trainer, 200))
     trainer.advance()
-    assert trainer.optimizer.monitor.gradient_steps == 20
+    assert trainer.optimizer.monitor.gradient_steps == 4 and trainer.optimizer.is_updating
 
 
 @pytest.mark.parametrize(("max_steps", "expected"), [(610, [181, 382, 583]), (600, [181, 382])])
