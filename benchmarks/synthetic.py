@@ -138,6 +138,7 @@ def as_batch(trajectory: Trajectory, actions: ActionSpec, groupmates: bool = Fal
         np.array([trajectory.interrupted]),
         np.array([trajectory.done_reached and not trajectory.all_group_dones_reached]),
         np.array([AGENT]),
+        np.array([np.inf]),
         [np.array([values], np.float32) for values in trajectory.next_obs],
         [np.array(sensor, np.float32) for sensor in zip(*(step.obs for step in steps), strict=True)],
         fields,

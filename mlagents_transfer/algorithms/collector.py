@@ -227,7 +227,7 @@ class Collector(AgentManager):
         rows = np.array([row for agent in agents for row in agent.rows])
         fields = {key: column.take(rows, axis=0) for key, column in self._table.columns.items()}
         self._table.release(rows)
-        began_at, now = min(agent.began_at for agent in agents), time.perf_counter()
+        began_at, now = np.array([agent.began_at for agent in agents]), time.perf_counter()
         for agent in agents:
             agent.earlier_steps += len(agent.rows)
             agent.rows, agent.began_at = [], now
@@ -244,11 +244,11 @@ class Collector(AgentManager):
             steps.interrupted[places] if isinstance(steps, TerminalSteps) else done,
             done & groups.go_on(*members),
             np.where(lowest == highest, lowest, RANDOM),  # one that changed hands is of no more use
+            began_at,
             [values[places] for values in steps.obs],
             [fields.pop(index) for index in range(len(steps.obs))],
             fields,
             after,
-            began_at,
         )
         self._finished.append(trajectories)
 

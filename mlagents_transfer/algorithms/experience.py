@@ -55,6 +55,15 @@ def is_next(key: AgentBufferKey) -> bool:
     return isinstance(key, tuple) and key[0] is ObservationKeyPrefix.NEXT_OBSERVATION
 
 
+def of_trajectories(
+    arrays: dict[AgentBufferKey, np.ndarray], chosen: np.ndarray, lengths: np.ndarray, sequence_length: int
+) -> AgentBuffer:
+    """The rows of those that are `chosen`. Each has one next observation, and a memory for each sequence."""
+    steps, sequences = chosen.repeat(lengths), chosen.repeat(-(-lengths // sequence_length))
+    rows = {key: chosen if is_next(key) else sequences if key in PER_SEQUENCE else steps for key in arrays}
+    return as_buffer({key: values[rows[key]] for key, values in arrays.items()})
+
+
 def with_next_obs(steps: AgentBuffer, ends: np.ndarray) -> AgentBuffer:
     """From a next observation for each trajectory to one for each step. `ends` follow their last rows."""
     arrays = dict(steps.items())

@@ -11,7 +11,7 @@ from mlagents.trainers.settings import TrainerSettings
 from mlagents.trainers.torch_entities.utils import ModelUtils
 from torch import Tensor
 
-from mlagents_transfer.algorithms.experience import Batch, ExtraKey, as_buffer
+from mlagents_transfer.algorithms.experience import Batch, ExtraKey, as_buffer, of_trajectories
 from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.monitor import Stats
 from mlagents_transfer.algorithms.policy import LatentPolicy
@@ -68,10 +68,14 @@ class PPOLearner(Learner):
         batch = rollouts.trajectories
         if self.model_buffer is not None:
             self.model_buffer.append(rollouts.steps, batch.lengths)
-        if batch.began_at < self.actor_since:  # it would learn to imitate the weights that it has replaced
-            return
         fields = dict(rollouts.steps.items()) | self._targets(rollouts)
-        self.buffer.append(as_buffer(fields), batch.lengths)
+        # From the others it would learn to imitate the weights that it has replaced.
+        fresh = batch.began_at >= self.actor_since
+        if fresh.all():
+            self.buffer.append(as_buffer(fields), batch.lengths)
+        elif fresh.any():
+            steps = of_trajectories(fields, fresh, batch.lengths, self.policy.sequence_length)
+            self.buffer.append(steps, batch.lengths[fresh])
 
     def _targets(self, rollouts: Rollouts) -> Arrays:
         """What the policy and the critic learn from."""

@@ -1,7 +1,6 @@
 """Trajectories of many agents, end to end in whole arrays."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,12 +23,12 @@ class Trajectories:
     interrupted: np.ndarray  # by a time-out
     left_early: np.ndarray  # done while a groupmate goes on, so that it misses the group's later rewards
     players: np.ndarray  # as the ledger numbers them
+    began_at: np.ndarray  # by `time.perf_counter()`
     next_obs: list[np.ndarray]  # after its last step, for each of the scene's sensors
     # One row for each step:
     obs: list[np.ndarray]
     fields: Arrays  # actions, log-probabilities, rewards, and any masks, memories and groupmates
     next_groupmates: np.ndarray | None = None  # for each trajectory, if `fields` has groupmates
-    began_at: float = math.inf  # the `time.perf_counter()` of the earliest step, or before it
 
     @classmethod
     def join(cls, batches: Sequence["Trajectories"]) -> "Trajectories":
@@ -43,11 +42,11 @@ class Trajectories:
             np.concatenate([batch.interrupted for batch in batches]),
             np.concatenate([batch.left_early for batch in batches]),
             np.concatenate([batch.players for batch in batches]),
+            np.concatenate([batch.began_at for batch in batches]),
             [*map(np.concatenate, zip(*(batch.next_obs for batch in batches), strict=True))],
             [*map(np.concatenate, zip(*(batch.obs for batch in batches), strict=True))],
             {key: joined([batch.fields[key] for batch in batches]) for key in batches[0].fields},
             joined(after) if after else None,
-            min(batch.began_at for batch in batches),
         )
 
     @property
@@ -90,9 +89,9 @@ class Trajectories:
             self.interrupted[chosen],
             self.left_early[chosen],
             self.players[chosen],
+            self.began_at[chosen],
             [values[chosen] for values in self.next_obs],
             [values[rows] for values in self.obs],
             {key: values[rows] for key, values in self.fields.items()},
             None if self.next_groupmates is None else self.next_groupmates[chosen],
-            self.began_at,
         )

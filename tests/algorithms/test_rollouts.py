@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from mlagents.trainers.action_info import ActionInfo
+from mlagents.trainers.buffer import BufferKey
 from mlagents_envs.base_env import DecisionSteps, TerminalSteps
 
 from mlagents_transfer.algorithms.collector import Collector
@@ -69,17 +70,22 @@ def test_ppos_ratio_is_1_until_its_first_step(keys, monkeypatch):
     assert (second - 1).abs().max() > 1e-3
 
 
-def test_ppo_learns_from_no_step_that_replaced_weights_played():
-    trainer = build(PPO, network={"normalize": False})
+@pytest.mark.parametrize("network", [{}, MEMORY], ids=["plain", "memory"])
+def test_ppo_learns_from_just_the_trajectories_that_began_after_its_weights_were_replaced(network):
+    trainer = build(PPO, network=network | {"normalize": False})
 
     def replace_weights(step):
         if step == 8:  # in the middle of each agent's trajectory
             trainer.optimizer.loosen(0.5, 0.5)
 
-    after = {obs.tobytes() for obs, _ in play(trainer, 40, replace_weights)[8 * len(LENGTHS) :]}
-    stored = trainer.update_buffer.gather(np.arange(trainer.update_buffer.num_experiences))
-    kept = {obs.tobytes() for obs in trainer.optimizer.batch(stored).obs[0].numpy()}
-    assert kept <= after and len(kept) >= len(after) - 2 * HORIZON * len(LENGTHS)
+    played = np.array([obs for obs, _ in play(trainer, 47, replace_weights)]).reshape(47, len(LENGTHS), -1)
+    # Each agent's first trajectory after step 8 begins at one of these, and its last ends before the other.
+    spans = [(9, 45), (12, 42), (11, 44), (12, 46)]
+    expected = {obs.tobytes() for agent, span in enumerate(spans) for obs in played[slice(*span), agent]}
+    buffer = trainer.update_buffer
+    stored = buffer.gather(np.arange(buffer.num_experiences // buffer.sequence_length))
+    kept = trainer.optimizer.batch(stored).obs[0].numpy()[stored[BufferKey.MASKS] > 0]
+    assert {obs.tobytes() for obs in kept} == expected
 
 
 def test_models_get_the_action_that_the_scene_got(trainer_type):
