@@ -182,12 +182,14 @@ class Learner(TorchOptimizer):
         for critic in self.networks.critics.values():
             for weight in critic.get_submodule(f"heads.{signal}").parameters():
                 weight.mul_(factor)
-        self.ema.refresh()
-        self.forget_estimates()
+        self._critic_has_changed()
 
     def weights_have_changed(self) -> None:
         """By other means than learning."""
         self.actor_since = time.perf_counter()
+        self._critic_has_changed()
+
+    def _critic_has_changed(self) -> None:
         self.ema.refresh()
         self.forget_estimates()
 

@@ -152,8 +152,6 @@ class LatentPolicy(TorchPolicy):
 
 def _joined(requests: Mapping[int, DecisionSteps]) -> DecisionSteps:
     """Only what acting reads."""
-    if requests.keys() == {0}:
-        return requests[0]
     obs = [np.concatenate(sensor) for sensor in zip(*(steps.obs for steps in requests.values()), strict=True)]
     masks = [
         np.concatenate(branch)
@@ -162,8 +160,6 @@ def _joined(requests: Mapping[int, DecisionSteps]) -> DecisionSteps:
     agents = np.concatenate([steps.agent_id for steps in requests.values()])
     # Each player numbers its groups by itself.
     groups = [
-        (worker, group) if worker and group else group
-        for worker, steps in requests.items()
-        for group in steps.group_id
+        (worker, group) if group else group for worker, steps in requests.items() for group in steps.group_id
     ]
     return DecisionSteps(obs, None, agents, masks or None, groups, None)

@@ -28,10 +28,15 @@ class PlayerManager(SubprocessEnvManager):
     overlaps = False
 
     def __init__(self, env_factory: Callable[..., Any], run_options: RunOptions, n_env: int = 1) -> None:
+        self._queue = self._new_queue()  # stock makes one of its own, and then the workers
         public = copy.deepcopy(run_options)
         for behavior in our_behaviors(public).values():
             _hash_source(behavior)
         super().__init__(env_factory, public, n_env)
+        self.step_queue = self._queue
+
+    def _new_queue(self) -> Any:
+        raise NotImplementedError
 
     def _assert_worker_can_restart(self, worker_id: int, exception: Exception) -> None:
         # Stock takes the Editor's Stop button for a crash, and waits for Play with nothing saved.
@@ -86,7 +91,8 @@ class PlayerManager(SubprocessEnvManager):
                 infos[worker_id][behavior_id] = info
 
     def _step_request(self, actions: dict[str, ActionTuple]) -> Any:
-        return action_infos(actions)
+        """What a worker receives as stock's `ActionInfo`s."""
+        raise NotImplementedError
 
     def _queue_steps(self) -> None:
         self.send_actions()
@@ -108,15 +114,16 @@ class PlayerManager(SubprocessEnvManager):
 class LocalManager(PlayerManager):
     """For one player, whose connection is in the trainer's own process."""
 
-    def __init__(self, env_factory: Callable[..., Any], run_options: RunOptions, n_env: int = 1) -> None:
-        self._queue = LocalQueue()
-        super().__init__(env_factory, run_options, n_env)
-        self.step_queue = self._queue
+    def _new_queue(self) -> LocalQueue:
+        return LocalQueue()
 
     def create_worker(
         self, worker_id: int, step_queue: Any, env_factory: Callable[..., Any], run_options: RunOptions
     ) -> LocalWorker:
         return LocalWorker(worker_id, self._queue, env_factory, run_options)
+
+    def _step_request(self, actions: dict[str, ActionTuple]) -> Any:
+        return action_infos(actions)
 
 
 def _hash_source(behavior: TrainerSettings) -> TrainerSettings:

@@ -34,14 +34,15 @@ class _WaitingQueue:
 
 class WorkerManager(PlayerManager):
     def __init__(self, env_factory: Callable[..., Any], run_options: RunOptions, n_env: int = 1) -> None:
-        self._queue: multiprocessing.Queue[Any] = multiprocessing.Queue()
         super().__init__(functools.partial(_watched_env, os.getpid(), env_factory), run_options, n_env)
-        self.step_queue = _WaitingQueue(self._queue)
+
+    def _new_queue(self) -> _WaitingQueue:
+        return _WaitingQueue(multiprocessing.Queue())
 
     def create_worker(
         self, worker_id: int, step_queue: Any, env_factory: Callable[..., Any], run_options: RunOptions
     ) -> Any:
-        return super().create_worker(worker_id, PackingQueue(self._queue), env_factory, run_options)
+        return super().create_worker(worker_id, PackingQueue(self._queue.queue), env_factory, run_options)
 
     def _step_request(self, actions: dict[str, ActionTuple]) -> Any:
         return packed_actions(actions)

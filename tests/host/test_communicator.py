@@ -16,10 +16,6 @@ def message(text):
     return UnityMessageProto(header={"status": 200, "message": text})
 
 
-def connect(communicator):
-    return grpc.insecure_channel(f"127.0.0.1:{communicator.port}", [("grpc.enable_http_proxy", 0)])
-
-
 @pytest.fixture
 def communicator():
     made = Communicator(base_port=launch.free_port())
@@ -29,7 +25,7 @@ def communicator():
 
 @pytest.fixture
 def channel(communicator):
-    with connect(communicator) as made:
+    with grpc.insecure_channel(f"127.0.0.1:{communicator.port}", [("grpc.enable_http_proxy", 0)]) as made:
         yield made
 
 
