@@ -241,7 +241,7 @@ class PPOLearner(Learner):
     def _critic_loss(self, batch: Batch, z: Tensor, returns: Tensor, stats: Stats) -> Tensor:
         """Stock's value clipping does nothing, so tuned configs expect a plain squared error."""
         values = self.networks.critics["v"](batch.obs, z, batch.critic_memory)[0]
-        stats["Losses/Value Loss"] = loss = losses.mean_squared_error(values.squeeze(2), returns, batch.mask)
+        stats["Losses/Value Loss"] = loss = losses.mean_squared_error(values.T, returns, batch.mask)
         return loss
 
     def _evaluate(self, batch: Batch, z: Tensor) -> tuple[ActionDistribution, Tensor]:

@@ -24,7 +24,7 @@ from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import MINIBATCHES_PER_FIT, Plan, Schedule
 from mlagents_transfer.model.actions import one_hot
 from mlagents_transfer.model.adam import Adam
-from mlagents_transfer.model.losses import masked_mean, mean_squared_error
+from mlagents_transfer.model.losses import masked_mean, squared_error
 
 _DISCRETE_ENTROPY_SHARE = 0.2  # of a uniform choice's entropy, as in stock
 # Trained critics overfit a nearly empty replay, so a resumed run first gathers this many minibatches.
@@ -33,6 +33,7 @@ _CATCH_UP_RATE = 1.5
 _CATCH_UP_STEPS = 32
 # Where a source has none to hand over. The starting value would make a good policy random again.
 _FALLBACK_TEMPERATURE = 0.01
+_CRITIC_LOSSES = ("Losses/Q1 Loss", "Losses/Q2 Loss", "Losses/Value Loss")
 
 
 class Temperature(nn.Module):
@@ -49,7 +50,7 @@ class Temperature(nn.Module):
         # Q is the mean over branches, so their entropies enter V as a mean too.
         self.share_of_value = torch.tensor(
             [1.0] * len(first) + [1 / len(branches) for _ in branches], device=default_device()
-        )
+        )[:, None]
 
 
 @contextmanager
@@ -83,9 +84,9 @@ class SACLearner(Learner):
         if self._ema_encoder is None and not plan.layout.separate_value_net:
             self._ema_encoder = self.ema.add("encoder", self.networks.encoder)
         signals = self.reward_signals.values()
-        self._gamma = torch.tensor([[signal.gamma] for signal in signals], device=default_device())
+        self._gamma = torch.tensor([signal.gamma for signal in signals], device=default_device())
         self._lost_when_done = self._gamma * self._gamma.new_tensor(
-            [[not signal.ignore_done] for signal in signals]
+            [not signal.ignore_done for signal in signals]
         )
         actor = self.networks.trainable(Part.ENCODER, Part.POLICY)
         self._is_joint = plan.schedule is Schedule.JOINT
@@ -221,8 +222,10 @@ class SACLearner(Learner):
         """The sum of the Q, V, policy and entropy losses. Stop-gradients keep each to its own weights.
 
         `rows` are the batch's in the replay, where `return_steps` finds the steps that follow.
+        On small networks each operation costs about the same, so the critics share one squared error.
         """
-        obs, mask, moves, actor = batch.obs, batch.mask, self.plan.losses, self.policy.actor
+        obs, moves, temperature = batch.obs, self.plan.losses, self.temperature
+        mask = None if batch.mask is None else batch.mask[:, None]
         fixed_z = z.detach()
         critic_z = z if moves.value_moves_encoder else fixed_z
         q_memory = None if batch.critic_memory is None else torch.zeros_like(batch.critic_memory)
@@ -235,45 +238,45 @@ class SACLearner(Learner):
             if self.hyperparameters.return_steps == 1
             else self._long_backup(rows)
         )
-        q1_loss, q2_loss = (0.5 * mean_squared_error(self._expect(q, chosen), backup, mask) for q in (q1, q2))
+        value = self._v(obs, critic_z, batch.critic_memory)[0]
+        estimates = torch.stack([self._expect(q1, chosen), self._expect(q2, chosen), value])
 
-        policy = actor.distribution(
+        policy = self.policy.actor.distribution(
             obs, z if moves.policy_moves_encoder else fixed_z, batch.action_mask, batch.memory
         )
-        entropies = policy.branch_entropies()
+        entropies = [entropy[:, None] for entropy in policy.branch_entropies()]
         probs = torch.cat(policy.branches, dim=1).exp() if self._branches else None
         if self._continuous:
-            action, log_density = policy.squashed_sample()
-            entropies.insert(0, -log_density)
+            action, sampled_entropy = policy.squashed_sample()
+            entropies.insert(0, sampled_entropy)
             with _no_gradient_for(self._q1_weights):
                 q1 = self._q1(obs, fixed_z, q_memory, action)[0]
             with torch.no_grad():
                 q2 = self._q2(obs, fixed_z, q_memory, action)[0]
         else:
             q1 = q1.detach()
-        entropy = torch.stack(entropies, dim=1)
+        entropy = torch.cat(entropies, dim=1) if len(entropies) > 1 else entropies[0]
         policy_q = self._expect(q1, probs)
-        alpha = self.temperature.log_coefficients.detach().exp()
-        gain = torch.add(entropy @ alpha, policy_q, alpha=max(len(self._branches), 1))
-        policy_loss = -masked_mean(gain, mask)
 
         with torch.no_grad():
-            soft_value = torch.minimum(policy_q, self._expect(q2, probs)) + entropy @ (
-                alpha * self.temperature.share_of_value
-            )
-            surplus = entropy - self.temperature.target_entropy
-        value = self._v(obs, critic_z, batch.critic_memory)[0].squeeze(2)
-        value_loss = 0.5 * mean_squared_error(value, soft_value, mask)
-        entropy_loss = masked_mean(surplus @ self.temperature.log_coefficients, mask)
+            alpha = temperature.log_coefficients.exp()[:, None]
+            bonus = entropy.mm(alpha * temperature.share_of_value)
+            soft_value = torch.minimum(policy_q, self._expect(q2, probs)) + bonus
+            surplus = masked_mean(entropy - temperature.target_entropy, mask, dim=0)
+        errors = squared_error(estimates, torch.stack([backup, backup, soft_value]))
+        critic_losses = masked_mean(errors, mask, dim=(1, 2))
+        gain = masked_mean(torch.add(entropy.mm(alpha), policy_q, alpha=max(len(self._branches), 1)), mask)
+        entropy_loss = surplus.dot(temperature.log_coefficients)
 
-        stats["Losses/Q1 Loss"], stats["Losses/Q2 Loss"] = q1_loss, q2_loss
-        stats["Losses/Value Loss"], stats["Losses/Policy Loss"] = value_loss, policy_loss
-        stats["Losses/Entropy Loss"] = entropy_loss
-        return q1_loss + q2_loss + value_loss + policy_loss + entropy_loss
+        stats.update(zip(_CRITIC_LOSSES, (0.5 * critic_losses).unbind(), strict=True))
+        stats["Losses/Policy Loss"], stats["Losses/Entropy Loss"] = -gain, entropy_loss
+        return torch.add(entropy_loss - gain, critic_losses.sum(), alpha=0.5)
 
     def _expect(self, q: Tensor, weights: Tensor | None) -> Tensor:
-        """(signals, batch, options) to (signals, batch): weighted within a branch, averaged over branches."""
-        return q.squeeze(2) if weights is None else (q * weights).sum(2) / len(self._branches)
+        """A column for each signal: its options weighted within a branch, and averaged over branches."""
+        if weights is None:
+            return q
+        return (q.view(len(q), -1, weights.shape[1]) * weights[:, None]).sum(2) / len(self._branches)
 
     @torch.no_grad()
     def _q_backup(self, batch: Batch, z: Tensor) -> Tensor:
@@ -281,7 +284,7 @@ class SACLearner(Learner):
         if memory is not None:  # the next observations start one step into each sequence
             first = slice(None, None, self.policy.sequence_length)
             memory = self._v([x[first] for x in batch.obs], z[first], memory)[1]
-        return self._rewards(batch.buffer) + self._value_after(batch.next_obs, batch[BufferKey.DONE], memory)
+        return self._rewards(batch.buffer) + self._value_after(batch, memory)
 
     @torch.no_grad()
     def _long_backup(self, rows: Any) -> Tensor:
@@ -292,23 +295,23 @@ class SACLearner(Learner):
         else:
             keys = [key for key in (BufferKey.ENVIRONMENT_REWARDS, NOVELTY) if key in self.buffer]
             rewarded = as_buffer({key: self.buffer.take(key, runs.ravel()) for key in keys})
-        discounts = self._gamma[..., None] ** to_tensor(np.arange(len(runs))[:, None]) * to_tensor(real)
-        earned = (self._rewards(rewarded).view_as(discounts) * discounts).sum(1)
-        last = self.batch(self.buffer.gather(runs[-1]))
-        value = self._value_after(last.next_obs, last[BufferKey.DONE], None)
-        return earned + self._gamma ** to_tensor(real.sum(0) - 1) * value
+        discounts = self._gamma ** to_tensor(np.arange(len(runs)))[:, None, None] * to_tensor(real)[..., None]
+        earned = (self._rewards(rewarded).view_as(discounts) * discounts).sum(0)
+        value = self._value_after(self.batch(self.buffer.gather(runs[-1])), None)
+        return earned + self._gamma ** to_tensor(real.sum(0) - 1)[:, None] * value
 
-    def _value_after(self, obs: list[Tensor], done: Tensor, memory: Tensor | None) -> Tensor:
-        """The discounted value of these next observations."""
+    def _value_after(self, batch: Batch, memory: Tensor | None) -> Tensor:
+        """The discounted value of the next observations."""
+        obs, done = batch.next_obs, batch[BufferKey.DONE]
         z = None if self.plan.layout.separate_value_net else self._ema_encoder(obs).sample()  # type: ignore[misc]
-        discount = self._gamma - self._lost_when_done * done
-        return discount * self._ema_v(obs, z, memory)[0].squeeze(2)
+        discount = torch.addr(self._gamma, done, self._lost_when_done, alpha=-1)
+        return discount * self._ema_v(obs, z, memory)[0]
 
     def _rewards(self, steps: AgentBuffer) -> Tensor:
-        """(signals, steps)"""
+        """(steps, signals)"""
         seen = self.for_signals(steps)
         rewards = [signal.evaluate(seen) * signal.strength for signal in self.reward_signals.values()]
-        return to_tensor(np.array(self.with_novelty(rewards, steps)))
+        return to_tensor(np.array(self.with_novelty(rewards, steps)).T)
 
     def _coefficients(self) -> Stats:
         alpha = self.temperature.log_coefficients.detach().exp()

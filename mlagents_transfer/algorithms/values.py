@@ -34,7 +34,7 @@ class ValueEstimator:
         if self._policy.use_recurrent:
             values = self._with_memory(trajectories, steps, obs, z)
         else:
-            values = self._critic(obs, z, None)[0][..., 0].cpu().numpy()
+            values = self._critic(obs, z, None)[0].T.cpu().numpy()
         return values[:, :count], values[:, count:]
 
     def _with_memory(
@@ -45,7 +45,7 @@ class ValueEstimator:
 
         def run(rows: slice, memory: Tensor) -> Tensor:
             found, memory = self._critic([x[rows] for x in obs], None if z is None else z[rows], memory)
-            values[:, rows] = found[..., 0]
+            values[:, rows] = found.T
             return memory
 
         last = run_sequences(trajectories, steps, self._policy.sequence_length, self._memories, blank, run)

@@ -52,13 +52,13 @@ class ActionDistribution(NamedTuple):
         return [-(branch.exp() * branch).sum(1) for branch in self.branches]
 
     def squashed_sample(self) -> tuple[Tensor, Tensor]:
-        """A reparameterised tanh-Gaussian action, and its log-density (batch,)."""
+        """A reparameterised tanh-Gaussian action, and minus its log-density (batch, 1)."""
         noise = torch.randn_like(self.mean)
         raw = torch.addcmul(self.mean, noise, self.log_std.exp())
-        # -log(1 - tanh(x)^2) = 2 (x + softplus(-2x) - log 2), which stays finite where tanh saturates.
-        constant = noise.square().mul_(-0.5).sub_(_LOG_SQRT_2PI + 2 * math.log(2))
-        stretch = raw + functional.softplus(-2 * raw)
-        return torch.tanh(raw), torch.add(constant - self.log_std, stretch, alpha=2).sum(1)
+        # log(1 - tanh(x)^2) = 2 (log 2 - x - log(1 + exp(-2x))), which stays finite where tanh saturates.
+        constant = torch.addcmul(noise.new_full((), _LOG_SQRT_2PI + 2 * math.log(2)), noise, noise, value=0.5)
+        columns = (constant + self.log_std).sub(raw, alpha=2).add(functional.softplus(raw, beta=-2), alpha=4)
+        return torch.tanh(raw), columns.sum(1, keepdim=True)
 
 
 class ActionHead(ActionModel):

@@ -69,8 +69,9 @@ class Adam:
             return
         self._step.add_(1)
         rows = list(zip(self.weights, gradients, self._moments.values(), strict=True))
+        unscaled = len(rows) if self.scale == 1 else self._unscaled
         with torch.no_grad():
-            for group, scale in ((slice(self._unscaled), 1.0), (slice(self._unscaled, None), self.scale)):
+            for group, scale in ((slice(unscaled), 1.0), (slice(unscaled, None), self.scale)):
                 used = [(w, _laid_out_as(w, g), *moments) for w, g, moments in rows[group] if g is not None]
                 if used:
                     self._move([list(column) for column in zip(*used, strict=True)], learning_rate * scale)

@@ -24,10 +24,10 @@ class Critic(nn.Module):
         xavier = Initialization.XavierGlorotUniform
         self.heads = nn.ModuleDict({name: Dense(self.tower.size, outputs, init=xavier) for name in signals})
 
-    def forward(
+    def __call__(
         self, obs: list[Tensor], z: Tensor | None, memory: Tensor | None, action: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """Values of shape (signals, batch, outputs), and the memory after each sequence."""
+        """Values of shape (batch, signals * outputs), and the memory after each sequence."""
         hidden, memory = self.tower(obs, z, memory, action)
         values = [head(hidden) for head in self.heads.values()]
-        return values[0].unsqueeze(0) if len(values) == 1 else torch.stack(values), memory
+        return values[0] if len(values) == 1 else torch.cat(values, dim=1), memory

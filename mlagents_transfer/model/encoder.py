@@ -46,7 +46,7 @@ class Normalizers(nn.ModuleList):
             for sensor in sensors
         )
 
-    def forward(self, obs: list[Tensor]) -> list[Tensor]:
+    def __call__(self, obs: list[Tensor]) -> list[Tensor]:
         return [normalizer(x) for normalizer, x in zip(self, obs, strict=True)]
 
 
@@ -60,7 +60,7 @@ class Encoder(nn.Module):
         self.projection = Dense(self.body.size, layout.feature_size) if layout.feature_size else None
         self.log_std = Dense(self.body.size, layout.latent_size, 0.01) if layout.use_var_encoder else None
 
-    def forward(self, obs: list[Tensor]) -> Gaussian:
+    def __call__(self, obs: list[Tensor]) -> Gaussian:
         """Normalised observations to a latent of shape (batch, latent_size)."""
         hidden = self.body(obs)
         if self.projection is None:

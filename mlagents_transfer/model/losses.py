@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def masked_mean(rows: Tensor, mask: Tensor | None) -> Tensor:
-    """The mean over everything, leaving out the rows that only pad a sequence."""
-    return rows.mean() if mask is None else (rows * mask).mean() / mask.mean()
+def masked_mean(rows: Tensor, mask: Tensor | None, dim: int | tuple[int, ...] | None = None) -> Tensor:
+    """The mean, by default over everything, leaving out the rows that only pad a sequence."""
+    return rows.mean(dim) if mask is None else (rows * mask).mean(dim) / mask.mean()
 
 
 def squared_error(a: Tensor, b: Tensor) -> Tensor:

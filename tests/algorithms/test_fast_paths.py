@@ -67,10 +67,10 @@ def test_log_probabilities_and_entropy_are_stocks():
 
 def test_squashed_density_is_torchs():
     distribution = ActionHead(5, ActionSpec(3, ()), True, False).distribution(torch.randn(50, 5), None)
-    action, log_density = distribution.squashed_sample()
+    action, entropy = distribution.squashed_sample()
     normal = torch.distributions.Normal(distribution.mean, distribution.log_std.exp())
     plain = torch.distributions.TransformedDistribution(normal, torch.distributions.TanhTransform())
-    torch.testing.assert_close(log_density, plain.log_prob(action).sum(1), atol=2e-3, rtol=0)
+    torch.testing.assert_close(-entropy[:, 0], plain.log_prob(action).sum(1), atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize("network", [{}, MEMORY], ids=["plain", "memory"])
@@ -102,9 +102,11 @@ def test_ppo_advantages_and_losses_are_stocks(tmp_path, network):
 @pytest.mark.parametrize(
     "actions", [{}, {"continuous": 0, "branches": (2, 3)}], ids=["continuous", "discrete"]
 )
-def test_sac_losses_are_stocks(tmp_path, actions, monkeypatch):
+@pytest.mark.parametrize("signals", [{}, {"curiosity": {"gamma": 0.5}}], ids=["extrinsic", "curiosity"])
+def test_sac_losses_are_stocks(tmp_path, actions, signals, monkeypatch):
     monkeypatch.setattr(torch, "randn_like", lambda x: torch.full_like(x, 0.3))
     spec, keys = scene(5, **actions), {"network": {"normalize": False}, "init_entcoef": 0.005}
+    keys["top"] = {"reward_signals": {"extrinsic": {}, **signals}}
     stock = build("sac", spec, tmp_path, **keys)
     stock.save_model()
     ours = build(SAC, spec, transfer_path=tmp_path, warmup_steps=0, **keys)
@@ -113,9 +115,11 @@ def test_sac_losses_are_stocks(tmp_path, actions, monkeypatch):
         step.action.continuous[:] = np.tanh(step.action.continuous)
     hand_over(stock, trajectory)
     plain = stock.update_buffer
-    plain[RewardSignalUtil.rewards_key("extrinsic")].set(plain[BufferKey.ENVIRONMENT_REWARDS])
-    expected, stats = stock.optimizer.update(plain, 16), {}
     batch = a_batch(ours)
+    for name, signal in ours.optimizer.reward_signals.items():
+        rewards = signal.evaluate(ours.optimizer.for_signals(batch.buffer)) * signal.strength
+        plain[RewardSignalUtil.rewards_key(name)].set(rewards)
+    expected, stats = stock.optimizer.update(plain, 16), {}
     ours.optimizer.sac_loss(batch, ours.optimizer.networks.encoder(batch.obs).mean, stats)
     for name in ("Losses/Policy Loss", "Losses/Value Loss", "Losses/Q1 Loss", "Losses/Q2 Loss"):
         assert stats[name].item() == pytest.approx(expected[name], rel=2e-3), name

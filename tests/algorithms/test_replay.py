@@ -102,5 +102,5 @@ def test_a_long_backup_is_the_discounted_rewards_up_to_the_end_and_then_the_valu
         hand_over(trainer, trajectory._replace(steps=played))
     head = trainer.optimizer._ema_v.heads["extrinsic"]
     head.weight.zero_(), head.bias.fill_(16)
-    backups = trainer.optimizer._long_backup(np.arange(10, 18) % 16)[0]
+    backups = trainer.optimizer._long_backup(np.arange(10, 18) % 16)[:, 0]
     assert backups.tolist() == pytest.approx([3.75, 1.75, 1.5, 1, 3.75, 3.75, 5.5, 9])
