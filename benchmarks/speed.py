@@ -68,6 +68,9 @@ def update_times(rounds: int) -> Iterator[str]:
                         functools.partial(ours, **updates.narrow_keys(size)), keeps_memory=True
                     ),
                 }
+                if algorithm == "ppo":
+                    layers = functools.partial(updates.ppo_layers, size)
+                    networks["the hidden layers of stock's network alone"] = start(layers, keeps_memory=True)
                 seconds = take_turns(peers | networks, rounds)
             yield (
                 f"{algorithm.upper()} update, {size.name} size; stock takes "

@@ -19,6 +19,7 @@ from benchmarks.direct import PROCESSES
 from benchmarks.synthetic import behavior_spec, feed, make_trainer
 from mlagents_transfer.host.allocator import keep_freed_memory
 from mlagents_transfer.model.adam import CONSTANTS, Adam
+from mlagents_transfer.model.layers import MLP
 
 # Returns seconds for one minibatch update.
 Contender = Callable[[], float]
@@ -136,6 +137,19 @@ def ppo(trainer_type: str, size: Size, **keys: Any) -> Contender:
         return _seconds(trainer._update_policy) / (size.minibatches * _EPOCHS)
 
     return contender
+
+
+def ppo_layers(size: Size) -> Contender:
+    """Forward and back through the hidden layers of an actor and a critic: no heads, loss or optimiser."""
+    inputs = torch.randn(size.batch_size, sum(sensor.shape[0] for sensor in size.spec.observation_specs))
+    networks = torch.nn.ModuleList(MLP(inputs.shape[1], size.num_layers, size.hidden_units) for _ in range(2))
+    weights, gradient = list(networks.parameters()), torch.randn(size.batch_size, size.hidden_units)
+
+    def passes() -> None:
+        for _ in range(size.minibatches * _EPOCHS):
+            torch.autograd.grad([network(inputs) for network in networks], weights, [gradient] * 2)
+
+    return lambda: _seconds(passes) / (size.minibatches * _EPOCHS)
 
 
 def stable_baselines3(algorithm: str, size: Size) -> Contender:
