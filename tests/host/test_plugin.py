@@ -102,7 +102,7 @@ def test_ml_agents_looks_up_what_we_replace_by_name(caller, looked_up):
 def test_our_overrides_take_what_stocks_methods_take(ours):
     for name in [name for name in vars(ours) if inspect.isfunction(getattr(ours, name))]:
         if (stock := getattr(ours.__base__, name, None)) is None:
-            assert name in ("send_actions", "_step_request", "_lesson")
+            assert name in ("send_actions", "_step_request", "_new_queue", "_lesson")
             continue
         stock = inspect.getclosurevars(stock).nonlocals.get("func", stock)  # under @timed
         own, stocks = (list(inspect.signature(each).parameters) for each in (getattr(ours, name), stock))
