@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from mlagents.torch_utils import torch
@@ -18,7 +18,6 @@ from torch import Tensor
 from mlagents_transfer.algorithms.experience import to_tensor
 from mlagents_transfer.algorithms.strays import StrayWarnings
 from mlagents_transfer.config.layout import Layout
-from mlagents_transfer.model.actions import ActionDistribution
 from mlagents_transfer.model.actor import LatentActor
 
 
@@ -35,46 +34,25 @@ class Observer(Protocol):
     def reset(self) -> None: ...
 
 
-class Choice:
-    """The actions of one pass. They can be `sent` before their probabilities are worked out."""
+class _Choice(NamedTuple):
+    """Of one pass."""
 
-    def __init__(
-        self,
-        agent_ids: dict[int, list[int]],
-        sent: ActionTuple,
-        distribution: ActionDistribution,
-        continuous: Tensor,
-        discrete: Tensor,
-        records: dict[str, np.ndarray],
-    ) -> None:
-        """`agent_ids` are by worker, in the order of the rows. An observer may have overruled `sent`."""
-        self._agent_ids, self._distribution, self._records = agent_ids, distribution, records
-        self._continuous, self._discrete = continuous, discrete
-        bounds = itertools.pairwise(itertools.accumulate(map(len, agent_ids.values()), initial=0))
-        self._rows = {worker: slice(*pair) for worker, pair in zip(agent_ids, bounds, strict=True)}
-        self.sent = {
-            worker: ActionTuple(sent.continuous[rows], sent.discrete[rows])
-            for worker, rows in self._rows.items()
+    sent: ActionTuple  # which an observer may have overruled
+    continuous: np.ndarray
+    log_probs: np.ndarray
+    entropy: float
+    records: dict[str, np.ndarray]
+
+    def outputs(self, rows: slice) -> dict[str, Any]:
+        """As stock's policy gives them."""
+        discrete, split = self.sent.discrete[rows], self.continuous.shape[1]
+        return {
+            "action": ActionTuple(self.continuous[rows], discrete),
+            "env_action": ActionTuple(self.sent.continuous[rows], discrete),
+            "log_probs": LogProbsTuple(self.log_probs[rows, :split], self.log_probs[rows, split:]),
+            "entropy": [self.entropy],  # stock reports each entry by itself, which costs more than acting
+            **{key: values[rows] for key, values in self.records.items()},
         }
-
-    def infos(self) -> dict[int, ActionInfo]:
-        """As stock's policy gives them. Call it before the weights change."""
-        with torch.inference_mode():
-            log_probs = self._distribution.log_probs(self._continuous, self._discrete).cpu().numpy()
-            entropy = self._distribution.entropy().mean().item()
-        continuous, infos = self._continuous.cpu().numpy(), {}
-        for worker, rows in self._rows.items():
-            sent, split = self.sent[worker], continuous.shape[1]
-            action = ActionTuple(continuous[rows], sent.discrete)
-            outputs = {
-                "action": action,
-                "env_action": sent,
-                "log_probs": LogProbsTuple(log_probs[rows, :split], log_probs[rows, split:]),
-                "entropy": [entropy],  # stock reports each entry by itself, which costs more than acting
-                **{key: values[rows] for key, values in self._records.items()},
-            }
-            infos[worker] = ActionInfo(action, sent, outputs, self._agent_ids[worker])
-        return infos
 
 
 class LatentPolicy(TorchPolicy):
@@ -111,20 +89,25 @@ class LatentPolicy(TorchPolicy):
     def get_action(self, decision_requests: DecisionSteps, worker_id: int = 0) -> ActionInfo:
         if not len(decision_requests):
             return ActionInfo.empty()
-        return self.choose({worker_id: decision_requests}).infos()[worker_id]
+        return self.choose({worker_id: decision_requests})[worker_id]
 
     @timed
-    def choose(self, requests: Mapping[int, DecisionSteps]) -> Choice:
+    def choose(self, requests: Mapping[int, DecisionSteps]) -> dict[int, ActionInfo]:
         """For the players of several workers, in one pass. Each has an agent that decides."""
         ids = {worker: steps.agent_id.tolist() for worker, steps in requests.items()}
         global_ids = [get_global_agent_id(worker, agent) for worker in ids for agent in ids[worker]]
-        return self._act(_joined(requests), global_ids, ids)
+        choice = self._act(_joined(requests), global_ids)
+        bounds = itertools.pairwise(itertools.accumulate(map(len, ids.values()), initial=0))
+        infos = {}
+        for worker, (start, end) in zip(ids, bounds, strict=True):
+            outputs = choice.outputs(slice(start, end))
+            infos[worker] = ActionInfo(outputs["action"], outputs["env_action"], outputs, ids[worker])
+        return infos
 
     def evaluate(self, decision_requests: DecisionSteps, global_agent_ids: list[str]) -> dict[str, Any]:
-        ids = {0: decision_requests.agent_id.tolist()}
-        return self._act(decision_requests, global_agent_ids, ids).infos()[0].outputs
+        return self._act(decision_requests, global_agent_ids).outputs(slice(None))
 
-    def _act(self, decisions: DecisionSteps, agent_ids: list[str], by_worker: dict[int, list[int]]) -> Choice:
+    def _act(self, decisions: DecisionSteps, agent_ids: list[str]) -> _Choice:
         self.under_way.update(agent_ids)
         self.agents = max(self.agents, len(self.under_way))
         head = self.actor.action_model
@@ -135,6 +118,8 @@ class LatentPolicy(TorchPolicy):
             distribution = head.distribution(hidden, self._allowed(decisions))
             continuous, discrete = distribution.sample(self.network_settings.deterministic)
             sent = ActionTuple(head.to_env(continuous).cpu().numpy(), discrete.cpu().numpy())
+            log_probs = distribution.log_probs(continuous, discrete).cpu().numpy()
+            entropy = distribution.entropy().mean().item()
         records = {}
         if memory is not None:
             records = {"memory_in": memory[0].cpu().numpy(), "memory_out": next_memory[0].cpu().numpy()}
@@ -142,7 +127,7 @@ class LatentPolicy(TorchPolicy):
         self.check_nan_action(sent)
         if (observer := self.observer) is not None:
             records["players"] = observer.decide(decisions, agent_ids, sent)
-        return Choice(by_worker, sent, distribution, continuous, discrete, records)
+        return _Choice(sent, continuous.cpu().numpy(), log_probs, entropy, records)
 
     def _allowed(self, decisions: DecisionSteps) -> Tensor | None:
         if not (options := sum(self.behavior_spec.action_spec.discrete_branches)):

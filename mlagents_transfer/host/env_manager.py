@@ -10,7 +10,7 @@ from mlagents.trainers.env_manager import EnvironmentStep
 from mlagents.trainers.settings import RunOptions, TrainerSettings
 from mlagents.trainers.subprocess_env_manager import EnvironmentCommand, SubprocessEnvManager
 from mlagents.trainers.training_analytics_side_channel import TrainingAnalyticsSideChannel
-from mlagents_envs.base_env import ActionTuple, DecisionSteps
+from mlagents_envs.base_env import DecisionSteps
 from mlagents_envs.exception import UnityCommunicatorStoppedException
 
 from mlagents_transfer.algorithms.collector import Collector
@@ -18,7 +18,6 @@ from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.config.run_options import our_behaviors
 from mlagents_transfer.config.settings import NoveltyBlock
 from mlagents_transfer.host.local_worker import LocalQueue, LocalWorker
-from mlagents_transfer.host.messages import action_infos
 from mlagents_transfer.host.protocol import NotFiniteError
 
 
@@ -67,7 +66,6 @@ class PlayerManager(SubprocessEnvManager):
         """To each player that is not busy. One of our policies runs once for all of them."""
         idle = [worker for worker in self.env_workers if not worker.waiting]
         infos: dict[int, dict[str, ActionInfo]] = {worker.worker_id: {} for worker in idle}
-        actions: dict[int, dict[str, ActionTuple]] = {worker.worker_id: {} for worker in idle}
         requests: dict[str, dict[int, DecisionSteps]] = {}
         for worker in idle:
             for behavior_id, (decisions, _) in worker.previous_step.current_all_step_result.items():
@@ -75,24 +73,17 @@ class PlayerManager(SubprocessEnvManager):
                 if isinstance(policy, LatentPolicy):
                     requests.setdefault(behavior_id, {})[worker.worker_id] = decisions
                 elif policy is not None:
-                    info = policy.get_action(decisions, worker.worker_id)
-                    infos[worker.worker_id][behavior_id] = info
-                    actions[worker.worker_id][behavior_id] = info.env_action
-        choices = {name: self.policies[name].choose(by_worker) for name, by_worker in requests.items()}
-        for behavior_id, choice in choices.items():
-            for worker_id, action in choice.sent.items():
-                actions[worker_id][behavior_id] = action
+                    infos[worker.worker_id][behavior_id] = policy.get_action(decisions, worker.worker_id)
+        for behavior_id, by_worker in requests.items():
+            for worker_id, info in self.policies[behavior_id].choose(by_worker).items():
+                infos[worker_id][behavior_id] = info
         for worker in idle:
-            worker.send(EnvironmentCommand.STEP, self._step_request(actions[worker.worker_id]))
+            worker.send(EnvironmentCommand.STEP, self._step_request(infos[worker.worker_id]))
             worker.waiting = True
             worker.previous_all_action_info = infos[worker.worker_id]
-        for behavior_id, choice in choices.items():  # while the players simulate
-            for worker_id, info in choice.infos().items():
-                infos[worker_id][behavior_id] = info
 
-    def _step_request(self, actions: dict[str, ActionTuple]) -> Any:
-        """What a worker receives as stock's `ActionInfo`s."""
-        raise NotImplementedError
+    def _step_request(self, infos: dict[str, ActionInfo]) -> Any:
+        return infos
 
     def _queue_steps(self) -> None:
         self.send_actions()
@@ -121,9 +112,6 @@ class LocalManager(PlayerManager):
         self, worker_id: int, step_queue: Any, env_factory: Callable[..., Any], run_options: RunOptions
     ) -> LocalWorker:
         return LocalWorker(worker_id, self._queue, env_factory, run_options)
-
-    def _step_request(self, actions: dict[str, ActionTuple]) -> Any:
-        return action_infos(actions)
 
 
 def _hash_source(behavior: TrainerSettings) -> TrainerSettings:

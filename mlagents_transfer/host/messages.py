@@ -30,12 +30,8 @@ def packed_actions(actions: Mapping[str, ActionTuple]) -> Packed:
 
 
 def _actions(packed: Mapping[str, tuple[_Array, _Array]]) -> dict[str, ActionInfo]:
-    return action_infos({name: ActionTuple(*map(_unpack, pair)) for name, pair in packed.items()})
-
-
-def action_infos(actions: Mapping[str, ActionTuple]) -> dict[str, ActionInfo]:
     """A worker reads only `env_action`, and whether there is any agent."""
-    return {name: ActionInfo([], action, {}, [0]) for name, action in actions.items()}
+    return {name: ActionInfo([], ActionTuple(*map(_unpack, pair)), {}, [0]) for name, pair in packed.items()}
 
 
 class PackingQueue:

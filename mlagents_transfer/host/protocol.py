@@ -14,18 +14,11 @@ import numpy as np
 from mlagents_envs import rpc_utils
 from mlagents_envs.base_env import ActionTuple, BehaviorSpec, DecisionSteps, ObservationSpec, TerminalSteps
 from mlagents_envs.communicator_objects.observation_pb2 import ObservationProto
-from mlagents_envs.communicator_objects.unity_rl_input_pb2 import UnityRLInputProto
 from mlagents_envs.exception import UnityEnvironmentException, UnityObservationException
 
-# Of the fields of AgentActionProto, and of the list that holds them.
-_OLD_ACTIONS_TAG = b"\x0a"
-_CONTINUOUS_TAG = b"\x32"
-_DISCRETE_TAG = b"\x3a"
-_AGENT_TAG = b"\x0a"
 # Of an ObservationProto's `float_data`, and of the list in that.
 _FLOAT_DATA_TAG = b"\x22"
 _FLOATS_TAG = b"\x0a"
-_ONE_BYTE = 128  # protobuf writes a smaller number as itself
 
 
 class NotFiniteError(UnityEnvironmentException):
@@ -97,37 +90,13 @@ def _masks(infos: list[Any], spec: BehaviorSpec) -> list[np.ndarray] | None:
     return [forbidden[:, end - size : end] for size, end in zip(branches, ends, strict=True)]
 
 
-def write_actions(action: ActionTuple) -> bytes:
-    """A behaviour's ListAgentActionProto."""
-    continuous, discrete = action.continuous, action.discrete
-    if discrete.size and discrete.max() >= _ONE_BYTE:
-        agents = [
-            {"vector_actions_deprecated": own + chosen, "continuous_actions": own, "discrete_actions": chosen}
-            for own, chosen in zip(continuous.tolist(), discrete.tolist(), strict=True)
-        ]
-        return UnityRLInputProto.ListAgentActionProto(value=agents).SerializeToString()
-    # All agents' entries have one length, so they are the rows of one array.
-    entries = _entry(continuous.shape[1], discrete.shape[1]).repeat(len(continuous))
-    entries["old continuous"] = entries["continuous"] = continuous
-    entries["old discrete"] = entries["discrete"] = discrete
-    return entries.tobytes()
-
-
-@functools.cache
-def _entry(continuous: int, discrete: int) -> np.ndarray:
-    """One agent's bytes, with a named place for each list of actions."""
-
-    def field(tag: bytes, parts: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        size = sum(part.nbytes for part in parts.values())
-        header = np.frombuffer(_header(tag, size) if size else b"", np.uint8)
-        return {f"before {next(iter(parts))}": header, **parts}
-
-    floats = np.zeros(continuous, "<f4")
-    parts = field(_OLD_ACTIONS_TAG, {"old continuous": floats, "old discrete": np.zeros(discrete, "<f4")})
-    parts |= field(_CONTINUOUS_TAG, {"continuous": floats})
-    parts |= field(_DISCRETE_TAG, {"discrete": np.zeros(discrete, np.uint8)})
-    parts = field(_AGENT_TAG, parts)
-    return np.array([tuple(parts.values())], [(name, x.dtype, x.shape) for name, x in parts.items()])
+def write_actions(action: ActionTuple) -> dict[str, Any]:
+    """The fields of a behaviour's ListAgentActionProto."""
+    agents = [
+        {"vector_actions_deprecated": own + chosen, "continuous_actions": own, "discrete_actions": chosen}
+        for own, chosen in zip(action.continuous.tolist(), action.discrete.tolist(), strict=True)
+    ]
+    return {"value": agents}
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""ML-Agents' messages, with their bulk left as bytes and their maps as lists of entries.
+"""ML-Agents' messages, with their observations left as bytes and their maps as lists of entries.
 
 On the wire they are the same. Protobuf is slow to parse each sensor's fields, and copies a whole map at the
 first look into it.
@@ -11,14 +11,13 @@ from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import MessageFactory
 from mlagents_envs.communicator_objects.unity_message_pb2 import UnityMessageProto
 
-_BULK = ("ObservationProto", "ListAgentActionProto")
 _POOL = DescriptorPool()
 
 
 def _make_shallow(message: DescriptorProto) -> None:
     message.ClearField("options")  # which mark a map's entry
     for field in message.field:
-        if field.type_name.rpartition(".")[2] in _BULK:
+        if field.type_name.endswith(".ObservationProto"):
             field.type = FieldDescriptorProto.TYPE_BYTES
             field.ClearField("type_name")
     for nested in message.nested_type:

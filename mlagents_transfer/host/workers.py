@@ -7,9 +7,9 @@ import signal
 from collections.abc import Callable
 from typing import Any
 
+from mlagents.trainers.action_info import ActionInfo
 from mlagents.trainers.env_manager import EnvironmentStep
 from mlagents.trainers.settings import RunOptions
-from mlagents_envs.base_env import ActionTuple
 
 from mlagents_transfer.host.env_manager import PlayerManager
 from mlagents_transfer.host.messages import PackingQueue, packed_actions
@@ -44,8 +44,8 @@ class WorkerManager(PlayerManager):
     ) -> Any:
         return super().create_worker(worker_id, PackingQueue(self._queue.queue), env_factory, run_options)
 
-    def _step_request(self, actions: dict[str, ActionTuple]) -> Any:
-        return packed_actions(actions)
+    def _step_request(self, infos: dict[str, ActionInfo]) -> Any:
+        return packed_actions({name: info.env_action for name, info in infos.items()})
 
     def _step(self) -> list[EnvironmentStep]:
         self.step_queue.waits = True

@@ -158,7 +158,7 @@ def test_several_workers_get_their_own_rows_of_one_pass():
         worker: DecisionSteps(**message(rng, ids), action_mask=None)
         for worker, ids in {0: [0, 1], 2: [1, 5, 6]}.items()
     }
-    together = policy.choose(requests).infos()
+    together = policy.choose(requests)
     policy.memory_dict.clear()
     for worker in (0, 2):
         alone = policy.get_action(requests[worker], worker)
