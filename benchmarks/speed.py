@@ -33,7 +33,12 @@ _RUNS = [
     Run("ppo", "3DBall", 12, 36_000, step_ms=1),
     Run("ppo", "3DBall", 12, 36_000, step_ms=5),
 ]
-_PLAIN_WAYS = {"public-server": _RUNS[0], "default-allocator": _RUNS[4]}
+_PLAIN_WAYS = [
+    ("public-server", _RUNS[0]),
+    ("default-allocator", _RUNS[4]),
+    ("updates-at-once", _RUNS[3]),
+    ("updates-at-once", _RUNS[3]._replace(steps=12_000, step_ms=5)),
+]
 
 
 def take_turns(contenders: dict[str, Contender], rounds: int, warm_up: bool = True) -> dict[str, list[float]]:
@@ -91,13 +96,14 @@ def private_kernel(rounds: int) -> Iterator[str]:
 
 
 def plain_way_times(rounds: int) -> Iterator[str]:
-    """What justifies grpcio's private names, and the call of glibc."""
-    for way, run in _PLAIN_WAYS.items():
+    """What justifies grpcio's private names, the call of glibc, and SAC's pace."""
+    for way, run in _PLAIN_WAYS:
         with tempfile.TemporaryDirectory() as folder:
             ours = functools.partial(whole_runs.seconds, run, Path(folder), f"{run.algorithm}_transfer")
             contenders: dict[str, Contender] = {way: functools.partial(ours, way), "ours": ours}
             seconds = take_turns(contenders, max(rounds // 3, 1), warm_up=False)
-        yield f"{run.algorithm.upper()}, {run.scene}, {way}: {ratio(*seconds.values())} the time"
+        name = f"{run.algorithm.upper()}, {run.scene}, {run.step_ms} ms a step, {way}"
+        yield f"{name}: {ratio(*seconds.values())} the time"
 
 
 def run_times(rounds: int) -> Iterator[str]:
