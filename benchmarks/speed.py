@@ -95,8 +95,23 @@ def private_kernel(rounds: int) -> Iterator[str]:
         yield f"{algorithm.upper()} update with the public fused Adam: {ratio(*seconds.values())} the time"
 
 
+def kept_memory(rounds: int) -> Iterator[str]:
+    """What justifies the call of glibc."""
+    for algorithm, make in (("sac", updates.sac), ("ppo", updates.ppo)):
+        size = SIZES[algorithm][-1]
+        with ExitStack() as stack:
+            ours = functools.partial(make, f"{algorithm}_transfer", size)
+            contenders = {
+                "default": updates.in_own_process(stack, ours),
+                "kept": updates.in_own_process(stack, ours, keeps_memory=True),
+            }
+            seconds = take_turns(contenders, rounds)
+        name = f"{algorithm.upper()} update, {size.name} size, with the default allocator"
+        yield f"{name}: {ratio(*seconds.values())} the time"
+
+
 def plain_way_times(rounds: int) -> Iterator[str]:
-    """What justifies grpcio's private names, the call of glibc, and SAC's pace."""
+    """Whole commands, each without one optimisation."""
     for way, run in _PLAIN_WAYS:
         with tempfile.TemporaryDirectory() as folder:
             ours = functools.partial(whole_runs.seconds, run, Path(folder), f"{run.algorithm}_transfer")
@@ -176,6 +191,7 @@ def replay_sizes(rounds: int) -> Iterator[str]:
 PARTS: dict[str, Callable[[int], Iterator[str]]] = {
     "updates": update_times,
     "adam": private_kernel,
+    "allocator": kept_memory,
     "plain-ways": plain_way_times,
     "runs": run_times,
     "scaling": scaling,
