@@ -35,6 +35,7 @@ _RUNS = [
 ]
 _PLAIN_WAYS = [
     ("public-server", _RUNS[0]),
+    ("small-batches", _RUNS[0]),
     ("default-allocator", _RUNS[4]),
     ("updates-at-once", _RUNS[3]),
     ("updates-at-once", _RUNS[3]._replace(steps=12_000, step_ms=5)),

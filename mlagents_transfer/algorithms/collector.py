@@ -20,7 +20,7 @@ from mlagents_transfer.supervision.commands import RANDOM
 
 # A pass over a few steps costs as much as one over a thousand, so trajectories may wait for others.
 _STEPS_A_BATCH = 1000
-_MAX_MESSAGES_WAITED = 8
+_MESSAGES_WAITED = 8
 
 _Steps: TypeAlias = DecisionSteps | TerminalSteps
 
@@ -76,6 +76,7 @@ class Collector(AgentManager):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.may_wait = False
+        self.fewest_steps = 0  # of a batch that may wait, however many messages that takes
         self.with_groupmates = False
         self._groups: defaultdict[int, Groups] = defaultdict(Groups)  # by worker
         self._finished: list[Trajectories] = []
@@ -126,8 +127,9 @@ class Collector(AgentManager):
         if len(terminal_steps):
             groups.remove(terminal_steps.agent_id.tolist())
         self._messages_waited += 1
-        is_enough = sum(batch.ends[-1] for batch in self._finished) >= _STEPS_A_BATCH
-        if is_enough or self._messages_waited >= _MAX_MESSAGES_WAITED or not self.may_wait:
+        steps = sum(batch.ends[-1] for batch in self._finished)
+        has_waited = self._messages_waited >= _MESSAGES_WAITED and not 0 < steps < self.fewest_steps
+        if steps >= _STEPS_A_BATCH or has_waited or not self.may_wait:
             self._publish()
 
     def _publish(self) -> None:

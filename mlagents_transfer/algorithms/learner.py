@@ -108,6 +108,11 @@ class Learner(TorchOptimizer):
         """How long an untrained critic takes at least to look as far ahead as the discount."""
         return 0
 
+    @property
+    def steps_that_may_wait(self) -> int:
+        """How many it can receive late, in one batch, and hardly learn later."""
+        return 0
+
     def store(self, rollouts: Rollouts) -> None:
         raise NotImplementedError
 

@@ -29,6 +29,7 @@ from mlagents_transfer.model.adam import Adam
 _TAU = 0.1
 # An update is spread over the steps of this share of the next buffer. With a half, PPO learned worse.
 _LAG = 0.2
+_BATCHES_A_BUFFER = 32  # so an update waits for its last trajectories by 3% of a buffer or so
 _DONE = object()
 # Schulman et al., 2017, section 4
 _KL_BAND = 1.5
@@ -63,6 +64,10 @@ class PPOLearner(Learner):
     @property
     def warm_up_steps(self) -> int:
         return 2 * self.hyperparameters.buffer_size
+
+    @property
+    def steps_that_may_wait(self) -> int:
+        return self.hyperparameters.buffer_size // _BATCHES_A_BUFFER
 
     def store(self, rollouts: Rollouts) -> None:
         batch = rollouts.trajectories

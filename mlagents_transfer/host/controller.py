@@ -69,11 +69,10 @@ class Controller(TrainerController):
         if isinstance(trainer, SelfPlayTrainer):
             trainer = trainer.trainer
         if isinstance(trainer, LatentTrainer):
-            manager, groupmates = (
-                env_manager.agent_managers[name_behavior_id],
-                trainer.optimizer.NEEDS_GROUPMATES,
-            )
-            env_manager.set_agent_manager(name_behavior_id, Collector.in_place_of(manager, groupmates))
+            stock, learner = env_manager.agent_managers[name_behavior_id], trainer.optimizer
+            collector = Collector.in_place_of(stock, learner.NEEDS_GROUPMATES)
+            collector.fewest_steps = learner.steps_that_may_wait
+            env_manager.set_agent_manager(name_behavior_id, collector)
 
     def advance(self, env_manager: EnvManager) -> int:
         # Beside a stock trainer the scene takes turns with the trainers, so that it trains as without us.

@@ -45,11 +45,11 @@ def message(rng, ids):
     }
 
 
-def collect(kind, policy, messages, horizon, may_wait=False, with_groupmates=False):
+def collect(kind, policy, messages, horizon, may_wait=False, with_groupmates=False, fewest_steps=0):
     rng, stats, actions = np.random.default_rng(0), Stats(list), defaultdict(ActionInfo.empty)
     torch.manual_seed(0)
     manager = kind(policy, "Agent", stats, horizon, threaded=False)
-    manager.may_wait, manager.with_groupmates = may_wait, with_groupmates
+    manager.may_wait, manager.with_groupmates, manager.fewest_steps = may_wait, with_groupmates, fewest_steps
 
     def reset():
         manager.end_episode()
@@ -122,6 +122,15 @@ def test_the_groupmates_are_stocks(trainer, messages, horizon, may_wait):
             np.testing.assert_equal(
                 [[x[0, place] for x in after.obs] for place in places], trajectory.next_group_obs
             )
+
+
+@pytest.mark.parametrize(
+    ("may_wait", "fewest_steps", "sizes"),
+    [(False, 20, [2] * 24), (True, 0, [6, 8, 8, 8, 8, 8, 2]), (True, 20, [20, 20, 8])],
+)
+def test_a_small_batch_waits_for_more_steps_and_none_is_lost(trainer, may_wait, fewest_steps, sizes):
+    batches = collect(Collector, trainer.policy, [(0, [], [0])] * 49, 2, may_wait, False, fewest_steps)[0]
+    assert [batch.ends[-1] for batch in batches] == sizes
 
 
 def test_one_pass_gives_the_values_of_one_trajectory_after_another(trainer):
