@@ -56,7 +56,7 @@ class PublicServer(grpc.GenericRpcHandler):
 PATCHES: dict[str, Any] = {
     "public-server": mock.patch("mlagents_transfer.host.communicator.Server", PublicServer),
     "default-allocator": mock.patch("mlagents_transfer.host.plugin.keep_freed_memory"),
-    "small-batches": mock.patch("mlagents_transfer.algorithms.ppo.PPOLearner.steps_that_may_wait", 0),
+    "small-batches": mock.patch("mlagents_transfer.algorithms.ppo._BATCHES_A_BUFFER", 10**9),
     "updates-at-once": mock.patch(
         "mlagents_transfer.algorithms.sac.SACLearner._updates_now", lambda self, owed: owed
     ),

@@ -14,13 +14,11 @@ from mlagents_envs.base_env import DecisionSteps, TerminalSteps
 from mlagents_transfer.algorithms.experience import ExtraKey
 from mlagents_transfer.algorithms.groups import Groups, pack, widened
 from mlagents_transfer.algorithms.strays import SceneGuard
-from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
+from mlagents_transfer.algorithms.trajectories import NO_WAITING, Arrays, Trajectories
 from mlagents_transfer.returns.ledger import AGENT
 from mlagents_transfer.supervision.commands import RANDOM
 
-# A pass over a few steps costs as much as one over a thousand, so trajectories may wait for others.
-_STEPS_A_BATCH = 1000
-_MESSAGES_WAITED = 8
+_MESSAGES_WAITED = 8  # by a batch whose size is between its limits
 
 _Steps: TypeAlias = DecisionSteps | TerminalSteps
 
@@ -75,8 +73,7 @@ class Collector(AgentManager):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.may_wait = False
-        self.fewest_steps = 0  # of a batch that may wait, however many messages that takes
+        self.limits = NO_WAITING
         self.with_groupmates = False
         self._groups: defaultdict[int, Groups] = defaultdict(Groups)  # by worker
         self._finished: list[Trajectories] = []
@@ -128,8 +125,8 @@ class Collector(AgentManager):
             groups.remove(terminal_steps.agent_id.tolist())
         self._messages_waited += 1
         steps = sum(batch.ends[-1] for batch in self._finished)
-        has_waited = self._messages_waited >= _MESSAGES_WAITED and not 0 < steps < self.fewest_steps
-        if steps >= _STEPS_A_BATCH or has_waited or not self.may_wait:
+        has_waited = self._messages_waited >= _MESSAGES_WAITED and not 0 < steps < self.limits.fewest
+        if has_waited or steps >= self.limits.most:
             self._publish()
 
     def _publish(self) -> None:

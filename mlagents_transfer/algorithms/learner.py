@@ -34,7 +34,7 @@ from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.replay import Replay
 from mlagents_transfer.algorithms.rollout import Rollouts
 from mlagents_transfer.algorithms.strays import VectorRecord
-from mlagents_transfer.algorithms.trajectories import Arrays, Trajectories
+from mlagents_transfer.algorithms.trajectories import Arrays, BatchLimits, Trajectories
 from mlagents_transfer.algorithms.values import ValueEstimator
 from mlagents_transfer.checkpoint.reading import LEARNED, VECTORS, part_key
 from mlagents_transfer.checkpoint.sample import SAMPLE_KEY, Sample, can_model
@@ -109,9 +109,9 @@ class Learner(TorchOptimizer):
         return 0
 
     @property
-    def steps_that_may_wait(self) -> int:
-        """How many it can receive late, in one batch, and hardly learn later."""
-        return 0
+    def batch_limits(self) -> BatchLimits:
+        """For the next trajectories that it receives."""
+        return BatchLimits()
 
     def store(self, rollouts: Rollouts) -> None:
         raise NotImplementedError

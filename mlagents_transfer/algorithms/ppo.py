@@ -18,7 +18,7 @@ from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.ppo_schedule import Pass, Step, Turns
 from mlagents_transfer.algorithms.replay import Replay
 from mlagents_transfer.algorithms.rollout import Rollouts
-from mlagents_transfer.algorithms.trajectories import Arrays
+from mlagents_transfer.algorithms.trajectories import Arrays, BatchLimits
 from mlagents_transfer.algorithms.values import advantages
 from mlagents_transfer.config.layout import MODEL_PARTS, Part
 from mlagents_transfer.config.plan import Plan
@@ -29,7 +29,7 @@ from mlagents_transfer.model.adam import Adam
 _TAU = 0.1
 # An update is spread over the steps of this share of the next buffer. With a half, PPO learned worse.
 _LAG = 0.2
-_BATCHES_A_BUFFER = 32  # so an update waits for its last trajectories by 3% of a buffer or so
+_BATCHES_A_BUFFER = 32  # at most. The normaliser and the summaries lag by one.
 _DONE = object()
 # Schulman et al., 2017, section 4
 _KL_BAND = 1.5
@@ -66,8 +66,10 @@ class PPOLearner(Learner):
         return 2 * self.hyperparameters.buffer_size
 
     @property
-    def steps_that_may_wait(self) -> int:
-        return self.hyperparameters.buffer_size // _BATCHES_A_BUFFER
+    def batch_limits(self) -> BatchLimits:
+        """The trajectory that fills the buffer must not wait, or a run would have fewer updates."""
+        most = min(self._room, super().batch_limits.most)
+        return BatchLimits(self.hyperparameters.buffer_size // _BATCHES_A_BUFFER, most)
 
     def store(self, rollouts: Rollouts) -> None:
         batch = rollouts.trajectories
@@ -113,14 +115,22 @@ class PPOLearner(Learner):
         return self._under_way is not None
 
     @property
-    def _is_full(self) -> bool:
-        """Each update is spread evenly around stock's. So it begins early, if stock's falls in the run."""
+    def _lead(self) -> float:
+        """Each update is spread evenly around stock's, and so it begins this many steps early."""
         keys = self.hyperparameters
-        lead = self.overlaps_player * min(keys.buffer_size * _LAG / 2, keys.buffer_size - keys.batch_size)
-        if lead and self.policy.get_current_step() + lead > self.trainer_settings.max_steps:
-            return False
+        return self.overlaps_player * min(keys.buffer_size * _LAG / 2, keys.buffer_size - keys.batch_size)
+
+    @property
+    def _room(self) -> int:
+        """The steps that would fill the buffer."""
         is_first = not (self.monitor.gradient_steps or self.is_updating)
-        return self.buffer.num_experiences > keys.buffer_size - lead * is_first
+        return int(self.hyperparameters.buffer_size - self._lead * is_first) + 1 - self.buffer.num_experiences
+
+    @property
+    def _is_full(self) -> bool:
+        """Never where stock's update would fall after the run."""
+        lead, steps_left = self._lead, self.trainer_settings.max_steps - self.policy.get_current_step()
+        return self._room <= 0 and not (lead and lead > steps_left)
 
     def train(self) -> None:
         """Some minibatches, while the player simulates its next step.

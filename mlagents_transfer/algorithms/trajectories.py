@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from mlagents.trainers.buffer import BufferKey
@@ -12,6 +12,16 @@ from mlagents.trainers.buffer import BufferKey
 from mlagents_transfer.algorithms.groups import joined
 
 Arrays = dict[Any, np.ndarray]  # by the keys of an `AgentBuffer`
+
+
+class BatchLimits(NamedTuple):
+    """In steps. A pass over a few costs as much as one over a thousand, so trajectories wait for others."""
+
+    fewest: int = 0  # a smaller batch waits, however many messages that takes
+    most: int = 1000  # one of this size waits no longer
+
+
+NO_WAITING = BatchLimits(most=0)
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,6 @@ class Controller(TrainerController):
         if isinstance(trainer, LatentTrainer):
             stock, learner = env_manager.agent_managers[name_behavior_id], trainer.optimizer
             collector = Collector.in_place_of(stock, learner.NEEDS_GROUPMATES)
-            collector.fewest_steps = learner.steps_that_may_wait
             env_manager.set_agent_manager(name_behavior_id, collector)
 
     def advance(self, env_manager: EnvManager) -> int:
@@ -82,7 +81,7 @@ class Controller(TrainerController):
         for trainer in ours:
             trainer.optimizer.overlaps_player = overlap
             for behavior_id in self.brain_name_to_identifier[trainer.brain_name]:
-                env_manager.agent_managers[behavior_id].may_wait = trainer.may_batch
+                env_manager.agent_managers[behavior_id].limits = trainer.batch_limits
         for self_player in self.trainer_factory.self_players:
             self_player.seat_players()
         return super().advance(env_manager)

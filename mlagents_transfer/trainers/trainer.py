@@ -19,7 +19,7 @@ from mlagents_transfer.algorithms.learner import Learner
 from mlagents_transfer.algorithms.policy import LatentPolicy
 from mlagents_transfer.algorithms.rollout import Rollouts
 from mlagents_transfer.algorithms.strays import StrayWarnings
-from mlagents_transfer.algorithms.trajectories import Trajectories
+from mlagents_transfer.algorithms.trajectories import NO_WAITING, BatchLimits, Trajectories
 from mlagents_transfer.checkpoint.manifest import Manifest
 from mlagents_transfer.config.plan import Plan, layout_of
 from mlagents_transfer.methods.choice import config_warnings
@@ -283,9 +283,10 @@ class LatentTrainer(RLTrainer):
         return not (self.threaded or self.is_searching)
 
     @property
-    def may_batch(self) -> bool:
-        """Whether trajectories may wait a few steps for others. A transfer's first steps cannot."""
-        return not (self.threaded or self.method.wants_rollouts or self.is_searching)
+    def batch_limits(self) -> BatchLimits:
+        """A transfer's first steps cannot wait."""
+        is_urgent = self.threaded or self.method.wants_rollouts or self.is_searching
+        return NO_WAITING if is_urgent else self.optimizer.batch_limits
 
     def advance(self) -> None:
         super().advance()

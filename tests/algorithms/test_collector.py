@@ -19,7 +19,7 @@ from benchmarks.synthetic import as_batch
 from mlagents_transfer.algorithms.collector import Collector
 from mlagents_transfer.algorithms.experience import ExtraKey, with_next_obs
 from mlagents_transfer.algorithms.groups import Groupmates
-from mlagents_transfer.algorithms.trajectories import Trajectories
+from mlagents_transfer.algorithms.trajectories import NO_WAITING, BatchLimits, Trajectories
 from mlagents_transfer.algorithms.values import advantages
 from tests.agents import MEMORY, PPO, build, episode, scene
 
@@ -27,6 +27,7 @@ SPEC = scene(3, ("Entities", 2, 2), branches=(2, 3))
 AGENTS = st.lists(st.integers(0, 5), unique=True, max_size=5)
 # A message is a worker, the agents that end and those that decide. None is a reset of the scene.
 MESSAGES = st.lists(st.tuples(st.integers(0, 1), AGENTS, AGENTS) | st.just(None), min_size=12, max_size=40)
+LIMITS = st.builds(BatchLimits, st.integers(0, 12), st.integers(0, 24))
 
 
 class Stats(defaultdict):
@@ -45,11 +46,11 @@ def message(rng, ids):
     }
 
 
-def collect(kind, policy, messages, horizon, may_wait=False, with_groupmates=False, fewest_steps=0):
+def collect(kind, policy, messages, horizon, limits=NO_WAITING, with_groupmates=False):
     rng, stats, actions = np.random.default_rng(0), Stats(list), defaultdict(ActionInfo.empty)
     torch.manual_seed(0)
     manager = kind(policy, "Agent", stats, horizon, threaded=False)
-    manager.may_wait, manager.with_groupmates, manager.fewest_steps = may_wait, with_groupmates, fewest_steps
+    manager.limits, manager.with_groupmates = limits, with_groupmates
 
     def reset():
         manager.end_episode()
@@ -80,10 +81,10 @@ def trainer(request):
 
 
 @budget(max_examples=40)
-@given(messages=MESSAGES, horizon=st.integers(1, 4), may_wait=st.booleans())
-def test_the_buffers_are_stocks(trainer, messages, horizon, may_wait):
+@given(messages=MESSAGES, horizon=st.integers(1, 4), limits=LIMITS)
+def test_the_buffers_are_stocks(trainer, messages, horizon, limits):
     stock, stock_stats = collect(AgentManager, trainer.policy, messages, horizon)
-    batches, stats = collect(Collector, trainer.policy, messages, horizon, may_wait)
+    batches, stats = collect(Collector, trainer.policy, messages, horizon, limits)
     ours = [batch.where(one) for batch in batches for one in np.eye(len(batch.lengths), dtype=bool)]
     assert stats == stock_stats
     for found, trajectory in zip(ours, stock, strict=True):
@@ -103,10 +104,10 @@ def test_the_buffers_are_stocks(trainer, messages, horizon, may_wait):
 
 
 @budget(max_examples=40)
-@given(messages=MESSAGES, horizon=st.integers(1, 4), may_wait=st.booleans())
-def test_the_groupmates_are_stocks(trainer, messages, horizon, may_wait):
+@given(messages=MESSAGES, horizon=st.integers(1, 4), limits=LIMITS)
+def test_the_groupmates_are_stocks(trainer, messages, horizon, limits):
     stock = collect(AgentManager, trainer.policy, messages, horizon)[0]
-    batches = collect(Collector, trainer.policy, messages, horizon, may_wait, with_groupmates=True)[0]
+    batches = collect(Collector, trainer.policy, messages, horizon, limits, with_groupmates=True)[0]
     ours = [batch.where(one) for batch in batches for one in np.eye(len(batch.lengths), dtype=bool)]
     for found, trajectory in zip(ours, stock, strict=True):
         for batch in (found, as_batch(trajectory, SPEC.action_spec, groupmates=True)):
@@ -125,18 +126,23 @@ def test_the_groupmates_are_stocks(trainer, messages, horizon, may_wait):
 
 
 @pytest.mark.parametrize(
-    ("may_wait", "fewest_steps", "sizes"),
-    [(False, 20, [2] * 24), (True, 0, [6, 8, 8, 8, 8, 8, 2]), (True, 20, [20, 20, 8])],
+    ("limits", "sizes"),
+    [
+        (NO_WAITING, [2] * 24),
+        (BatchLimits(), [6, 8, 8, 8, 8, 8, 2]),
+        (BatchLimits(fewest=20), [20, 20, 8]),
+        (BatchLimits(fewest=20, most=5), [6] * 8),
+    ],
 )
-def test_a_small_batch_waits_for_more_steps_and_none_is_lost(trainer, may_wait, fewest_steps, sizes):
-    batches = collect(Collector, trainer.policy, [(0, [], [0])] * 49, 2, may_wait, False, fewest_steps)[0]
+def test_a_batch_waits_within_its_limits_and_no_step_is_lost(trainer, limits, sizes):
+    batches = collect(Collector, trainer.policy, [(0, [], [0])] * 49, 2, limits)[0]
     assert [batch.ends[-1] for batch in batches] == sizes
 
 
 def test_one_pass_gives_the_values_of_one_trajectory_after_another(trainer):
     messages = [(0, [step % 4] if step % 5 == 4 else [], [0, 1, 2, 3]) for step in range(30)]
     batches, learner, results = (
-        collect(Collector, trainer.policy, messages, 6, may_wait=True)[0],
+        collect(Collector, trainer.policy, messages, 6, BatchLimits())[0],
         trainer.optimizer,
         [],
     )

@@ -316,6 +316,18 @@ def test_a_spread_update_begins_a_tenth_of_a_buffer_before_stocks(max_steps, exp
     assert begun == expected
 
 
+@pytest.mark.parametrize(("overlaps", "room"), [(False, 621), (True, 557)])
+def test_a_batch_waits_no_longer_than_until_it_would_begin_an_update(overlaps, room):
+    trainer = build(PPO, batch_size=20, buffer_size=640, top={"max_steps": 5000})
+    trainer.optimizer.overlaps_player = overlaps
+    hand_over(trainer, episode(trainer, 20))
+    assert trainer.batch_limits == (20, room)
+    hand_over(trainer, episode(trainer, room - 1))
+    assert trainer.batch_limits.most == 1 and not trainer.optimizer.is_due()
+    hand_over(trainer, episode(trainer, 1))
+    assert trainer.optimizer.is_due()
+
+
 @pytest.mark.parametrize("trainer_type", [PPO, SAC])
 def test_models_that_only_a_later_run_reads_are_fitted_beside_every_eighth_minibatch(trainer_type):
     learner = train(build(trainer_type), 480).optimizer
