@@ -29,7 +29,7 @@ from mlagents_transfer.model.adam import Adam
 _TAU = 0.1
 # An update is spread over the steps of this share of the next buffer. With a half, PPO learned worse.
 _LAG = 0.2
-_BATCHES_A_BUFFER = 32  # at most. The normaliser and the summaries lag by one.
+_BATCHES_A_BUFFER = 32  # a smaller batch waits for more steps, as do the normaliser and the summaries
 _DONE = object()
 # Schulman et al., 2017, section 4
 _KL_BAND = 1.5
